@@ -1,0 +1,1 @@
+"""The checks that judge what a target did. Private."""

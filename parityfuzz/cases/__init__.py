@@ -1,0 +1,1 @@
+"""Cases and verdicts: plain, immutable data that round-trips through JSON. Private."""

@@ -1,0 +1,86 @@
+"""A tensor's values as plain bytes, so that a case needs no framework until it runs."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import NDArray
+
+
+def numpy_dtype(name: str) -> Any:
+    """The NumPy dtype of a torch dtype's name. Raises TypeError where there is none."""
+    import numpy as np
+
+    if name == "bfloat16" or name.startswith("float8"):
+        import ml_dtypes  # noqa: F401  (registers these names with NumPy)
+    return np.dtype(name)
+
+
+class Array:
+    """Row-major values. `dtype` is torch's name for the type, such as "float32" or "bool"."""
+
+    __slots__ = ("data", "dtype", "shape")
+
+    def __init__(self, dtype: str, shape: tuple[int, ...], data: bytes) -> None:
+        self.dtype, self.shape, self.data = dtype, shape, data
+
+    @classmethod
+    def of(cls, value: Any) -> Array:
+        """Copy a torch tensor, or anything that NumPy can read."""
+        import numpy as np
+
+        if hasattr(value, "untyped_storage"):
+            return cls._of_tensor(value)
+        array = np.asarray(value)
+        if array.dtype.kind in "OSU":
+            raise TypeError(f"expected a tensor or an array, got {type(value).__name__}")
+        return cls(array.dtype.name, array.shape, array.tobytes())
+
+    @classmethod
+    def _of_tensor(cls, tensor: torch.Tensor) -> Array:
+        import torch
+
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        try:
+            data = tensor.numpy(force=True).tobytes()
+        except TypeError:  # NumPy lacks this dtype
+            flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.detach().flatten())
+            data = flat.view(torch.uint8).numpy().tobytes() if flat.numel() else b""
+        return cls(dtype, tuple(tensor.shape), data)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def numpy(self) -> NDArray[Any]:
+        """A read-only view."""
+        import numpy as np
+
+        return np.frombuffer(self.data, numpy_dtype(self.dtype)).reshape(self.shape)
+
+    def torch(self) -> torch.Tensor:
+        """A fresh contiguous tensor, in storage that torch allocated."""
+        import ctypes
+
+        import torch
+
+        tensor = torch.empty(self.shape, dtype=getattr(torch, self.dtype))
+        if tensor.nbytes != len(self.data):
+            raise ValueError(f"{len(self.data)} bytes do not fill {self!r}")
+        ctypes.memmove(tensor.data_ptr(), self.data, len(self.data))
+        return tensor
+
+    def __reduce__(self) -> tuple[type[Array], tuple[str, tuple[int, ...], bytes]]:
+        return Array, (self.dtype, self.shape, self.data)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Array) and self.__reduce__() == other.__reduce__()
+
+    def __hash__(self) -> int:
+        return hash((self.dtype, self.shape, self.data))
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"

@@ -1,0 +1,159 @@
+"""The meaning of a node: from names and JSON arguments to calls of torch, and back."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.graph import COND, Argument, Graph, Layout, Node, Ref, TorchConstant
+
+Values = dict[str, torch.Tensor]
+Results = tuple[torch.Tensor, ...]
+
+_TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
+# Files, uninitialised or unchecked memory, and changes to a tensor's storage.
+_IMPURE = re.compile(
+    r"from_file|(new_)?empty.*|.*resize.*|set_?|set_data|_unsafe_(?!view).*|_reshape_alias.*"
+    r"|.*_unsafe|_test_.*|_foobar|record_stream|.*pin_memory|.*sparse.*|_nested_.*"
+)
+# torch tags these as random, but they are not while the named argument is zero or false.
+_RANDOM_UNLESS_OFF = ("dropout_p", "train", "training")
+
+
+@functools.cache
+def resolve(op: str) -> Any:
+    """The overload that `op` names. It touches nothing but its own tensors."""
+    name, _, overload = op.partition(".")
+    found = None
+    if re.fullmatch(r"\w+\.\w+", op, re.ASCII):
+        found = getattr(getattr(torch.ops.aten, name, None), overload, None)
+    if not isinstance(found, torch._ops.OpOverload):
+        raise BadInputError(f"{op!r} is not an ATen op of torch {torch.__version__}")
+    schema = found._schema
+    if (
+        _IMPURE.fullmatch(name)
+        or not torch._C._dispatch_has_kernel(found.name())  # TorchScript builtins, such as save
+        or not schema.returns
+        or any("Tensor" not in str(result.type) for result in schema.returns)
+        or any(argument.is_out for argument in schema.arguments)
+        or (_is_seeded(found) and not any(a.name in _RANDOM_UNLESS_OFF for a in schema.arguments))
+    ):
+        raise BadInputError(f"{op!r} is not a pure ATen op")
+    return found
+
+
+def require_pure(node: Node) -> None:
+    """Refuse a node that is impure by its op or by its arguments."""
+    if _is_seeded(resolve(node.op)) and any(node.args.get(name) for name in _RANDOM_UNLESS_OFF):
+        raise BadInputError(f"{node.op!r} is not a pure ATen op with these arguments: it is random")
+
+
+def _is_seeded(overload: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in overload.tags
+
+
+@functools.cache
+def parameter_names(op: str) -> tuple[str, ...]:
+    return tuple(argument.name for argument in resolve(op)._schema.arguments)
+
+
+@functools.cache
+def defaults(op: str) -> dict[str, Any]:
+    """The optional arguments of `op`, with their defaults as the schema spells them."""
+    arguments = resolve(op)._schema.arguments
+    return {a.name: a.default_value for a in arguments if a.has_default_value()}
+
+
+def torch_constant(name: str) -> Any:
+    found = vars(torch).get(name)
+    if not isinstance(found, _TORCH_CONSTANTS):
+        raise BadInputError(f"{name!r} is not a torch dtype, layout or memory format")
+    return found
+
+
+def to_argument(value: Any, id_of: Callable[[Any], str]) -> Argument:
+    """A call's argument as data. `id_of` names what is no constant: a tensor, or its stand-in."""
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, (list, tuple)):
+        return tuple(to_argument(item, id_of) for item in value)  # type: ignore[misc]
+    if isinstance(value, _TORCH_CONSTANTS):
+        return TorchConstant(str(value).removeprefix("torch."))
+    if isinstance(value, torch.device):
+        return value.type
+    return Ref(id_of(value))
+
+
+def from_argument(argument: Argument, values: Mapping[str, Any]) -> Any:
+    if isinstance(argument, Ref):
+        return values[argument.id]
+    if isinstance(argument, tuple):
+        return [from_argument(item, values) for item in argument]
+    if isinstance(argument, TorchConstant):
+        return torch_constant(argument.name)
+    return argument
+
+
+def call(op: str, arguments: Mapping[str, Any]) -> Results:
+    """Call `op` with arguments by their schema names."""
+    result = resolve(op)._op(**arguments)
+    return (result,) if isinstance(result, torch.Tensor) else tuple(result)
+
+
+def run_node(node: Node, values: Values) -> Results:
+    return call(node.op, {name: from_argument(a, values) for name, a in node.args.items()})
+
+
+def run_nodes(
+    nodes: Sequence[Node], values: Values, step: Callable[[Node, Values], Results] = run_node
+) -> Values:
+    """Run `nodes` in order, adding their results to `values`. `step` runs one ATen node."""
+    for node in nodes:
+        if node.op == COND:
+            branch = node.branches[0 if from_argument(node.args["pred"], values) else 1]
+            operands = from_argument(node.args["operands"], values)
+            inner = run_nodes(
+                branch.nodes, dict(zip(branch.parameters, operands, strict=True)), step
+            )
+            results = tuple(inner[name] for name in branch.outputs)
+        else:
+            results = step(node, values)
+        values.update(zip(node.results, results, strict=True))
+    return values
+
+
+def strides(shape: Sequence[int], layout: Layout) -> tuple[int, ...]:
+    result, step = [0] * len(shape), 1
+    for dim in reversed(layout.order or range(len(shape))):
+        result[dim] = step
+        step *= max(shape[dim], 1)
+    return tuple(result)
+
+
+def laid_out(tensor: torch.Tensor, layout: Layout) -> torch.Tensor:
+    """A contiguous `tensor` in `layout`: itself where that is the default, or else a copy."""
+    if not layout.order and not layout.offset:
+        return tensor
+    storage = torch.zeros(layout.offset + tensor.numel(), dtype=tensor.dtype)
+    view = storage.as_strided(tensor.shape, strides(tensor.shape, layout), layout.offset)
+    return view.copy_(tensor)
+
+
+def input_tensors(graph: Graph, index: int = 0) -> Results:
+    """Fresh tensors for the inputs of one round."""
+    return tuple(laid_out(leaf.in_round(index).torch(), leaf.layout) for leaf in graph.inputs)
+
+
+def run_eagerly(graph: Graph, index: int = 0) -> Values:
+    """Every value of one round, in the graph's own dtypes, as it stands at the end."""
+    leaves = {leaf.id: laid_out(leaf.in_round(index).torch(), leaf.layout) for leaf in graph.leaves}
+    return run_nodes(graph.nodes, leaves)
+
+
+def arrays(outputs: Any) -> tuple[Array, ...]:
+    """What a model returned, one tensor or a sequence of them, as data."""
+    return tuple(map(Array.of, outputs if isinstance(outputs, (list, tuple)) else (outputs,)))

@@ -1,0 +1,111 @@
+"""The graph family's case: ATen calls on concrete tensors."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import Case, Record
+
+COND = "cond"  # the one op that is not ATen's: args `pred` and `operands`, and two branches
+
+
+class Ref(Record, frozen=True, tag="ref"):
+    """A leaf or a node's result, by its id."""
+
+    id: str
+
+
+class TorchConstant(Record, frozen=True, tag="torch"):
+    """A dtype, layout or memory format, by its name in `torch`."""
+
+    name: str
+
+
+Atom = bool | int | float | str | Ref | TorchConstant | None
+Argument = Atom | tuple[Atom, ...]
+
+
+class Node(Record, frozen=True):
+    """One call. An in-place op ("add_.Tensor") writes through every alias, as it does in torch."""
+
+    op: str  # name and overload, such as "add.Tensor" or "relu.default"
+    args: dict[str, Argument]  # by the schema's names; an argument left out has its default
+    results: tuple[str, ...]  # one id for each tensor that the op returns
+    branches: tuple["Block", ...] = ()  # of COND: true, then false
+    origin: str = ""  # the module path in a user's model
+
+    @property
+    def name(self) -> str:
+        return self.op.partition(".")[0]
+
+    def operands(self) -> Iterator[str]:
+        for argument in self.args.values():
+            for atom in argument if isinstance(argument, tuple) else (argument,):
+                if isinstance(atom, Ref):
+                    yield atom.id
+
+
+class Block(Record, frozen=True):
+    """A branch. It sees only its parameters, which are the operands of its COND."""
+
+    parameters: tuple[str, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+
+
+class Layout(Record, frozen=True):
+    """How a leaf lies in its storage."""
+
+    order: tuple[int, ...] = ()  # dims from outermost to innermost; (0, 2, 3, 1) is channels-last
+    offset: int = 0  # elements before the first
+
+
+class Leaf(Record, frozen=True):
+    """An input or a const."""
+
+    id: str
+    value: Array
+    role: Literal["input", "parameter", "buffer"] = "input"
+    name: str = ""  # a const's drawn name; it has no dot, and defaults to the id
+    layout: Layout = Layout()
+    reruns: tuple[Array, ...] = ()  # an input's values in later rounds; where short, `value`
+
+    def in_round(self, index: int) -> Array:
+        return self.reruns[index - 1] if 0 < index <= len(self.reruns) else self.value
+
+
+class Graph(Case, frozen=True):
+    """Ids are a letter and digits ("x0", "v12"), and each is defined once."""
+
+    leaves: tuple[Leaf, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+
+    @property
+    def inputs(self) -> tuple[Leaf, ...]:
+        return tuple(leaf for leaf in self.leaves if leaf.role == "input")
+
+    @property
+    def consts(self) -> tuple[Leaf, ...]:
+        return tuple(leaf for leaf in self.leaves if leaf.role != "input")
+
+    @property
+    def rounds(self) -> tuple[int, ...]:
+        """The rounds that one compiled graph runs: each set of inputs, then the first again."""
+        reruns = max((len(leaf.reruns) for leaf in self.leaves), default=0)
+        return (*range(reruns + 1), 0) if reruns else (0,)
+
+
+class Round(Record, frozen=True):
+    """What a target did with one set of inputs. It observes one for each of `Graph.rounds`."""
+
+    outputs: tuple[Array, ...]
+    inputs_after: tuple[Array, ...] | None = None  # None where the target cannot show them
+
+
+def all_nodes(nodes: tuple[Node, ...]) -> Iterator[Node]:
+    """Every node, those in branches included."""
+    for node in nodes:
+        yield node
+        for branch in node.branches:
+            yield from all_nodes(branch.nodes)

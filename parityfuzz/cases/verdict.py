@@ -1,0 +1,79 @@
+"""What an oracle says of one case, and what it may know of the target."""
+
+from enum import IntEnum
+from typing import Any, Literal
+
+from parityfuzz.cases.base import Option, Record
+
+Kind = Literal["mismatch", "crash", "error", "hang", "contract"]
+
+
+class Severity(IntEnum):
+    """The order of findings in a report, worst first."""
+
+    WRONG_RESULT = 1
+    CRASH = 2
+    HANG = 3
+    CONTRACT = 4
+    NON_FINITE = 5  # the results differ only in where NaN or infinity stands
+    ERROR = 6
+    POOR_MESSAGE = 7
+
+
+class Failure(Record, frozen=True):
+    """One broken property."""
+
+    kind: Kind
+    stage: str
+    symptom: str  # short, and free of sizes, values and drawn names: part of a cause's identity
+    severity: Severity
+    message: str = ""
+    expected: str = ""
+    seen: str = ""
+    # JSON for the family's own later use. Reports draw "difference", rows of characters:
+    # "." agrees, "x" differs, "?" is masked.
+    detail: dict[str, Any] = {}
+
+    @property
+    def signature(self) -> tuple[str, str, str]:
+        """Two failures are "the same" for the reducer when these are equal."""
+        return self.kind, self.stage, self.symptom
+
+
+class Verdict(Record, frozen=True):
+    """A case passed when it was compared and has no failures."""
+
+    failures: tuple[Failure, ...] = ()
+    unsupported: str = ""  # why the target refused it
+    refused_ops: tuple[str, ...] = ()  # the ops that the refusal names, where it does
+    inconclusive: str = ""  # why the oracle could not judge it
+    counts: dict[str, int] = {}  # summed over a run; "elements" and "masked" give the masked share
+
+    @property
+    def compared(self) -> bool:
+        return not self.unsupported and not self.inconclusive
+
+    @property
+    def passed(self) -> bool:
+        return self.compared and not self.failures
+
+
+class Precision(Record, frozen=True):
+    """The error that a target declares, where it exceeds the rounding of the result's dtype."""
+
+    relative: float = 0.0  # of one inexact op
+    per_op: dict[str, float] = {}  # by ATen name without overload; replaces `relative`
+    absolute: dict[str, float] = {}  # by ATen name: approximations with an absolute error bound
+    dtypes: dict[str, str] = {}  # documented narrowing, such as {"int64": "int32"}
+
+
+class Traits(Record, frozen=True):
+    """What a target declares about itself."""
+
+    precision: Precision = Precision()
+    options: dict[str, tuple[Option, ...]] = {}  # drawn and reduced; the first value is the default
+    # "name=value" to the precision that holds under that option
+    option_precision: dict[str, Precision] = {}
+    pack: int = 1  # cases for one call of `run_packed`
+    stretch: int = 64  # cases that share one plan; aim at a few seconds of work
+    instrument: tuple[str, ...] = ()  # module prefixes whose coverage guides --guided

@@ -1,0 +1,136 @@
+"""The targets by name. Listing them imports no framework."""
+
+import difflib
+import functools
+from importlib import metadata
+
+from parityfuzz.cases.base import BadInputError, Record
+
+ENTRY_POINT_GROUP = "parityfuzz.targets"
+
+
+class TargetInfo(Record, frozen=True):
+    """What is known of a target without importing it."""
+
+    name: str
+    family: str
+    factory: str  # "module:Class" of its Target
+    summary: str = ""
+    packages: tuple[str, ...] = ()  # distributions that it needs; the one under test comes first
+    extra: str = ""  # the extra of parityfuzz that installs them
+    default: bool = False  # part of a run that names no target
+    environment: dict[str, str] = {}  # variables for its worker
+    arguments: tuple[str, ...] = ()  # for the factory
+
+    def missing_packages(self) -> list[str]:
+        return [name for name in self.packages if installed_version(name) is None]
+
+    def remedy(self) -> str:
+        if self.extra:
+            return f'in a checkout of parityfuzz, run: pip install ".[{self.extra}]"'
+        return f"run: pip install {' '.join(self.missing_packages())}"
+
+
+@functools.cache
+def installed_version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _here(factory: str) -> str:
+    return f"parityfuzz.targets.{factory}"
+
+
+_ONNX = ("onnxruntime", "onnxscript", "onnx", "torch")
+_DEVICES = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
+
+# fmt: off
+_BUILT_IN = (
+    TargetInfo("aligner", "storage", _here("aligner:Aligner"),
+               "parityfuzz.align", ("torch", "safetensors"), default=True),
+    TargetInfo("safetensors", "tensorfile", _here("safetensors:Safetensors"),
+               "safetensors' writers and loaders", ("safetensors", "torch", "numpy", "jax")),
+    TargetInfo("misaligned-kernels", "kernel", _here("misaligned_kernels:MisalignedKernels"),
+               "torch's CPU kernels on misaligned storage", ("torch",)),
+    TargetInfo("materializer", "weights", _here("materializer:Materializer"),
+               "our symbolic-shape materializer", ("coremltools",), default=True),
+    TargetInfo("coremltools-materializer", "weights", _here("materializer:StockMaterializer"),
+               "coremltools' own materializer", ("coremltools",), default=True),
+    TargetInfo("ggml", "graph", _here("ggml:Ggml"),
+               "our lowering, interpreted on ggml", ("ggml-python", "gguf", "torch"), default=True),
+    TargetInfo("ggml-cpp", "graph", _here("ggml_cpp:GgmlCpp"),
+               "our lowering, emitted as C++", ("ggml-python", "gguf", "torch"), default=True),
+    TargetInfo("ggml-compiler", "graph", _here("ggml_compiler:GgmlCompiler"),
+               "the ggml-compiler package", ("ggml-compiler", "torch"), "ggml-compiler", True),
+    TargetInfo("coreml", "graph", _here("coreml:CoreML"),
+               "coremltools' converter, on our MIL evaluator", ("coremltools", "torch")),
+    TargetInfo("executorch", "graph", _here("executorch:Portable"),
+               "ExecuTorch's portable kernels", ("executorch", "torch"), "executorch"),
+    TargetInfo("xnnpack", "graph", _here("executorch:Xnnpack"),
+               "ExecuTorch's XNNPACK delegate", ("executorch", "torch"), "executorch"),
+    TargetInfo("onnxruntime", "graph", _here("onnxruntime:OnnxRuntime"),
+               "torch.onnx.export and ONNX Runtime", _ONNX, "onnxruntime"),
+    TargetInfo("inductor", "graph", _here("inductor:Inductor"),
+               "torch.compile on the CPU", ("torch",)),
+    TargetInfo("xla", "graph", _here("xla:Xla"),
+               "jax.jit on the CPU", ("jaxlib", "jax")),
+    TargetInfo("sidecar-executorch", "sidecar", _here("sidecars.executorch:Portable"),
+               "a .pte and its .ptd", ("executorch", "torch"), "executorch"),
+    TargetInfo("sidecar-xnnpack", "sidecar", _here("sidecars.executorch:Xnnpack"),
+               "an XNNPACK .pte and its .ptd", ("executorch", "torch"), "executorch"),
+    TargetInfo("sidecar-onnxruntime", "sidecar", _here("sidecars.onnxruntime:OnnxRuntime"),
+               "an ONNX model and its external data", _ONNX, "onnxruntime"),
+    TargetInfo("sidecar-shards", "sidecar", _here("sidecars.shards:Shards"),
+               "a sharded checkpoint", ("transformers", "safetensors", "torch"), "transformers"),
+    TargetInfo("sidecar-ggml", "sidecar", _here("sidecars.ggml:Ggml"),
+               "our lowered program and its GGUF file", ("ggml-python", "gguf", "torch")),
+    TargetInfo("brainpy", "runner", _here("brainpy:BrainPy"),
+               "BrainPy's maps and runners", ("brainpy", "jax"), "brainpy", environment=_DEVICES),
+)
+
+# A user's own system: PREFIX:FILE.py:FUNC. The factory gets FILE.py and FUNC.
+_ADAPTERS = {
+    "torch": ("graph", _here("torch_adapter:TorchAdapter"), ("torch",)),
+    "jax": ("graph", _here("xla:JaxAdapter"), ("jax", "jaxlib")),
+    "aligner": ("storage", _here("aligner:AlignerAdapter"), ("torch", "safetensors")),
+}
+# fmt: on
+
+
+def all_targets() -> list[TargetInfo]:
+    return [*_BUILT_IN, *map(_plug_in, metadata.entry_points(group=ENTRY_POINT_GROUP))]
+
+
+def _plug_in(entry_point: metadata.EntryPoint) -> TargetInfo:
+    try:
+        info = entry_point.load()
+    except Exception as error:
+        raise BadInputError(
+            f"the target plug-in {entry_point.value!r} does not import ({error!r}): "
+            "repair or uninstall its package"
+        ) from error
+    if not isinstance(info, TargetInfo):
+        raise BadInputError(f"the target plug-in {entry_point.value!r} must be a TargetInfo")
+    return info
+
+
+def find_target(name: str) -> TargetInfo:
+    """The target called `name`, installed or not."""
+    prefix, _, rest = name.partition(":")
+    if prefix in _ADAPTERS and name not in (info.name for info in _BUILT_IN):
+        location, _, function = rest.rpartition(":")
+        if not location or not function.isidentifier():
+            raise BadInputError(f"{name!r} is incomplete: write {prefix}:FILE.py:FUNC")
+        family, factory, packages = _ADAPTERS[prefix]
+        return TargetInfo(name, family, factory, "", packages, arguments=(location, function))
+    known = {info.name: info for info in _BUILT_IN}
+    plug_ins = metadata.entry_points(group=ENTRY_POINT_GROUP)
+    if name in known:
+        return known[name]
+    if name in plug_ins.names:
+        return _plug_in(plug_ins[name])
+    close = difflib.get_close_matches(name, [*known, *plug_ins.names], n=1)
+    hint = f"did you mean {close[0]!r}? " if close else ""
+    raise BadInputError(f"unknown target {name!r}: {hint}`parityfuzz targets` lists them")

@@ -1,0 +1,24 @@
+"""What the graph targets share: running one compiled graph on every round of inputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from parityfuzz.cases import aten
+from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.targets.base import stage
+
+
+def observe_rounds(
+    graph: Graph, compiled: Callable[..., Any], *, shows_inputs: bool = False
+) -> tuple[Round, ...]:
+    """Call `compiled(*tensors)` for each round.
+
+    With `shows_inputs`, the target promises torch's semantics for writes to its inputs.
+    """
+    stage("run")
+    rounds = []
+    for index in graph.rounds:
+        inputs = aten.input_tensors(graph, index)
+        outputs = aten.arrays(compiled(*inputs))
+        rounds.append(Round(outputs, aten.arrays(inputs) if shows_inputs else None))
+    return tuple(rounds)
