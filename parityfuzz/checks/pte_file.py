@@ -1,0 +1,227 @@
+"""Which external constants a .pte needs, and whether the .ptd files beside it supply them.
+
+Nothing is executed, and ExecuTorch need not be installed. Field numbers are those of its
+program.fbs, flat_tensor.fbs and XNNPACK schema.fbs, which only ever grow at the end.
+"""
+
+import contextlib
+import mmap
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from parityfuzz.cases.base import BadInputError, Record
+from parityfuzz.checks.flatbuffer import Buffer, Table
+from parityfuzz.checks.report import FileReport
+from parityfuzz.checks.user_file import HEAD_BYTES, counted, opened, refuse_impostor, truncated
+
+_PROGRAM_PLANS, _PROGRAM_INLINE_DATA, _PROGRAM_SEGMENTS, _PROGRAM_NAMED_DATA = 1, 3, 4, 7
+_PLAN_VALUES, _PLAN_DELEGATES = 2, 7
+_VALUE_KIND, _VALUE, _KIND_TENSOR = 0, 1, 5
+_TENSOR_TYPE, _TENSOR_SIZES, _TENSOR_EXTRA = 0, 2, 9
+_EXTRA_NAME, _EXTRA_IS_EXTERNAL = 1, 2
+_DELEGATE_ID, _DELEGATE_DATA, _DATA_IN_SEGMENT, _DATA_INDEX = 0, 1, 0, 1
+_XNN_CONSTANTS, _XNN_SIZE, _XNN_KEY = 8, 1, 2
+_PTD_SEGMENTS, _PTD_NAMED_DATA = 1, 2
+_NAMED_KEY, _NAMED_SEGMENT, _NAMED_LAYOUT, _LAYOUT_TYPE, _LAYOUT_SIZES = 0, 1, 2, 0, 1
+
+_XNNPACK = "XnnpackBackend"
+_KEYS_SHOWN = 20
+_DTYPES = dict(
+    enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"))
+) | {11: "bool", 15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64"}
+
+
+class Constant(Record, frozen=True):
+    """What one side knows of a constant: kernels ask for a layout, and XNNPACK for a size."""
+
+    layout: str | None = None
+    nbytes: int | None = None
+
+    def fits(self, held: "Constant") -> bool:
+        return self.layout in (None, held.layout) and self.nbytes in (None, held.nbytes)
+
+    def __str__(self) -> str:
+        size = None if self.nbytes is None else counted(self.nbytes, "byte")
+        return ", ".join(part for part in (self.layout, size) if part)
+
+
+class Program(Record, frozen=True):
+    needs: dict[str, Constant]
+    unread_delegates: list[str]  # their constants are named in a format of their own
+
+
+def parse_program(data: bytes | mmap.mmap) -> Program:
+    """Raises only BadInputError."""
+    buffer = _identified(data, b"ET", "an ExecuTorch program")
+    base = 0
+    if data[8:12] == b"eh00":
+        _require(data, 32)
+        _require(data, buffer.number("Q", 16))
+        base = buffer.number("Q", 24)
+    root = buffer.root()
+    segments = _segments(root, _PROGRAM_SEGMENTS, base, data)
+    inline = [table.vector(0) for table in root.tables(_PROGRAM_INLINE_DATA)]
+    needs: dict[str, Constant] = {}
+    unread, blobs = set(), set()
+    for plan in root.tables(_PROGRAM_PLANS):
+        needs.update(_kernel_constants(plan))
+        for delegate in plan.tables(_PLAN_DELEGATES):
+            place = delegate.table(_DELEGATE_DATA)
+            if (name := delegate.string(_DELEGATE_ID)) != _XNNPACK or place is None:
+                unread.add(name)
+                continue
+            places = segments if place.number(_DATA_IN_SEGMENT, "b") else inline
+            blobs.add(_item(places, place.number(_DATA_INDEX, "I")))
+    own = {table.string(_NAMED_KEY) for table in root.tables(_PROGRAM_NAMED_DATA)}
+    for start, size in sorted(blobs):
+        constants = _xnnpack_constants(Buffer(data, start, start + size))
+        needs.update((key, constant) for key, constant in constants if key not in own)
+    return Program(needs, sorted(unread))
+
+
+def parse_weights(data: bytes | mmap.mmap) -> dict[str, Constant]:
+    """What a .ptd file holds, by key. Raises only BadInputError."""
+    buffer = _identified(data, b"FT", "an ExecuTorch weights file")
+    _require(data, 48)
+    _require(data, buffer.number("Q", 16) + buffer.number("Q", 24))
+    root = buffer.root()
+    segments = _segments(root, _PTD_SEGMENTS, buffer.number("Q", 32), data)
+    held = {}
+    for named in root.tables(_PTD_NAMED_DATA):
+        table = named.table(_NAMED_LAYOUT)
+        layout = None if table is None else _layout(table, _LAYOUT_TYPE, _LAYOUT_SIZES)
+        _, size = _item(segments, named.number(_NAMED_SEGMENT, "I"))
+        held[named.string(_NAMED_KEY)] = Constant(layout, size)
+    return held
+
+
+def _identified(data: bytes | mmap.mmap, magic: bytes, what: str) -> Buffer:
+    refuse_impostor(data[:HEAD_BYTES])
+    _require(data, 8)
+    if data[4:6] != magic:
+        raise BadInputError(f"it is not {what}: its identifier is {data[4:8]!r}")
+    return Buffer(data, 0, len(data))
+
+
+def _require(data: bytes | mmap.mmap, size: int) -> None:
+    if size > len(data):
+        raise truncated(size, len(data))
+
+
+def _segments(root: Table, field: int, base: int, data: bytes | mmap.mmap) -> list[tuple[int, int]]:
+    """The start and the size of each."""
+    segments = [(base + table.number(0, "Q"), table.number(1, "Q")) for table in root.tables(field)]
+    _require(data, max((start + size for start, size in segments if size), default=0))
+    return segments
+
+
+def _item(places: list[tuple[int, int]], index: int) -> tuple[int, int]:
+    if index >= len(places):
+        raise BadInputError("it is damaged: it refers to a segment that it does not have")
+    return places[index]
+
+
+def _layout(table: Table, type_field: int, sizes_field: int) -> str:
+    code = table.number(type_field, "b")
+    return f"{_DTYPES.get(code, f'type {code} ')}{list(table.integers(sizes_field))}"
+
+
+def _kernel_constants(plan: Table) -> Iterator[tuple[str, Constant]]:
+    for value in plan.tables(_PLAN_VALUES):
+        if value.number(_VALUE_KIND, "B") == _KIND_TENSOR and (tensor := value.table(_VALUE)):
+            extra = tensor.table(_TENSOR_EXTRA)
+            if extra and extra.number(_EXTRA_IS_EXTERNAL, "b"):
+                layout = _layout(tensor, _TENSOR_TYPE, _TENSOR_SIZES)
+                yield extra.string(_EXTRA_NAME), Constant(layout)
+
+
+def _xnnpack_constants(blob: Buffer) -> Iterator[tuple[str, Constant]]:
+    if blob.read(blob.start + 4, 4) == b"XH00":
+        start = blob.start + blob.number("I", blob.start + 10)
+        blob = Buffer(blob.data, start, start + blob.number("I", blob.start + 14))
+    for constant in blob.root().tables(_XNN_CONSTANTS):
+        if key := constant.string(_XNN_KEY):
+            yield key, Constant(nbytes=constant.number(_XNN_SIZE, "Q"))
+
+
+@contextlib.contextmanager
+def _mapped(path: Path) -> Iterator[mmap.mmap]:
+    with opened(path) as file:
+        refuse_impostor(file.read(HEAD_BYTES))  # an empty file cannot be mapped
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
+
+
+def check_pte(path: Path) -> FileReport:
+    """`ok` where a readable .ptd file in the same folder supplies each external constant."""
+    with _mapped(path) as data:
+        program = parse_program(data)
+    files, damaged = {}, {}
+    for sidecar in sorted(path.parent.glob("*.ptd")) if program.needs else ():
+        try:
+            with _mapped(sidecar) as data:
+                files[sidecar.name] = parse_weights(data)
+        except BadInputError as error:
+            damaged[sidecar.name] = str(error)
+    supplies = [_supply(key, need, files) for key, need in program.needs.items()]
+    lacking = [supply for supply in supplies if supply.status != "supplied"]
+    return FileReport(
+        not lacking,
+        _text(path, program, supplies, damaged, any_file=bool(files or damaged)),
+        {
+            "file": str(path),
+            "format": "pte",
+            "constants": msgspec.to_builtins(supplies),
+            "lacking": len(lacking),
+            "damaged": damaged,
+            "unread_delegates": program.unread_delegates,
+        },
+    )
+
+
+class _Supply(msgspec.Struct):
+    key: str
+    needs: str
+    status: str  # "supplied", "different" or "missing"
+    files: dict[str, str]  # what each .ptd of that status holds under the key
+
+
+def _supply(key: str, need: Constant, files: dict[str, dict[str, Constant]]) -> _Supply:
+    holders = {name: held[key] for name, held in files.items() if key in held}
+    fitting = {name: held for name, held in holders.items() if need.fits(held)}
+    status = "supplied" if fitting else "different" if holders else "missing"
+    return _Supply(
+        key, str(need), status, {name: str(held) for name, held in (fitting or holders).items()}
+    )
+
+
+def _text(
+    path: Path, program: Program, supplies: list[_Supply], damaged: dict[str, str], any_file: bool
+) -> str:
+    lacking = sum(supply.status != "supplied" for supply in supplies)
+    if not supplies:
+        scope = " outside its delegates" if program.unread_delegates else ""
+        lines = [f"{path} needs no external constants{scope}."]
+    else:
+        outcome = (
+            "there is no .ptd file beside it"
+            if not any_file
+            else f"the .ptd files beside it {f'lack {lacking:,}' if lacking else 'supply all'}"
+        )
+        lines = [f"{path} needs {counted(len(supplies), 'external constant')}, and {outcome}."]
+    for supply in sorted(supplies, key=lambda supply: supply.status)[:_KEYS_SHOWN]:
+        where = "".join(
+            f" in {name!r}" + (f" ({held})" if supply.status == "different" else "")
+            for name, held in supply.files.items()
+        )
+        lines.append(f"  {supply.key[:200]!r} ({supply.needs[:200]}): {supply.status}{where}")
+    if len(supplies) > _KEYS_SHOWN:
+        lines.append(f"  and {len(supplies) - _KEYS_SHOWN:,} more; --json lists all")
+    lines += [f"Damaged: {cause}" for cause in damaged.values()]
+    lines += [
+        f"Not checked: what the delegate {name!r} needs, which it keeps in a format of its own."
+        for name in program.unread_delegates
+    ]
+    return "\n".join(lines)
