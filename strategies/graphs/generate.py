@@ -1,0 +1,68 @@
+"""The loop that grows a graph, one recipe at a time."""
+
+import math
+from collections import Counter
+
+from parityfuzz.cases.base import BadInputError, Plan
+from parityfuzz.cases.graph import Graph
+from parityfuzz.strategies.draw import Draw, RandomDraw
+from parityfuzz.strategies.graphs import ops  # noqa: F401  (registers the recipes)
+from parityfuzz.strategies.graphs.builder import Builder
+from parityfuzz.strategies.graphs.knobs import Knobs, knobs_of
+from parityfuzz.strategies.graphs.recipe import RECIPES, Recipe
+from parityfuzz.strategies.graphs.tape import UnfitError
+from parityfuzz.strategies.graphs.value import Value
+
+ALL_OPS = tuple(sorted(name for name, recipe in RECIPES.items() if recipe.is_op))
+
+_DRAWN_NODES = 24  # Hypothesis and libFuzzer hold only so many choices: a PRNG makes the rest
+_PATIENCE = 20  # recipes in a row that add nothing
+
+
+def draw_graph(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Graph:
+    """A valid graph that depends on nothing but `draw` and `plan`."""
+    return grow(draw, plan, steered).finish()
+
+
+def grow(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Builder:
+    knobs = knobs_of(plan)
+    g = Builder(draw, knobs, plan.size or 0, steered)
+    g.size = g.size or _draw_size(draw, knobs, "long" in g.traits)
+    stuck = 0
+    while room := g.room:
+        if g.draw is draw and (len(g.nodes) >= _DRAWN_NODES or stuck > 3):
+            g.draw = g.steering.draw = RandomDraw(draw.seed())
+        recipe, x = _next_step(g)
+        try:
+            if recipe.nodes <= room:
+                g.apply(recipe.name, x)
+        except UnfitError:
+            pass
+        stuck = stuck + 1 if g.room == room else 0
+        g.steering.yields = stuck > _PATIENCE
+        if stuck > 50 * _PATIENCE:
+            raise BadInputError("no graph can be made of these ops at these dtypes and ranks")
+    return g
+
+
+def _draw_size(draw: Draw, knobs: Knobs, long: bool) -> int:
+    usual, most = knobs.settings["usual_ops"], knobs.settings["max_ops"]
+    if long and most > usual:
+        return round(usual * math.pow(most / usual, draw.fraction()))
+    return draw.integer(1, int(min(usual, most)))
+
+
+def _next_step(g: Builder) -> tuple[Recipe, Value | None]:
+    """A recipe, and its operand where the step is about that operand."""
+    if g.nodes:
+        node, newest = g.nodes[-1], g.pool[-1]
+        for follower, odds in g.knobs.followers.get(node.name, ()):
+            if g.draw.chance(odds):
+                return follower, newest
+        if g.draw.chance(0.08):
+            recipe = RECIPES[node.name]
+            if g.draw.chance(0.4):  # twice in a row, which optimisers merge
+                return recipe, newest
+            first = next(node.operands(), None)  # twice on one value, which they take for one
+            return recipe, next((value for value in g.pool[-8:] if value.id == first), None)
+    return g.draw.cumulative(*g.knobs.table(g.traits)), None

@@ -1,0 +1,98 @@
+"""How a Plan's weights are spelled, and what they mean.
+
+conv2d            the weight of a recipe; where a plan names none, all have their own
+conv2d:dilation   how often the op sets this attribute
+conv2d>relu       how often this consumer directly follows this producer
++empty            the share of graphs that have this trait
+-conv2d:groups    the share of nodes with this feature that are let through
+=reruns           a setting
+"""
+
+import itertools
+from collections import defaultdict
+
+from parityfuzz.cases.base import Plan
+from parityfuzz.strategies.graphs.recipe import RECIPES, Recipe
+from parityfuzz.strategies.shapes import MAX_RANK
+from parityfuzz.strategies.values import DTYPES
+
+# The share of graphs with each trait. A graph with none is contiguous float32 of rank 4 or less.
+TRAITS = {
+    "exact": 0.12,  # ops that take or give integers and booleans
+    **dict.fromkeys(("int64", "int32", "int8", "uint8", "bool"), 0.025),
+    **dict.fromkeys(("float16", "bfloat16"), 0.025),
+    "high_rank": 0.1,
+    "empty": 0.05,
+    "boundary": 0.1,
+    "layouts": 0.12,
+    "rare_values": 0.35,
+    "non_finite": 0.06,
+    "writes": 0.06,
+    "cond": 0.02,
+    "many_consts": 0.15,
+    "long": 0.004,
+}
+SETTINGS = {
+    "attributes": 0.45,  # how often an optional attribute is set
+    "reruns": 1.0,  # further sets of inputs
+    "usual_ops": 12.0,  # the largest size of a graph that is not long
+    "max_ops": 500.0,
+    "max_rank": float(MAX_RANK),
+    "closed": 0.0,  # 1: use no op that has no weight, even as glue
+    **dict.fromkeys(DTYPES, 1.0),  # 0: only as the index, mask or result that an op demands
+}
+GATES = frozenset(("exact", "writes", "cond", "high_rank"))  # the traits that recipes may need
+
+Table = tuple[list[Recipe], list[float]]
+
+
+class Knobs:
+    """A Plan, parsed."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, weights = plan, plan.weights
+        self.traits = [(name, weights.get(f"+{name}", odds)) for name, odds in TRAITS.items()]
+        self.settings = {name: weights.get(f"={name}", usual) for name, usual in SETTINGS.items()}
+        self.dtypes = tuple(dtype for dtype in DTYPES if self.settings[dtype])
+        self.recipes = {name: weights[name] for name in RECIPES if name in weights} or {
+            name: recipe.weight for name, recipe in RECIPES.items()
+        }
+        self.shunned: dict[str, dict[str, float]] = defaultdict(dict)
+        self.followers: dict[str, list[tuple[Recipe, float]]] = defaultdict(list)
+        for key, weight in weights.items():
+            if key.startswith("-"):
+                self.shunned[key[1:].partition(":")[0]][key[1:]] = weight
+            elif ">" in key:
+                producer, _, consumer = key.partition(">")
+                self.followers[producer].append((RECIPES[consumer], weight))
+        self.trigger_ops = [(t, [f for f in t if f.startswith("op: ")]) for t in plan.avoid]
+        self.triggers_read_values = any(f.startswith("values: ") for t in plan.avoid for f in t)
+        self._tables: dict[frozenset[str], Table] = {}
+
+    def allows(self, name: str) -> bool:
+        """Whether a recipe may use this op as glue."""
+        if self.settings["closed"] and name not in self.recipes:
+            return False
+        return self.shunned.get(name, {}).get(name, 1.0) > 0.5
+
+    def table(self, traits: frozenset[str]) -> Table:
+        """The recipes for a graph with these traits, and the running totals of their weights."""
+        gates = traits & GATES
+        if gates not in self._tables:
+            every = [RECIPES[name] for name in self.recipes]
+            recipes = [r for r in every if not r.trait or r.trait in gates] or every
+            totals = itertools.accumulate(self.recipes[recipe.name] for recipe in recipes)
+            self._tables[gates] = recipes, list(totals)
+        return self._tables[gates]
+
+
+_latest: list[Knobs] = []
+
+
+def knobs_of(plan: Plan) -> Knobs:
+    """Parsed once for a whole stretch. A Plan holds a dict, so it cannot key a cache."""
+    knobs = _latest[0] if _latest else None
+    if knobs is None or (knobs.plan is not plan and knobs.plan != plan):
+        knobs = Knobs(plan)
+        _latest[:] = [knobs]
+    return knobs

@@ -1,0 +1,11 @@
+"""The recipes, by group. Importing a module registers its recipes."""
+
+from parityfuzz.strategies.graphs.ops import (  # noqa: F401
+    binary,
+    joins,
+    linear,
+    reductions,
+    unary,
+    views,
+    windows,
+)

@@ -1,0 +1,138 @@
+"""The plan of one stretch: a swarm of ops and traits, weighted by what the run has learnt."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+
+from parityfuzz.cases.base import Plan
+from parityfuzz.strategies.draw import Draw
+from parityfuzz.strategies.graphs import ops  # noqa: F401  (registers the recipes)
+from parityfuzz.strategies.graphs.knobs import SETTINGS, TRAITS
+from parityfuzz.strategies.graphs.recipe import RECIPES, Recipe
+
+_SWARM_SHARES = (0.5, 0.3, 0.15, 1.0)  # of the recipes
+_PAIRS = 32  # that a stretch sets out to compare
+_LEAST_SHARE = 0.01  # nothing is shunned for good: it may be refused only in some forms
+_NEVER_DRAWN = {"layout", "device", "pin_memory", "non_blocking", "dropout_p", "sparse_grad"}
+
+
+class _Evidence:
+    """What the counts of a run say about each feature."""
+
+    def __init__(
+        self,
+        compared: Counter[str],
+        refused: Counter[str],
+        named: Counter[str],
+        failed: Counter[str],
+    ) -> None:
+        self.compared, self.refused, self.named, self.failed = compared, refused, named, failed
+        passed = sum(compared[name] for name in RECIPES)
+        tried = passed + sum(refused[name] for name in RECIPES)
+        self.accepted = (passed + 5) / (tried + 5)  # the share of ops that were in compared cases
+        self.typical = passed / len(RECIPES)
+
+    def welcome(self, feature: str) -> float:
+        """From 0 to 1: how this feature fares against its op, or an op against all ops.
+
+        A refusal that names nothing blames every feature of its case. So a feature is held to be
+        the cause only when it is compared far less often than its peers would have been.
+        """
+        compared, refused = self.compared[feature], self.refused[feature]
+        op, _, attribute = feature.partition(":")
+        usual = self.accepted
+        if attribute:
+            usual = self.compared[op] / (self.compared[op] + self.refused[op] + 1)
+        share = min(1.0, (1.6 * compared + 0.7) / ((compared + refused) * usual + 0.7)) ** 2
+        if named := self.named[feature]:
+            share = min(share, ((2 * compared + 0.3) / (compared + named + 0.3)) ** 2)
+        return max(share, _LEAST_SHARE)
+
+    def interest(self, name: str) -> float:
+        """High for an op that was compared less than others, low for one that mostly fails."""
+        compared = self.compared[name]
+        novelty = min(4.0, max(0.7, ((self.typical + 1) / (compared + 0.25)) ** 0.5))
+        return novelty * max(0.25, 1 - self.failed[name] / (compared + 4))
+
+
+def plan_stretch(
+    draw: Draw,
+    size: int | None,
+    *,
+    compared: Counter[str],
+    refused: Counter[str],
+    named: Counter[str],
+    failed: Counter[str],
+    triggers: Sequence[tuple[str, ...]],
+) -> Plan:
+    """Each stretch has its own subset of ops and traits, since features crowd one another out.
+
+    The counters hold `features` of cases, except `named`, which holds ops that refusals named.
+    """
+    evidence = _Evidence(compared, refused, named, failed)
+    shunned = {
+        feature: share
+        for feature in sorted({*refused, *named})
+        if ">" not in feature and (share := evidence.welcome(feature)) < 0.5
+    }
+    weights = _swarm(draw, evidence, shunned)
+    swarm = [RECIPES[name] for name in weights if RECIPES[name].is_op and name not in shunned]
+    weights |= _uncompared_pairs(draw, swarm, compared)
+    weights |= _neglected_attributes(swarm, evidence)
+    weights |= _traits(draw, shunned)
+    weights |= {f"-{key}": share for key, share in shunned.items() if key[0] != "+"}
+    weights["=attributes"] = draw.choice((0.45, 0.2, 0.75))
+    # One refused op costs the whole graph, so a choosy target gets small graphs.
+    weights["=usual_ops"] = max(2, round(SETTINGS["usual_ops"] * min(1, evidence.accepted / 0.7)))
+    return Plan(size, {key: round(value, 3) for key, value in weights.items()}, tuple(triggers))
+
+
+def _swarm(draw: Draw, evidence: _Evidence, shunned: dict[str, float]) -> dict[str, float]:
+    share = draw.choice(_SWARM_SHARES)
+    weights = {}
+    for name, recipe in RECIPES.items():
+        interest = evidence.interest(name) if recipe.is_op else 1.0
+        if draw.chance(share * max(1, interest / 2, recipe.weight**0.3)):
+            weights[name] = recipe.weight * interest * shunned.get(name, 1.0) ** 0.5
+    plain = any(not RECIPES[name].trait and name not in shunned for name in weights)
+    return weights if plain else weights | {"add": 1.0}
+
+
+def _uncompared_pairs(draw: Draw, swarm: list[Recipe], compared: Counter[str]) -> dict[str, float]:
+    pairs: dict[str, float] = {}
+    consumers = [recipe for recipe in swarm if not recipe.trait]
+    for producer in draw.shuffled(swarm)[:_PAIRS] if consumers else ():
+        candidates = [f"{producer.name}>{draw.choice(consumers).name}" for _ in range(8)]
+        pairs[min(candidates, key=compared.__getitem__)] = 0.3
+    return pairs
+
+
+def _neglected_attributes(swarm: list[Recipe], evidence: _Evidence) -> dict[str, float]:
+    """Attributes of ops that were compared, but never with that attribute set."""
+    neglected = [
+        feature
+        for recipe in swarm
+        if evidence.compared[recipe.name]
+        for attribute in _optional_attributes(recipe.name)
+        if not evidence.compared[feature := f"{recipe.name}:{attribute}"]
+        and not evidence.refused[feature]
+    ]
+    return dict.fromkeys(neglected[:_PAIRS], 0.8)
+
+
+@functools.cache
+def _optional_attributes(name: str) -> tuple[str, ...]:
+    packet = getattr(torch.ops.aten, name, None)
+    schemas = [getattr(packet, overload)._schema for overload in packet or ()]
+    optional = {a.name for schema in schemas for a in schema.arguments if a.has_default_value()}
+    return tuple(sorted(optional - _NEVER_DRAWN))
+
+
+def _traits(draw: Draw, shunned: dict[str, float]) -> dict[str, float]:
+    """A third of the stretches have each trait, in three times its usual share of graphs."""
+    return {
+        f"+{name}": min(0.9, 3 * odds) * shunned.get(f"+{name}", 1.0) * draw.chance(1 / 3)
+        for name, odds in TRAITS.items()
+    }

@@ -1,0 +1,59 @@
+"""The register of recipes. A recipe adds one op, or one pattern of ops, to a graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parityfuzz.strategies.graphs.value import ANYWHERE, Need, Value
+from parityfuzz.strategies.values import DTYPES
+
+if TYPE_CHECKING:
+    from parityfuzz.strategies.graphs.builder import Builder
+
+Build = Callable[["Builder", Value, str], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    name: str
+    build: Build
+    need: Need
+    weight: float
+    trait: str  # what a graph must have for this recipe to be drawn, or ""
+    nodes: int  # the room that it takes to be worth starting
+    is_op: bool
+
+
+RECIPES: dict[str, Recipe] = {}
+
+
+def op(
+    names: str, weight: float = 1.0, *, trait: str = "", **need: Any
+) -> Callable[[Build], Build]:
+    """Register `build(g, x, name)` for each of the ATen `names`. `x` meets `Need(**need)`."""
+    return _register(names, Need(**need), weight, trait, nodes=1, is_op=True)
+
+
+def mover(names: str, weight: float = 1.0, **need: Any) -> Callable[[Build], Build]:
+    """`op`, for ops that only move data: they take any dtype, any values and empty tensors."""
+    return op(names, weight, **{"dtypes": DTYPES, "domain": ANYWHERE, "empty": True, **need})
+
+
+def pattern(
+    name: str, weight: float = 1.0, *, nodes: int, trait: str = "", **need: Any
+) -> Callable[[Build], Build]:
+    """Register a recipe of about `nodes` ops, each of which also has a recipe of its own."""
+    return _register(name, Need(**need), weight, trait, nodes, is_op=False)
+
+
+def _register(
+    names: str, need: Need, weight: float, trait: str, nodes: int, is_op: bool
+) -> Callable[[Build], Build]:
+    def register(build: Build) -> Build:
+        for name in names.split():
+            if name in RECIPES:
+                raise ValueError(f"{name!r} has two recipes")
+            RECIPES[name] = Recipe(name, build, need, weight, trait, nodes, is_op)
+        return build
+
+    return register

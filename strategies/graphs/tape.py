@@ -1,0 +1,193 @@
+"""Runs each node as it is added, in every round, and records it."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from parityfuzz.cases import aten
+from parityfuzz.cases.graph import Argument, Node, TorchConstant
+from parityfuzz.strategies.draw import Draw
+from parityfuzz.strategies.graphs.knobs import Knobs
+from parityfuzz.strategies.graphs.steering import Steering
+from parityfuzz.strategies.graphs.value import Storage, Value
+from parityfuzz.strategies.values import DTYPES
+
+_DTYPE_NAMES = {getattr(torch, name): name for name in DTYPES}
+# These give a view whatever the layout, with no element twice, so a write may go through them.
+_SURE_VIEWS = frozenset(
+    ("select", "slice", "narrow", "transpose", "t", "permute", "unsqueeze", "squeeze", "diagonal")
+)
+# These may return an operand or a view of it, though their schemas do not say so.
+_UNDECLARED_VIEWS = frozenset(("dropout", "einsum", "type_as", "meshgrid"))
+
+
+class UnfitError(Exception):
+    """The recipe cannot go on here. The nodes that it has added stay."""
+
+
+class _Signature(NamedTuple):
+    name: str
+    function: Any
+    parameters: tuple[str, ...]
+    optional: frozenset[str]
+    writes: bool
+    may_alias: bool
+
+
+@functools.cache
+def _signature(op: str) -> _Signature:
+    overload, name = aten.resolve(op), op.partition(".")[0]
+    schema = overload._schema
+    may_alias = name in _UNDECLARED_VIEWS or any(r.alias_info for r in schema.returns)
+    parameters, optional = aten.parameter_names(op), frozenset(aten.defaults(op))
+    return _Signature(name, overload._op, parameters, optional, schema.is_mutable, may_alias)
+
+
+class Tape:
+    """The nodes of a graph under construction."""
+
+    def __init__(
+        self, draw: Draw, knobs: Knobs, size: int, steered: Counter[tuple[str, ...]]
+    ) -> None:
+        self.draw, self.knobs, self.size = draw, knobs, size
+        self.traits = frozenset(name for name, odds in knobs.traits if draw.chance(odds))
+        if not self.traits.isdisjoint(DTYPES[3:]):
+            self.traits |= {"exact"}
+        most = int(knobs.settings["max_rank"])
+        self.max_rank = most if "high_rank" in self.traits else min(most, 4)
+        self.max_elements = 1024  # of a result; it grows with the leaves
+        self.round_count = 1 + (int(knobs.settings["reruns"]) if draw.chance(0.85) else 0)
+        self.nodes: list[Node] = []
+        self.results: list[Value] = []
+        self.pool: list[Value] = []  # what a recipe may take as an operand, oldest first
+        self.steering = Steering(draw, knobs, steered)
+        self.torch_errors: list[str] = []  # each is a flaw in a recipe
+        self._ids = 0
+
+    @property
+    def room(self) -> int:
+        return self.size - len(self.nodes)
+
+    def new_id(self, letter: str) -> str:
+        self._ids += 1
+        return f"{letter}{self._ids - 1}"
+
+    def call(self, op: str, /, *positional: Any, **named: Any) -> Value:
+        """Add a node, and return its first result. A named None leaves the default in place."""
+        return self.call_all(op, *positional, **named)[0]
+
+    def call_all(self, op: str, /, *positional: Any, **named: Any) -> list[Value]:
+        op = op if "." in op else f"{op}.default"
+        signature = _signature(op)
+        arguments = dict(zip(signature.parameters, positional, strict=False))
+        for name, argument in named.items():
+            if argument is not None or name not in signature.optional:
+                arguments[name] = argument
+        stored, operands, holders = _split(arguments)
+        if len(self.nodes) >= self.size or self.steering.shuns(signature.name, op, stored):
+            raise UnfitError
+        if signature.writes:  # cannot be taken back, so it runs once it is accepted
+            rounds = [(tensor,) for tensor in operands[0].rounds]
+        else:
+            rounds = self._run(signature, arguments, holders)
+        node = Node(op, stored, tuple([self.new_id("v") for _ in rounds[0]]))
+        results = self.accept(node, operands, rounds)
+        if signature.writes:
+            self._run(signature, arguments, holders)
+        if "writes" in self.traits:
+            _track_storage(signature, operands, results)
+        return results
+
+    def _run(
+        self, signature: _Signature, arguments: dict[str, Any], holders: list[str]
+    ) -> list[Any]:
+        rounds, concrete = [], dict(arguments)
+        for index in range(self.round_count):
+            for name in holders:
+                held = arguments[name]
+                if type(held) is Value:
+                    concrete[name] = held.rounds[index]
+                else:
+                    concrete[name] = [item and item.rounds[index] for item in held]
+            try:
+                result = signature.function(**concrete)
+            except (RuntimeError, IndexError, ValueError) as error:
+                self.torch_errors.append(f"{signature.name}: {error}")
+                raise UnfitError from error
+            rounds.append((result,) if type(result) is torch.Tensor else result)
+        return rounds
+
+    def accept(
+        self, node: Node, operands: Sequence[Value], rounds: Sequence[Sequence[torch.Tensor]]
+    ) -> list[Value]:
+        """Record a node, given its results in each round, unless the graph must do without it."""
+        results = []
+        for position, name in enumerate(node.results):
+            tensors = [tensors[position] for tensors in rounds]
+            if tensors[0].dtype not in _DTYPE_NAMES:  # int8 with uint8 promotes to int16
+                raise UnfitError
+            result = Value(name, tensors, _DTYPE_NAMES[tensors[0].dtype], node)
+            if result.rank > self.max_rank or result.size > self.max_elements:
+                raise UnfitError
+            results.append(result)
+        if not results or self.steering.completes_trigger(node, operands):
+            raise UnfitError
+        depth, certain = 0, True
+        for operand in operands:
+            operand.used = True
+            depth, certain = max(depth, operand.depth), certain and operand.certain
+        for result in results:
+            result.depth, result.certain = depth + 1, certain and result.certain
+        self.nodes.append(node)
+        self.results += results
+        self.pool += reversed(results[:3])
+        return results
+
+    def withhold(self, value: Value) -> None:
+        """Neither use nor observe a result that torch leaves unspecified."""
+        value.specified = False
+        self.pool.remove(value)
+
+
+def _split(arguments: dict[str, Any]) -> tuple[dict[str, Argument], list[Value], list[str]]:
+    """The arguments as data, the values among them, and the names of those that hold values."""
+    stored: dict[str, Argument] = {}
+    operands, holders = [], []
+    for name, argument in arguments.items():
+        kind = type(argument)
+        if kind is Value:
+            stored[name] = argument.ref
+            operands.append(argument)
+            holders.append(name)
+        elif kind is list or kind is tuple:
+            if Value in map(type, argument):
+                stored[name] = tuple([item and item.ref for item in argument])
+                operands += filter(None, argument)
+                holders.append(name)
+            else:
+                stored[name] = tuple(argument)
+        elif kind is torch.dtype or kind is torch.memory_format:
+            stored[name] = TorchConstant(str(argument).removeprefix("torch."))
+        else:
+            stored[name] = argument
+    return stored, operands, holders
+
+
+def _track_storage(signature: _Signature, operands: list[Value], results: list[Value]) -> None:
+    shared = operands[0].storage if signature.writes or signature.name in _SURE_VIEWS else None
+    if shared:
+        if signature.writes:
+            for view in shared.views:
+                view.overwritten()
+        results[0].storage = shared
+        shared.views.append(results[0])
+    elif signature.may_alias:  # a view in one layout or dtype, and a copy in another
+        for operand in operands:
+            if operand.storage:
+                operand.storage.writable = False
+    else:
+        for result in results:
+            result.storage = Storage(writable=True, views=[result])

@@ -1,0 +1,66 @@
+"""The public strategy for op graphs. It loads torch only when called."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+
+from parityfuzz.cases.base import BadInputError, Plan
+from parityfuzz.cases.graph import Graph
+from parityfuzz.strategies.draw import Draw, RandomDraw, strategy_of
+from parityfuzz.strategies.shapes import MAX_RANK, require_range
+from parityfuzz.strategies.values import DTYPES, FLOATS
+
+_MAX_OPS = 500
+
+
+def op_graphs(
+    *,
+    min_ops: int = 1,
+    max_ops: int | None = None,
+    ops: Collection[str] | None = None,
+    dtypes: Collection[str] | None = None,
+    max_rank: int = MAX_RANK,
+) -> st.SearchStrategy[Graph]:
+    """Valid graphs of ATen calls, with their tensors. They shrink to few ops on small float32.
+
+    `max_ops` is at most 500, and defaults to 8 or `min_ops`. `ops` holds ATen names without
+    namespace or overload, such as "conv2d". `dtypes` holds names, such as "float16"; an index, a
+    mask or a comparison has the dtype that its op demands. No tensor exceeds `max_rank`.
+    """
+    from parityfuzz.strategies.graphs import ALL_OPS, draw_graph
+    from parityfuzz.strategies.graphs.recipe import RECIPES
+
+    if max_ops is None:
+        max_ops = max(8, min_ops) if type(min_ops) is int else 8
+    require_range("ops", min_ops, max_ops, 1, _MAX_OPS)
+    require_range("rank", 1, max_rank, 1, MAX_RANK)
+    weights = {"=max_rank": float(max_rank)}
+    if ops is not None:
+        weights |= {name: RECIPES[name].weight for name in _known("ops", ops, ALL_OPS)}
+        weights |= {f"+{RECIPES[name].trait}": 1.0 for name in ops if RECIPES[name].trait}
+        weights["=closed"] = 1.0
+    if dtypes is not None:
+        wanted = _known("dtypes", dtypes, DTYPES)
+        weights |= {f"={dtype}": float(dtype in wanted) for dtype in DTYPES}
+        weights |= {f"+{dtype}": (dtype in wanted) / len(wanted) for dtype in DTYPES[1:]}
+        if wanted <= set(FLOATS) and ops is None:
+            weights["+exact"] = 0.0
+    try:
+        draw_graph(RandomDraw(0), Plan(min_ops, weights), Counter())
+    except BadInputError as error:
+        raise InvalidArgument(f"{error}: {ops=}, {dtypes=}, {max_rank=}") from None
+
+    def graph(draw: Draw) -> Graph:
+        return draw_graph(draw, Plan(draw.integer(min_ops, max_ops), weights), Counter())
+
+    return strategy_of(graph)
+
+
+def _known(argument: str, given: Collection[str], known: Collection[str]) -> set[str]:
+    if isinstance(given, str) or not isinstance(given, Collection) or not given:
+        raise InvalidArgument(f"{argument}={given!r} must be a non-empty collection of names")
+    if unknown := [name for name in given if name not in known]:
+        raise InvalidArgument(f"{argument} holds {unknown[0]!r}; choose from {', '.join(known)}")
+    return set(given)
