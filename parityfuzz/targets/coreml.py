@@ -140,7 +140,7 @@ class CoreML(Compiler):
             used = set()
         return (
             f"{super().repro(case)}\n\n"
-            "# Prediction needs a Mac, so NumPy runs the converted program, by MIL's specification.\n"
+            "# Prediction needs a Mac, so NumPy runs the program, by MIL's specification.\n"
             f"{evaluator_source(used, str(self.option(case, 'deployment')))}"
         )
 
