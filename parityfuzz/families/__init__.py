@@ -11,10 +11,16 @@ from parityfuzz.families.base import Family
 
 @functools.cache
 def load_family(name: str) -> Family[Any]:
-    """The `FAMILY` of the module `name` in this package."""
-    module = f"{__name__}.{name}"
-    found = name.isidentifier() and importlib.util.find_spec(module)
-    family = getattr(importlib.import_module(module), "FAMILY", None) if found else None
-    if not isinstance(family, Family):
+    """The `FAMILY` of the module `name` in this package, or a plug-in's "module:NAME".
+
+    The name must come from a target's description, never from stored data: it is imported.
+    """
+    module, _, attribute = (
+        name.partition(":") if ":" in name else (f"{__name__}.{name}", "", "FAMILY")
+    )
+    found = importlib.util.find_spec(module) and getattr(
+        importlib.import_module(module), attribute, None
+    )
+    if not isinstance(found, Family):
         raise BadInputError(f"unknown family {name!r}: it may need a newer parityfuzz")
-    return family
+    return found

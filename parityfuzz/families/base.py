@@ -55,8 +55,14 @@ class Family(ABC, Generic[C]):
     def shrinks(self, case: C) -> Iterator[C]:
         """Valid, strictly simpler cases, the boldest first."""
 
-    def reduce(self, case: C, failure: Failure, still_fails: StillFails[C]) -> C:
-        """The simplest case found that still fails."""
+    def reduce(
+        self,
+        case: C,
+        failure: Failure,
+        still_fails: StillFails[C],
+        known: tuple[tuple[str, ...], ...] = (),
+    ) -> C:
+        """The simplest case found that still fails. `known`: stored triggers of this signature."""
         while simpler := next(filter(still_fails, self.shrinks(case)), None):
             case = simpler
         return case

@@ -1,0 +1,3 @@
+from parityfuzz.cli import main
+
+main()

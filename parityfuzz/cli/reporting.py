@@ -1,0 +1,44 @@
+"""The command that describes a corpus."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.cli import options
+
+
+@click.command()
+@options.corpus
+@options.output_file("--html", "html", "Write a self-contained page.")
+@options.output_file("--junit", "junit", "Write JUnit XML.")
+@options.output_file("--markdown", "markdown", "Write a table in Markdown.")
+def report(html: Path | None, junit: Path | None, markdown: Path | None, **flags: Any) -> None:
+    """List the corpus, worst first, or write it as a report. Nothing is run."""
+    from parityfuzz.engine.corpus import Corpus
+    from parityfuzz.engine.history import coverages
+    from parityfuzz.reports import text
+    from parityfuzz.reports.html import html_report
+    from parityfuzz.reports.junit import junit_report
+    from parityfuzz.reports.markdown import job_summary
+
+    corpus = Corpus(options.settings_from(flags).corpus)
+    if not corpus.root.is_dir():
+        raise BadInputError(f"there is no corpus at {corpus.root}: name one with --corpus")
+    findings = text.ranked(corpus.findings())
+    if html:
+        options.write_output(html, html_report(findings, coverages(corpus)))
+    if junit:
+        options.write_output(junit, junit_report(findings))
+    if markdown:
+        options.write_output(markdown, job_summary(findings, {}))
+    if not (html or junit or markdown):
+        for finding in findings:
+            click.echo(
+                f"{finding.status} {text.headline(finding)}\n    {text.shown_path(finding.path)}"
+            )
+    click.echo(text.status_line(findings))
+
+
+COMMANDS = (report,)

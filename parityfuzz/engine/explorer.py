@@ -1,0 +1,137 @@
+"""Draws and runs stretches of cases on one target, and learns from each for the next."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from parityfuzz.cases.base import Case, Plan
+from parityfuzz.cases.verdict import Traits, Verdict
+from parityfuzz.engine import codec, symptoms
+from parityfuzz.engine.corpus import Corpus, target_slug
+from parityfuzz.engine.entry import Cause, Origin
+from parityfuzz.engine.investigation import OPTION_FACT, option_facts
+from parityfuzz.engine.messages import Explore, Explored, Suspect
+from parityfuzz.engine.sandbox import OutOfTimeError
+from parityfuzz.engine.session import Session
+from parityfuzz.engine.tally import Tally
+from parityfuzz.families.base import Family, Feedback
+from parityfuzz.strategies.draw import BytesDraw, Draw, RandomDraw
+
+_DEFAULT_OPTION_SHARE = 0.5  # most users keep the defaults
+
+
+def draw_case(
+    family: Family[Any],
+    traits: Traits,
+    plan: Plan,
+    seed: int,
+    index: int,
+    steered: Counter[tuple[str, ...]],
+) -> Case:
+    """The case at `index` of a run. The cases of one pack get the same options."""
+    case = family.draw(RandomDraw(f"{seed}:{index}"), plan, steered)
+    return with_options(case, traits, RandomDraw(f"{seed}:options:{index // traits.pack}"))
+
+
+def with_options(case: Case, traits: Traits, draw: Draw) -> Case:
+    options = {
+        name: draw.choice(values[1:])
+        for name, values in traits.options.items()
+        if values[1:] and not draw.chance(_DEFAULT_OPTION_SHARE)
+    }
+    return replace(case, options=options) if options else case
+
+
+class Explorer:
+    def __init__(self, session: Session) -> None:
+        self._session, self._family = session, session.family
+        self._seed = session.settings.seed or 0
+        self._feedback = Feedback()
+
+    def explore(self, task: Explore) -> Explored:
+        session, tally = self._session, Tally()
+        session.renew_if_worn()
+        until = time.monotonic() + task.seconds
+        steered: Counter[tuple[str, ...]] = Counter()
+        if session.settings.guided:
+            plan = Plan(session.settings.ops)  # fixed, or an input would mean another case tomorrow
+            packs = self._guided_packs(task, plan, steered)
+        else:
+            plan = self._plan(task)
+            packs = self._packs(task, plan, steered)
+        suspects: list[Suspect] = []
+        with contextlib.suppress(OutOfTimeError):
+            for pack in packs:
+                fresh = False
+                for index, case, verdict in pack:
+                    self._count(case, verdict, tally)
+                    for suspect in self._suspects(case, verdict, index):
+                        suspects.append(suspect)
+                        fresh |= not is_explained(suspect, task.known)
+                if fresh or time.monotonic() > until:
+                    break
+        tally.steered = steered.total()
+        return Explored(plan, tally, tuple(suspects))
+
+    def _plan(self, task: Explore) -> Plan:
+        self._feedback.triggers = tuple(
+            tuple(fact for fact in cause.trigger if not fact.startswith(OPTION_FACT))
+            for cause in task.known
+        )
+        draw = RandomDraw(f"{self._seed}:plan:{task.first}")
+        return self._family.plan(draw, self._feedback, self._session.settings.ops)
+
+    def _packs(
+        self, task: Explore, plan: Plan, steered: Counter[tuple[str, ...]]
+    ) -> Iterator[list[tuple[int | None, Case, Verdict]]]:
+        traits, end = self._session.traits, task.first + task.count
+        for first in range(task.first, end, traits.pack):
+            indices = range(first, min(first + traits.pack, end))
+            cases = [draw_case(self._family, traits, plan, self._seed, i, steered) for i in indices]
+            yield list(zip(indices, cases, self._session.verdicts(cases), strict=True))
+
+    def _guided_packs(
+        self, task: Explore, plan: Plan, steered: Counter[tuple[str, ...]]
+    ) -> Iterator[list[tuple[int | None, Case, Verdict]]]:
+        session = self._session
+        inputs = Corpus(session.settings.corpus).state_folder(target_slug(session.info.name))
+        for _ in range(task.count):
+            draw = BytesDraw(session.guided_input(inputs.resolve() / "guided"))
+            case = with_options(self._family.draw(draw, plan, steered), session.traits, draw)
+            yield [(None, case, session.guided_verdict(case))]
+
+    def _count(self, case: Case, verdict: Verdict, tally: Tally) -> None:
+        feedback, ops = self._feedback, set(self._family.ops(case))
+        tally.cases += 1
+        tally.counts.update(verdict.counts)
+        if verdict.compared:
+            tally.compared += 1
+            tally.failed += bool(verdict.failures)
+            tally.ops_compared.update(ops)
+            learnt = feedback.failed if verdict.failures else feedback.compared
+            learnt.update(self._family.features(case))
+        elif verdict.unsupported:
+            tally.unsupported += 1
+            tally.ops_refused.update(ops)
+            tally.reasons[symptoms.gist(verdict.unsupported)] += 1
+            feedback.refused.update(self._family.features(case))
+            feedback.named.update(verdict.refused_ops)
+        else:
+            tally.inconclusive += 1
+            tally.reasons[symptoms.gist(verdict.inconclusive)] += 1
+
+    def _suspects(self, case: Case, verdict: Verdict, index: int | None) -> Iterator[Suspect]:
+        if verdict.failures:
+            stored_case, files = codec.encode_case(case)
+            facts = tuple(sorted(self._family.facts(case) | option_facts(case)))
+            origin = Origin(seed=None if index is None else self._seed, index=index)
+            for failure in verdict.failures:
+                yield Suspect(stored_case, files, failure, facts, origin)
+
+
+def is_explained(suspect: Suspect, known: tuple[Cause, ...]) -> bool:
+    return any(cause.explains(suspect.failure, suspect.facts) for cause in known)

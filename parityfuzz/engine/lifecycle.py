@@ -1,0 +1,32 @@
+"""What a replay makes of a stored entry."""
+
+from msgspec.structs import replace
+
+from parityfuzz.engine.corpus import Finding, Status, amend
+from parityfuzz.engine.entry import State
+from parityfuzz.engine.messages import Replayed
+
+
+def after_replay(finding: Finding, replayed: Replayed, *, store: bool) -> Finding:
+    """With `store`, a change of state is written to the entry."""
+    state, status, note = _judge(finding, replayed)
+    entry = finding.entry
+    if store and state != entry.state:
+        entry = amend(finding.path, state=state)
+    return replace(finding, entry=entry, status=status, note=note)
+
+
+def _judge(finding: Finding, replayed: Replayed) -> tuple[State, Status, str]:
+    state = finding.entry.state
+    if replayed.result == "not run":  # says nothing of the bug, so it is never "fixed"
+        return state, finding.status, f"not run: {replayed.reason}"
+    if replayed.result == "passes":
+        return "fixed", "fixed", ""
+    note = ""
+    if replayed.result == "differs" and replayed.failure:
+        note = f"now fails in another way: {replayed.failure.symptom}"
+    if state == "fixed":
+        return "open", "regressed", note
+    if replayed.result == "flaky" or state == "flaky":
+        return "flaky", "flaky", note
+    return "open", "known", note

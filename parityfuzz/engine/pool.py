@@ -1,0 +1,71 @@
+"""Where a campaign's requests run: lanes on this machine."""
+
+import subprocess
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol
+
+from parityfuzz.engine.messages import Request, Start, Trouble
+from parityfuzz.engine.process import Child, describe_exit
+
+# Past this, the reference or the reducer is taken to be stuck.
+_STUCK_SECONDS, _STUCK_TIMEOUTS = 900, 100
+
+
+class Pool(Protocol):
+    @property
+    def slots(self) -> list[str]:
+        """Each takes one request at a time, and keeps warm the targets that it has run."""
+
+    def submit(self, slot: str, request: Request) -> Future[Any]: ...
+
+    def close(self) -> None: ...
+
+
+class LaneProcess:
+    """A lane that is started again whenever it dies."""
+
+    def __init__(self) -> None:
+        self._child: Child | None = None
+        self._closed = False
+
+    def call(self, request: Request) -> Any:
+        if self._closed:
+            return Trouble("time")
+        child = self._child = self._child or Child("parityfuzz.engine.lane", {}, subprocess.DEVNULL)
+        settings = request.settings
+        patience = _STUCK_SECONDS + 2 * settings.reduce_time + _STUCK_TIMEOUTS * settings.timeout
+        try:
+            child.connection.send(request)
+            if child.connection.poll(min(patience, 2e6)):
+                return child.connection.recv()
+            child.close()
+            ending = "no answer"
+        except (EOFError, OSError):
+            ending = describe_exit(child.close())
+        self._child = None
+        if isinstance(request.task, Start):
+            return Trouble("target", f"{request.target.name} cannot start: its lane gave {ending}")
+        return Trouble("fault", f"the process that draws and judges cases gave {ending}")
+
+    def close(self) -> None:
+        self._closed = True
+        if child := self._child:
+            child.close()
+
+
+class LocalPool:
+    def __init__(self, jobs: int) -> None:
+        self._lanes = {str(job): LaneProcess() for job in range(jobs)}
+        self._threads = ThreadPoolExecutor(jobs)
+
+    @property
+    def slots(self) -> list[str]:
+        return list(self._lanes)
+
+    def submit(self, slot: str, request: Request) -> Future[Any]:
+        return self._threads.submit(self._lanes[slot].call, request)
+
+    def close(self) -> None:
+        with ThreadPoolExecutor(len(self._lanes)) as closers:
+            list(closers.map(LaneProcess.close, self._lanes.values()))
+        self._threads.shutdown()

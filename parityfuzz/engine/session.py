@@ -1,0 +1,170 @@
+"""One target with its family: cases in, verdicts out."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from parityfuzz.cases.base import Case
+from parityfuzz.cases.verdict import Failure, Verdict
+from parityfuzz.engine.entry import Entry
+from parityfuzz.engine.investigation import Investigation
+from parityfuzz.engine.sandbox import Outcome, Sandbox, TargetError, WorkerHandle
+from parityfuzz.engine.selection import require_installed
+from parityfuzz.engine.settings import Settings
+from parityfuzz.engine.worker import Observed, Refused
+from parityfuzz.targets.catalog import TargetInfo
+
+_CASES_PER_TIMEOUT = 4  # in a pack, which is far cheaper than its cases one by one
+
+
+class Session:
+    def __init__(self, target: str | TargetInfo, settings: Settings | None = None) -> None:
+        self.settings = settings = settings or Settings()
+        self.info = require_installed(target, settings.release)
+        self.deadline = math.inf  # on the monotonic clock; past it, running raises OutOfTimeError
+        self._worker: WorkerHandle | None = None
+        self._guide: WorkerHandle | None = None
+        self._offered: bytes | None = None
+        self._sandbox = Sandbox(self.info, settings)
+        try:
+            # Imported here, so that the family's framework loads while the target's does.
+            from parityfuzz.families import load_family
+
+            self.family = load_family(self.info.family)
+            self.ready = self._sandbox.ready()
+            if settings.guided:
+                self._sandbox.ask("instrument")
+        except BaseException:
+            self.close()
+            raise
+        self.traits = self.ready.traits
+        if settings.precision is not None:
+            precision = replace(self.traits.precision, relative=settings.precision)
+            self.traits = replace(self.traits, precision=precision)
+
+    def verdict(self, case: Case) -> Verdict:
+        """By the target's fast path."""
+        return self.verdicts([case])[0]
+
+    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
+        """Run a pack. One that fails as a whole is split until the guilty cases stand alone."""
+        if self._worker is None or self._worker.connection.closed:
+            self._worker = self._sandbox.fork()
+        timeout = self.settings.timeout * math.ceil(len(cases) / _CASES_PER_TIMEOUT)
+        outcome = self._run(self._worker, cases, True, timeout)
+        if isinstance(outcome, list) or len(cases) == 1:
+            return self._judge_all(cases, outcome)
+        half = len(cases) // 2
+        return self.verdicts(cases[:half]) + self.verdicts(cases[half:])
+
+    def plain_verdict(self, case: Case, patience: float = 1) -> Verdict:
+        """By the target's public API, in a process that has run nothing else."""
+        worker = self._sandbox.fork()
+        try:
+            outcome = self._run(worker, [case], False, self.settings.timeout * patience)
+        finally:
+            self._sandbox.end(worker)
+        return self._judge_all([case], outcome)[0]
+
+    def guided_input(self, inputs: Path) -> bytes:
+        """libFuzzer's next input. Its case goes to `guided_verdict`."""
+        if self._guide is None or self._guide.connection.closed:
+            self._guide, self._offered = self._sandbox.fork(inputs), None
+        if self._offered is None:
+            try:
+                self._offered = self._guide.connection.recv()
+            except (EOFError, OSError):
+                ending = self._sandbox.end(self._guide)
+                raise TargetError(f"libFuzzer ended with {ending} on {self.info.name}") from None
+        return self._offered
+
+    def guided_verdict(self, case: Case) -> Verdict:
+        if self._guide is None:
+            raise RuntimeError("call guided_input first")
+        outcome = self._run(self._guide, [case], True, self.settings.timeout)
+        self._offered = None
+        return self._judge_all([case], outcome)[0]
+
+    def investigate(self, case: Case, failure: Failure, seconds: float = 60) -> Entry | None:
+        """Confirm and reduce a failure. None where the target's public API does not show it."""
+        investigation = Investigation(self, case, failure)
+        confirmed = investigation.confirm()
+        return confirmed and investigation.reduce(seconds)
+
+    def repro_part(self, case: Case) -> str:
+        return str(self._sandbox.ask("repro", case))
+
+    def renew_if_worn(self) -> None:
+        """Keeps memory and temporary files flat over a long run."""
+        workers = [w for w in (self._worker, self._guide) if w and not w.connection.closed]
+        if any(self._sandbox.ask("is_worn", worker.pid) for worker in workers):
+            for worker in workers:
+                self._sandbox.end(worker)
+
+    @contextmanager
+    def limited_to(self, seconds: float) -> Iterator[None]:
+        outer = self.deadline
+        self.deadline = min(outer, time.monotonic() + seconds)
+        try:
+            yield
+        finally:
+            self.deadline = outer
+
+    def _run(
+        self, worker: WorkerHandle, cases: Sequence[Case], packed: bool, timeout: float
+    ) -> Outcome:
+        deadline = self.deadline
+        return self._sandbox.run(worker, cases, packed=packed, timeout=timeout, deadline=deadline)
+
+    def _judge_all(self, cases: Sequence[Case], outcome: Outcome) -> list[Verdict]:
+        results: Sequence[Any] = outcome if isinstance(outcome, list) else [outcome]
+        return [self._judge(case, result) for case, result in zip(cases, results, strict=True)]
+
+    def _judge(self, case: Case, result: Observed | Refused | Failure) -> Verdict:
+        if isinstance(result, Failure):
+            return Verdict((result,))
+        if isinstance(result, Refused):
+            return Verdict(unsupported=result.reason, refused_ops=result.ops)
+        return self.family.judge(case, result.observation, self.traits)
+
+    def close(self) -> None:
+        self._sandbox.close()
+        for worker in filter(None, (self._worker, self._guide)):
+            worker.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Sessions:
+    """Sessions by target, kept warm. Each holds a framework in memory, so only a few stay."""
+
+    _KEPT = 8
+
+    def __init__(self) -> None:
+        self._open: dict[str, Session] = {}  # the least recently used first
+
+    def get(self, target: str | TargetInfo, settings: Settings) -> Session:
+        name = target if isinstance(target, str) else target.name
+        if name in self._open and self._open[name].settings != settings:
+            self.discard(name)
+        if name not in self._open and len(self._open) >= self._KEPT:
+            self.discard(next(iter(self._open)))
+        self._open[name] = self._open.pop(name, None) or Session(target, settings)
+        return self._open[name]
+
+    def discard(self, name: str) -> None:
+        if session := self._open.pop(name, None):
+            session.close()
+
+    def close(self) -> None:
+        for name in list(self._open):
+            self.discard(name)

@@ -1,0 +1,28 @@
+"""What a run is asked to do."""
+
+from pathlib import Path
+
+from parityfuzz.cases.base import Record
+from parityfuzz.targets.catalog import TargetInfo
+
+MAX_OPS, MAX_JOBS = 5000, 1024
+
+
+class Settings(Record, frozen=True, kw_only=True):
+    """Times are in seconds."""
+
+    targets: tuple[str | TargetInfo, ...] = ()  # none: the default ones that work here
+    time: float | None = None
+    cases: int | None = None  # for each target
+    seed: int | None = None
+    ops: int | None = None
+    jobs: int | None = None
+    timeout: float = 30.0
+    reduce_time: float = 60.0  # for one finding
+    memory: int = 4096  # MiB, for one worker
+    max_findings: int | None = None
+    corpus: Path = Path("corpus")
+    precision: float | None = None  # replaces the relative error that a target declares
+    release: str | None = None  # VERSION of the package under test, or PACKAGE==VERSION
+    guided: bool = False
+    scheduler: str | None = None

@@ -1,0 +1,66 @@
+"""From an exception or a dying process's output to words that one cause always gives."""
+
+import re
+import traceback
+
+_MESSAGE_LIMIT = 3000
+_SYMPTOM_LIMIT = 160
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_FATAL_LINE = re.compile(r"assert|abort|check failed|fatal|panic|what\(\)|not implemented", re.I)
+_DTYPES = r"b?float\d*|u?int\d+|bool|half|double|long|char|byte|short|int|b?fp?\d\d|[iu]\d\d?"
+_VARYING = [
+    (re.compile(pattern, re.I), replacement)
+    for pattern, replacement in [
+        (r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`", "_"),  # drawn names
+        (r"(?:[\w.~+-]*/)+([\w.+-]+\.(?:c|cc|cpp|h|hpp|py))\b", r"\1"),
+        (r"(?<![\w)])(?:/[\w.~+-]+){2,}", "PATH"),
+        (r"\b(?:aten|prims)(?:\.|::)[\w.]+", "OP"),
+        (rf"\b(?:torch\.)?(?:{_DTYPES})\b", "DTYPE"),
+        (r"\b0x[0-9a-f]+\b|(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?\b", "N"),
+        (r"%[\w.]+|\b\w*\d\w*\b", "_"),  # generated names, such as add_3
+        (r"[\[({](?:[N_, x]|DTYPE)*[\])}]", "[]"),  # shapes of any rank
+        (r"\s+", " "),
+    ]
+]
+
+
+def normalise(text: str) -> str:
+    """`text` less what varies between two cases of one cause."""
+    text = text[: 4 * _SYMPTOM_LIMIT]
+    for pattern, replacement in _VARYING:
+        text = pattern.sub(replacement, text)
+    return text.strip()[:_SYMPTOM_LIMIT]
+
+
+def gist(reason: str) -> str:
+    """A refusal's first line without its numbers, so that equal refusals can be counted."""
+    return re.sub(r"\b\d+\b", "N", reason.strip().partition("\n")[0])[:_SYMPTOM_LIMIT]
+
+
+def of_exception(error: BaseException) -> tuple[str, str]:
+    """The symptom and the message. Wrappers say little, so the first cause speaks."""
+    seen = {id(error)}
+    while error.__cause__ is not None and id(error.__cause__) not in seen:
+        error = error.__cause__
+        seen.add(id(error))
+    name, text = type(error).__name__, _COLOUR.sub("", str(error)).strip()
+    frames = traceback.extract_tb(error.__traceback__, limit=-1)
+    function = frames[0].name if frames else "?"
+    place = f"\n(in {function}, {frames[0].filename.rpartition('/')[2]})" if frames else ""
+    first_line = normalise(text.partition("\n")[0])
+    # A bare key or an empty assertion does not tell two causes apart.
+    symptom = f"{name}: {first_line}" if len(first_line) > 3 else f"{name} in {function}"
+    return symptom, _printable(f"{name}: {text[:_MESSAGE_LIMIT]}{place}")
+
+
+def of_crash(ending: str, output: str) -> tuple[str, str]:
+    """The symptom and the message of a process that ended with `ending`, such as "SIGSEGV"."""
+    lines = _COLOUR.sub("", output).splitlines()
+    fatal = [line.strip() for line in lines if _FATAL_LINE.search(line)]
+    if fatal and ending != "SIGSEGV":  # a segfault prints nothing, so the line would be older
+        return f"{ending}: {normalise(fatal[-1])}", f"{ending}: {fatal[-1][:_MESSAGE_LIMIT]}"
+    return ending, "\n".join([ending, *(line[:200] for line in lines[-5:])])
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,134 @@
+"""For pytest: Hypothesis profiles, the `holds` fixture, and every corpus entry as a test.
+
+pytest loads this wherever parityfuzz is installed, so it imports the engine only when it is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from parityfuzz.engine.properties import Properties
+
+__all__ = ["share"]
+
+_PROPERTIES: pytest.StashKey[Properties] = pytest.StashKey()
+_EXAMPLES = {"dev": 25, "nightly": 5000}
+
+
+def share(fraction: float) -> int:
+    """That share of the profile's examples, for the `max_examples` of a slow target."""
+    from hypothesis import settings
+
+    return max(1, round(settings().max_examples * fraction))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure() -> None:
+    from hypothesis import HealthCheck, errors, settings
+
+    # `ci` is Hypothesis's own: 100 examples, the same each time, with no deadline.
+    for name, examples in _EXAMPLES.items():
+        try:
+            settings.get_profile(name)  # a project's own profile of that name stays
+        except errors.InvalidArgument:
+            # With no explicit parent it would inherit `ci` under CI, and repeat itself nightly.
+            settings.register_profile(
+                name,
+                settings.get_profile("default"),
+                max_examples=examples,
+                deadline=None,
+                suppress_health_check=[HealthCheck.too_slow],
+            )
+
+
+def _properties(config: pytest.Config) -> Properties:
+    if _PROPERTIES not in config.stash:
+        from parityfuzz.engine.properties import Properties
+
+        config.stash[_PROPERTIES] = Properties(config.rootpath)
+        config.add_cleanup(config.stash[_PROPERTIES].close)
+    return config.stash[_PROPERTIES]
+
+
+@pytest.fixture(scope="session")
+def holds(pytestconfig: pytest.Config) -> Any:
+    """`holds(target, case)` fails where the case shows a cause that the corpus lacks.
+
+    The case is first reduced and stored. A target that is not installed skips the test.
+    """
+    from parityfuzz.engine.selection import NotInstalledError
+    from parityfuzz.reports import text
+
+    def check(target: str, case: Any) -> None:
+        __tracebackhide__ = True
+        try:
+            finding = _properties(pytestconfig).new_finding(target, case)
+        except NotInstalledError as error:
+            pytest.skip(str(error))
+        if finding:
+            raise AssertionError("\n".join([text.headline(finding), *text.finding_lines(finding)]))
+
+    return check
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    if "holds" not in getattr(item, "fixturenames", ()):
+        return (yield)
+    properties = _properties(item.config)
+    properties.begin_test()
+    yield
+    if reason := properties.why_nothing_was_compared():
+        pytest.fail(f"nothing was compared: {reason}", pytrace=False)
+    return None
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name == "entry.json" and file_path.with_name("repro.py").exists():
+        return _EntryFile.from_parent(parent, path=file_path)
+    return None
+
+
+class _EntryFile(pytest.File):
+    def collect(self) -> list[pytest.Item]:
+        return [_EntryItem.from_parent(self, name=self.path.parent.name)]
+
+
+class _EntryItem(pytest.Item):
+    """A live bug is a strict xfail, and a fixed one must stay fixed."""
+
+    def runtest(self) -> None:
+        from parityfuzz.cases.base import BadInputError
+        from parityfuzz.engine.corpus import stored
+        from parityfuzz.engine.entry import read_entry
+        from parityfuzz.engine.selection import NotInstalledError
+        from parityfuzz.reports import text
+
+        try:
+            entry = read_entry(self.path.parent)
+            if entry.muted:
+                pytest.skip(f"muted: {entry.muted}")
+            replayed = _properties(self.config).replay(entry)
+        except NotInstalledError as error:
+            pytest.skip(str(error))
+        except BadInputError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        finding = stored(entry, self.path.parent)
+        command = text.replay_command(finding)
+        if entry.state == "fixed" and replayed.result != "passes":
+            seen = replayed.failure.symptom if replayed.failure else f"not run: {replayed.reason}"
+            pytest.fail(f"regressed ({seen}): {text.headline(finding)}\n{command}", pytrace=False)
+        if replayed.result == "not run":
+            pytest.skip(f"not run: {replayed.reason}")
+        if replayed.failure or entry.state == "flaky":
+            pytest.xfail(text.headline(finding))
+        if entry.state == "open":
+            pytest.fail(f"[XPASS(strict)] fixed. Record it: {command} --update", pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name

@@ -1,0 +1,69 @@
+"""Markdown: a job's summary, and an entry as a bug report."""
+
+import re
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
+
+from parityfuzz.engine.corpus import Finding
+from parityfuzz.engine.tally import Tally
+from parityfuzz.reports import text
+
+_SYNTAX = re.compile(r"[\\`*_{}\[\]<>|#!~&@$]|:(?=//)|(?<=www)\.")
+
+
+def job_summary(findings: Sequence[Finding], tallies: Mapping[str, Tally]) -> str:
+    lines = ["## parityfuzz", "", text.status_line(findings).capitalize(), ""]
+    if tallies:
+        lines += ["| Target | Cases | Compared | Unsupported |", "|---|--:|--:|--:|"]
+        for name, tally in tallies.items():
+            lines.append(_row(_escaped(name), tally.cases, tally.compared, tally.unsupported))
+        lines.append("")
+    if findings:
+        lines += ["| Status | Target | Kind | Finding | Entry |", "|---|---|---|---|---|"]
+    for finding in sorted(text.ranked(findings), key=lambda finding: not finding.fails_the_run):
+        entry = finding.entry
+        title = _escaped(entry.headline)
+        if link := text.web_link(entry.link):
+            title += f" ([tracked]({quote(link, safe=':/?#=&%')}))"
+        status = finding.status + ", muted" * bool(entry.muted)
+        lines.append(
+            _row(status, _escaped(entry.target), entry.failure.kind, title, f"`{entry.id}`")
+        )
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def bug_report(finding: Finding) -> str:
+    entry = finding.entry
+    facts = "\n".join(f"{label}: {value}" for label, value in text.details(finding))
+    setup = "\n".join(
+        f"{name} {value}" for name, value in (entry.versions | entry.environment).items()
+    )
+    script = entry.files.get("repro.py", b"").decode(errors="replace")
+    data_files = [name for name in entry.files if name != "repro.py" and name in script]
+    parts = [
+        f"# {_escaped(entry.headline)}",
+        f"A {entry.failure.kind} in the stage {_escaped(entry.failure.stage)} of "
+        f"{_escaped(entry.target)}, on this program:",
+        _fenced("\n".join(entry.program)),
+        _fenced(facts) if facts else "",
+        "## To reproduce",
+        "This script exits non-zero while the bug lives."
+        + "".join(f" It reads {_escaped(name)}, attached." for name in data_files),
+        _fenced(script, "python"),
+        "## Versions",
+        _fenced(setup),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def _escaped(words: str) -> str:
+    return _SYNTAX.sub(r"\\\g<0>", " ".join(text.printable(words).split()))
+
+
+def _fenced(code: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{text.printable(code).rstrip()}\n{fence}"
