@@ -1,0 +1,94 @@
+"""ExecuTorch: its portable kernels, and its XNNPACK delegate."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator
+
+import torch
+from executorch import exir
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
+
+from parityfuzz.cases.base import Option
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.targets.base import stage
+from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+
+
+def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool) -> Compiled:
+    """The bindings take an input that is contiguous or channels-last, and no other."""
+
+    def accepted(x: torch.Tensor) -> torch.Tensor:
+        return x if x.is_contiguous(memory_format=torch.channels_last) else x.contiguous()
+
+    stage("export")
+    exported = torch.export.export(model, tuple(map(accepted, inputs)))
+    count = len(exported.graph_signature.user_outputs)
+    stage("convert")
+    partitioners = [XnnpackPartitioner(per_op_mode=per_op)] if xnnpack else []
+    program = exir.to_edge_transform_and_lower(exported, partitioner=partitioners).to_executorch()
+    stage("load")
+    loaded = Runtime.get().load_program(program.buffer)  # its methods dangle once it is freed
+    loaded.load_method("forward")
+    return lambda *xs: loaded.load_method("forward").execute([accepted(x) for x in xs])[-count:]
+
+
+_REFUSALS = re.compile("is not in Core ATen opset|Missing operator|Unhandled dtype")
+
+
+class Portable(Compiler):
+    traits = Traits(stretch=16, instrument=("executorch.exir",))
+    imports = (
+        "import torch",
+        "from executorch import exir",
+        "from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner",
+        "from executorch.runtime import Runtime",
+    )
+
+    def __init__(self) -> None:
+        portable_lib._unsafe_reset_threadpool(1)  # idle threads spin, and do not survive a fork
+        super().__init__()
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        return lowered
+
+    def arguments(self, case: Graph) -> dict[str, Option]:
+        return {"xnnpack": False, "per_op": False}
+
+    def refusal(self, error: BaseException) -> str:
+        return first_line(error) if _REFUSALS.search(str(error)) else ""
+
+    @contextlib.contextmanager
+    def telling_refusals(self, graph: Graph) -> Iterator[None]:
+        with super().telling_refusals(graph), _log_in_errors():
+            yield
+
+
+class Xnnpack(Portable):
+    traits = Traits(
+        options={"per_op": (False, True)},
+        stretch=16,
+        instrument=("executorch.backends.xnnpack",),
+    )
+
+    def arguments(self, case: Graph) -> dict[str, Option]:
+        return {"xnnpack": True, "per_op": self.option(case, "per_op")}
+
+
+@contextlib.contextmanager
+def _log_in_errors() -> Iterator[None]:
+    """The runtime raises a bare code, and writes the reason to descriptor 2: a worker's log."""
+    start = os.fstat(2).st_size
+    try:
+        yield
+    except RuntimeError as error:
+        lines = []
+        with contextlib.suppress(OSError):
+            log = os.pread(2, 1 << 16, start).decode(errors="replace")
+            lines = re.findall(r"(?m)^\[(?!program\.cpp)\w+\.(?:cpp|h):\d+\] .*", log)
+        if not lines:
+            raise
+        raise RuntimeError("\n".join([*lines, str(error)])) from None

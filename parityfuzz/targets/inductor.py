@@ -1,0 +1,68 @@
+"""torch.compile with Inductor's C++ back end."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+
+import torch
+import torch._dynamo.exc
+import torch._inductor.config
+from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.targets.base import UnavailableError, stage
+from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+
+
+def compiled(
+    model: torch.nn.Module, inputs: Tensors, dynamic: bool, freezing: bool, patterns: bool
+) -> Compiled:
+    torch.compiler.reset()
+    torch._inductor.config.freezing = freezing
+    torch._inductor.config.pattern_matcher = patterns
+    return torch.no_grad()(torch.compile(model, fullgraph=True, dynamic=dynamic).__call__)
+
+
+class Inductor(Compiler):
+    traits = Traits(
+        options={"dynamic": (False, True), "freezing": (False, True), "patterns": (True, False)},
+        pack=16,
+        stretch=16,
+        instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),
+    )
+    imports = ("import torch", "import torch._inductor.config")
+    shows_inputs = True
+
+    def __init__(self) -> None:
+        compiler = torch._inductor.config.cpp.cxx[-1]
+        if not shutil.which(compiler):
+            raise UnavailableError(f"there is no {compiler!r} on the PATH: install it, or set CXX")
+        # The warm-up leaves the precompiled header there, and the engine deletes what follows.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), "inductor")
+        torch._inductor.config.compile_threads = 1
+        super().__init__()
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        return compiled
+
+    def refusal(self, error: BaseException) -> str:
+        refused = isinstance(error, torch._dynamo.exc.Unsupported | torch._dynamo.exc.UserError)
+        return first_line(error) if refused else ""
+
+    def environment(self) -> dict[str, str]:
+        return {"vector instructions": str(pick_vec_isa())}
+
+    @contextlib.contextmanager
+    def telling_refusals(self, graph: Graph) -> Iterator[None]:
+        with super().telling_refusals(graph):
+            try:
+                yield
+            except torch._dynamo.exc.TorchDynamoException:
+                stage("compile")  # it compiles within the first call
+                raise
+
+    def shortcuts(self) -> contextlib.AbstractContextManager[object]:
+        return torch._inductor.config.patch(fx_graph_cache=False)  # no graph comes twice
