@@ -86,7 +86,7 @@ _BUILT_IN = (
                "a sharded checkpoint", ("transformers", "safetensors", "torch"), "transformers"),
     TargetInfo("sidecar-ggml", "sidecar", _here("sidecars.ggml:Ggml"),
                "our lowered program and its GGUF file", ("ggml-python", "gguf", "torch")),
-    TargetInfo("brainpy", "runner", _here("brainpy:BrainPy"),
+    TargetInfo("brainpy", "runner", _here("brainpy.target:BrainPy"),
                "BrainPy's maps and runners", ("brainpy", "jax"), "brainpy", environment=_DEVICES),
 )
 

@@ -1,0 +1,1 @@
+"""BrainPy's parallel maps and simulation runners."""

@@ -1,0 +1,1 @@
+"""Loaders of models whose weights lie in files of their own."""
