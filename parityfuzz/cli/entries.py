@@ -34,7 +34,6 @@ def replay(
     """Run stored entries again. Exits 1 if one reproduces."""
     from parityfuzz.engine import lifecycle, rerun
     from parityfuzz.engine.tally import Summary, Tally
-    from parityfuzz.reports import text
     from parityfuzz.reports.json_summary import summary_json
     from parityfuzz.reports.terminal import TerminalReporter
 
@@ -42,33 +41,19 @@ def replay(
         raise BadInputError("--update is for an entry's own target, as it is installed")
     summary, reporter = Summary(), TerminalReporter()
     findings = rerun.read_findings(paths)
-    results = list(
-        _shown(rerun.replay_all(findings, target, options.settings_from(flags)), reporter)
-    )
-    for before, replayed in results:
-        summary.findings.append(lifecycle.after_replay(before, replayed, store=update))
+    for before, replayed in rerun.replay_all(findings, target, options.settings_from(flags)):
+        finding = lifecycle.after_replay(before, replayed, store=update)
+        reporter.show_replay(finding, replayed)
+        summary.findings.append(finding)
         tally = summary.targets.setdefault(target or before.entry.target, Tally())
         tally += replayed.tally(before.entry)
     options.write_json(json_file, summary_json(summary))
     failed = sum(tally.failed for tally in summary.targets.values())
     compared = sum(tally.compared for tally in summary.targets.values())
-    click.echo(f"{failed} of {len(results)} reproduce; {text.status_line(summary.findings)}")
+    click.echo(f"{failed} reproduce, {compared - failed} pass, {len(findings) - compared} not run")
     if not compared:
-        raise BadInputError("nothing was compared: the target refuses these cases")
+        raise BadInputError("nothing was compared: see above why")
     return 1 if failed else 0
-
-
-def _shown(results: Any, reporter: Any) -> Any:
-    from msgspec.structs import replace
-
-    from parityfuzz.engine import lifecycle
-
-    for before, replayed in results:
-        finding = lifecycle.after_replay(before, replayed, store=False)
-        if replayed.failure:
-            finding = replace(finding, entry=replace(finding.entry, failure=replayed.failure))
-        reporter.show(finding, replayed.result.upper())
-        yield before, replayed
 
 
 @click.command()

@@ -100,7 +100,7 @@ def bisect(
     _ = entry.case  # a damaged entry is bad input, not a release that cannot run
     with contextlib.closing(LaneProcess()) as lane:
         seen_in = entry.versions.get(package, "").partition("+")[0]
-        candidates = sorted(versions[::-1], key=lambda version: version != seen_in)
+        candidates = sorted(versions, key=lambda version: version == seen_in)[::-1]
         failing = next(filter(fails, candidates), None)
         if failing is None:
             raise BadInputError(f"the entry {entry.id} reproduces on no release of {package}")

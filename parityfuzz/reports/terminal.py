@@ -4,12 +4,14 @@ import sys
 import time
 from typing import Self
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
 from parityfuzz.engine.corpus import Finding
 from parityfuzz.engine.events import Event, Found, Notice, Progress
+from parityfuzz.engine.messages import Replayed
 from parityfuzz.engine.tally import Summary
 from parityfuzz.reports import text
 
@@ -39,6 +41,11 @@ class TerminalReporter:
         )
         if finding.status != "fixed":
             self._console.print("\n".join(text.finding_lines(finding)), end="\n\n")
+
+    def show_replay(self, finding: Finding, replayed: Replayed) -> None:
+        """The entry, with what was seen just now in place of what is stored."""
+        entry = replace(finding.entry, failure=replayed.failure or finding.entry.failure)
+        self.show(replace(finding, entry=entry), replayed.result.upper())
 
     def _progress(self, summary: Summary) -> None:
         if not self._live.is_started and time.monotonic() - self._logged < _LOG_SECONDS:

@@ -1,0 +1,42 @@
+"""JUnit XML: a test case for each entry. A live bug fails, unless it is muted or flaky."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from parityfuzz.engine.corpus import Finding
+from parityfuzz.reports import text
+
+
+def junit_report(findings: Sequence[Finding]) -> str:
+    by_target: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_target.setdefault(text.printable(finding.entry.target), []).append(finding)
+    root = ElementTree.Element("testsuites", name="parityfuzz")
+    for target, group in by_target.items():
+        suite = ElementTree.SubElement(root, "testsuite", name=target)
+        for finding in group:
+            case = ElementTree.SubElement(
+                suite, "testcase", classname=target, name=finding.entry.id
+            )
+            _add_result(case, finding)
+    for element in (root, *root):
+        for attribute, tag in (
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("skipped", "skipped"),
+        ):
+            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+        element.set("errors", "0")
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
+
+
+def _add_result(case: ElementTree.Element, finding: Finding) -> None:
+    entry = finding.entry
+    if entry.muted or finding.status == "flaky":
+        reason = f"muted: {entry.muted}" if entry.muted else "flaky"
+        ElementTree.SubElement(case, "skipped", message=text.printable(reason))
+    elif finding.status != "fixed":
+        message = text.printable(entry.headline)
+        failure = ElementTree.SubElement(case, "failure", message=message, type=entry.failure.kind)
+        failure.text = "\n".join(text.finding_lines(finding))
