@@ -5,14 +5,19 @@ pytest loads this wherever parityfuzz is installed, so it imports the engine onl
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
 if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
     from parityfuzz.engine.properties import Properties
+    from parityfuzz.strategies.draw import Draw
+
+T = TypeVar("T")
 
 __all__ = ["share"]
 
@@ -25,6 +30,21 @@ def share(fraction: float) -> int:
     from hypothesis import settings
 
     return max(1, round(settings().max_examples * fraction))
+
+
+def repeatable(recipe: Callable[[Draw], T], count: int = 10) -> SearchStrategy[T]:
+    """A recipe as a strategy; under a derandomized profile, just its first `count` seeds.
+
+    Hypothesis's own fixed cases move with every constant in the source. On a target with many live
+    bugs, an unrelated change would then find a new one and fail.
+    """
+    from hypothesis import settings, strategies
+
+    from parityfuzz.strategies.draw import RandomDraw, strategy_of
+
+    if not settings().derandomize:
+        return strategy_of(recipe)
+    return strategies.sampled_from(range(count)).map(lambda seed: recipe(RandomDraw(seed)))
 
 
 @pytest.hookimpl(tryfirst=True)
