@@ -34,6 +34,7 @@ class Builder(Tape):
         super().__init__(draw, knobs, size, steered)
         self.leaves = self.steering.leaves
         self.recipe_name = ""
+        self.focus: Value | None = None  # what the next op takes, if it can
         self._names: list[str] = []
         self._rare_dtypes = [dtype for dtype in knobs.dtypes if dtype in self.traits]
 
@@ -73,6 +74,9 @@ class Builder(Tape):
 
     def subject(self, need: Need) -> Value:
         """The main operand of an op."""
+        focus, self.focus = self.focus, None
+        if focus and self.meets(focus, need):
+            return focus
         if self.pool and not self.draw.chance(0.06):
             picky = not self.draw.chance(0.15)
             found = self.find(lambda v: self.meets(v, need) and not (picky and _is_dull(v)))
@@ -241,13 +245,14 @@ class Builder(Tape):
         """Every result that nothing reads is an output. Some graphs show the others too, and
         some hide them, since an observed result cannot be fused away.
         """
-        shown = self.draw.choice((0.0, 0.0, 0.3, 1.0))
+        odds = self.draw.choice((0.0, 0.0, 0.3, 1.0))
+        read = {value.id for value in self._read}
         outputs = [
             value.id
             for value in self.results
-            if value.specified and (not value.used or (shown and self.draw.chance(shown)))
+            if value.shown
+            or (value.shown is None and (value.id not in read or (odds and self.draw.chance(odds))))
         ]
-        read = {name for node in self.nodes for name in node.operands()}
         leaves = tuple(leaf for leaf in self.leaves.values() if leaf.id in read)
         return Graph(leaves, tuple(self.nodes), tuple(outputs))
 

@@ -1,12 +1,16 @@
 """The loop that grows a graph, one recipe at a time."""
 
+import functools
 import math
+import warnings
 from collections import Counter
+
+import torch
 
 from parityfuzz.cases.base import BadInputError, Plan
 from parityfuzz.cases.graph import Graph
 from parityfuzz.strategies.draw import Draw, RandomDraw
-from parityfuzz.strategies.graphs import ops  # noqa: F401  (registers the recipes)
+from parityfuzz.strategies.graphs import ops, patterns  # noqa: F401  (registers the recipes)
 from parityfuzz.strategies.graphs.builder import Builder
 from parityfuzz.strategies.graphs.knobs import Knobs, knobs_of
 from parityfuzz.strategies.graphs.recipe import RECIPES, Recipe
@@ -25,24 +29,38 @@ def draw_graph(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Gra
 
 
 def grow(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Builder:
+    _spend_performance_warnings()
     knobs = knobs_of(plan)
     g = Builder(draw, knobs, plan.size or 0, steered)
     g.size = g.size or _draw_size(draw, knobs, "long" in g.traits)
     stuck = 0
-    while room := g.room:
+    while g.room:
         if g.draw is draw and (len(g.nodes) >= _DRAWN_NODES or stuck > 3):
             g.draw = g.steering.draw = RandomDraw(draw.seed())
         recipe, x = _next_step(g)
+        if not plan.size and 2 < recipe.nodes <= knobs.settings["usual_ops"] and not stuck:
+            g.size = min(
+                max(g.size, len(g.nodes) + recipe.nodes + 2), int(knobs.settings["max_ops"])
+            )
+        count = len(g.nodes)
         try:
-            if recipe.nodes <= room:
+            if recipe.nodes <= g.room:
                 g.apply(recipe.name, x)
         except UnfitError:
             pass
-        stuck = stuck + 1 if g.room == room else 0
+        stuck = stuck + 1 if len(g.nodes) == count else 0
         g.steering.yields = stuck > _PATIENCE
         if stuck > 50 * _PATIENCE:
             raise BadInputError("no graph can be made of these ops at these dtypes and ranks")
     return g
+
+
+@functools.cache
+def _spend_performance_warnings() -> None:
+    """torch prints each of these once, and straight to stderr when called by an ATen name."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.conv1d(torch.ones(1, 1, 2), torch.ones(1, 1, 2), padding="same")
+        torch.bucketize(torch.ones(4)[::2], torch.ones(1))
 
 
 def _draw_size(draw: Draw, knobs: Knobs, long: bool) -> int:
@@ -54,7 +72,7 @@ def _draw_size(draw: Draw, knobs: Knobs, long: bool) -> int:
 
 def _next_step(g: Builder) -> tuple[Recipe, Value | None]:
     """A recipe, and its operand where the step is about that operand."""
-    if g.nodes:
+    if g.nodes and g.pool:
         node, newest = g.nodes[-1], g.pool[-1]
         for follower, odds in g.knobs.followers.get(node.name, ()):
             if g.draw.chance(odds):

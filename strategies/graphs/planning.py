@@ -8,7 +8,7 @@ import torch
 
 from parityfuzz.cases.base import Plan
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.graphs import ops  # noqa: F401  (registers the recipes)
+from parityfuzz.strategies.graphs import ops, patterns  # noqa: F401  (registers the recipes)
 from parityfuzz.strategies.graphs.knobs import SETTINGS, TRAITS
 from parityfuzz.strategies.graphs.recipe import RECIPES, Recipe
 

@@ -31,7 +31,7 @@ def op(
     names: str, weight: float = 1.0, *, trait: str = "", **need: Any
 ) -> Callable[[Build], Build]:
     """Register `build(g, x, name)` for each of the ATen `names`. `x` meets `Need(**need)`."""
-    return _register(names, Need(**need), weight, trait, nodes=1, is_op=True)
+    return _register(names.split(), Need(**need), weight, trait, nodes=1, is_op=True)
 
 
 def mover(names: str, weight: float = 1.0, **need: Any) -> Callable[[Build], Build]:
@@ -43,14 +43,14 @@ def pattern(
     name: str, weight: float = 1.0, *, nodes: int, trait: str = "", **need: Any
 ) -> Callable[[Build], Build]:
     """Register a recipe of about `nodes` ops, each of which also has a recipe of its own."""
-    return _register(name, Need(**need), weight, trait, nodes, is_op=False)
+    return _register([name], Need(**need), weight, trait, nodes, is_op=False)
 
 
 def _register(
-    names: str, need: Need, weight: float, trait: str, nodes: int, is_op: bool
+    names: list[str], need: Need, weight: float, trait: str, nodes: int, is_op: bool
 ) -> Callable[[Build], Build]:
     def register(build: Build) -> Build:
-        for name in names.split():
+        for name in names:
             if name in RECIPES:
                 raise ValueError(f"{name!r} has two recipes")
             RECIPES[name] = Recipe(name, build, need, weight, trait, nodes, is_op)

@@ -1,8 +1,9 @@
 """Runs each node as it is added, in every round, and records it."""
 
+import contextlib
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -66,6 +67,7 @@ class Tape:
         self.steering = Steering(draw, knobs, steered)
         self.torch_errors: list[str] = []  # each is a flaw in a recipe
         self._ids = 0
+        self._read: list[Value] = []  # the operands of every node
 
     @property
     def room(self) -> int:
@@ -133,22 +135,35 @@ class Tape:
             if result.rank > self.max_rank or result.size > self.max_elements:
                 raise UnfitError
             results.append(result)
-        if not results or self.steering.completes_trigger(node, operands):
+        if not results or not self.room or self.steering.completes_trigger(node, operands):
             raise UnfitError
         depth, certain = 0, True
         for operand in operands:
-            operand.used = True
             depth, certain = max(depth, operand.depth), certain and operand.certain
         for result in results:
             result.depth, result.certain = depth + 1, certain and result.certain
         self.nodes.append(node)
+        self._read += operands
         self.results += results
         self.pool += reversed(results[:3])
         return results
 
+    @contextlib.contextmanager
+    def aside(self, room: int) -> Iterator[tuple[list[Node], list[Value]]]:
+        """Collect nodes apart from the graph, for a branch, and the outer values that they read."""
+        outer = self.size, self.nodes, self.results, self.pool, self._read
+        self.size, self.nodes, self.results, self.pool = room, [], [], self.pool[-8:]
+        self._read, inner = [], self.results
+        read = self._read
+        try:
+            yield self.nodes, read
+        finally:
+            read[:] = [value for value in read if value not in inner]
+            self.size, self.nodes, self.results, self.pool, self._read = outer
+
     def withhold(self, value: Value) -> None:
-        """Neither use nor observe a result that torch leaves unspecified."""
-        value.specified = False
+        """Neither use nor observe a result, such as an index that depends on how ties break."""
+        value.shown = False
         self.pool.remove(value)
 
 

@@ -44,9 +44,8 @@ class Value:
         self.rank, self.size = len(self.shape), math.prod(self.shape)
         self.floating = dtype in FLOATS
         self.certain = not self.floating  # no rounding upstream can change it
-        self.specified = True  # false for indices that depend on how a tie is broken
+        self.shown: bool | None = None  # whether it is an output, where a recipe decides that
         self.row_major = False  # true where every back end must hold it contiguous
-        self.used = False
         self.depth = 0
         self.storage: Storage | None = None  # tracked only in a graph that may write
         self._span: Span | None = None

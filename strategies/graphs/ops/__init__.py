@@ -2,10 +2,14 @@
 
 from parityfuzz.strategies.graphs.ops import (  # noqa: F401
     binary,
+    control,
+    factories,
+    indexing,
     joins,
     linear,
     reductions,
     unary,
     views,
     windows,
+    writes,
 )

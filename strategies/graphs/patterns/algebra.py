@@ -1,0 +1,109 @@
+"""Short runs that simplifiers cancel, merge or reorder."""
+
+from parityfuzz.strategies.graphs.attributes import axis, castable, torch_dtype
+from parityfuzz.strategies.graphs.builder import Builder
+from parityfuzz.strategies.graphs.patterns.steps import cube, near_miss, then
+from parityfuzz.strategies.graphs.recipe import pattern
+from parityfuzz.strategies.graphs.tape import UnfitError
+from parityfuzz.strategies.graphs.value import ANYWHERE, MODERATE, Value
+from parityfuzz.strategies.values import DTYPES, FLOATS, NUMBERS, Domain, within
+
+_BETWEEN = "relu add mul softmax sum mean amax cat slice pad cumsum flip tril layer_norm squeeze"
+_MERGING = (
+    "add sub rsub mul div neg",
+    "clamp clamp_min clamp_max relu hardtanh relu6 maximum minimum",
+    "slice narrow select flip roll",
+    "reshape flatten unsqueeze squeeze expand permute",
+    "pad slice constant_pad_nd",
+    "sum mean amax amin",
+    "cat stack split unbind",
+)
+_INVERSES = (("neg", "neg"), ("exp", "log"), ("square", "sqrt"), ("abs", "neg"), ("floor", "ceil"))
+
+
+@pattern("permute chain", 2.5, nodes=2, dtypes=NUMBERS, min_rank=2)
+def permute_chain(g: Builder, x: Value, name: str) -> None:
+    miss = near_miss(g, "same any")
+    x = cube(g, x, MODERATE) if g.draw.chance(0.3) else x
+    order = g.draw.shuffled(range(x.rank))
+    y = then(g, g.call("permute", x, order), _BETWEEN, 0.6 * (g.room > 1))
+    if miss == "any" or y.rank != x.rank:
+        then(g, y, "permute transpose reshape slice")
+    else:
+        g.call("permute", y, order if miss == "same" else [order.index(d) for d in range(x.rank)])
+
+
+@pattern("strided view", 1.5, nodes=2, dtypes=NUMBERS, min_rank=2)
+def strided_view(g: Builder, x: Value, name: str) -> None:
+    """An op on a view, whose strides a lowering may take for granted."""
+    view = then(g, x, "transpose permute slice expand select")
+    then(g, view, "slice select reshape matmul cat split unbind sum softmax add index_select pad")
+
+
+@pattern("merging run", 3, nodes=2, dtypes=NUMBERS, min_rank=1)
+def merging_run(g: Builder, x: Value, name: str) -> None:
+    names = g.draw.choice(_MERGING)
+    for _ in range(g.draw.integer(2, 3)):
+        x = then(g, x, names)
+
+
+@pattern("inverse pair", 0.5, nodes=2, domain=within(10))
+def inverse_pair(g: Builder, x: Value, name: str) -> None:
+    first, second = g.draw.choice(_INVERSES)
+    g.call(second, g.call(first, x))
+
+
+@pattern("cast and back", 3, nodes=2, trait="exact", dtypes=DTYPES, domain=ANYWHERE)
+def cast_and_back(g: Builder, x: Value, name: str) -> None:
+    others = [dtype for dtype in castable(g, x) if dtype != x.dtype]
+    if not others:
+        raise UnfitError
+    there = g.call("to.dtype", x, torch_dtype(g.draw.choice(others)))
+    g.call("to.dtype", there, torch_dtype(x.dtype))
+
+
+@pattern("split and join", 0.8, nodes=2, dtypes=NUMBERS, domain=ANYWHERE, min_rank=1)
+def split_and_join(g: Builder, x: Value, name: str) -> None:
+    miss = near_miss(g, "order axis fewer")
+    dim = axis(g, x)
+    if x.shape[dim] > 8:
+        raise UnfitError
+    stacked = g.draw.chance(0.3)
+    pieces = g.call_all("unbind.int", x, dim) if stacked else g.call_all("chunk", x, 3, dim)
+    pieces = {"order": pieces[::-1], "fewer": pieces[1:] or pieces}.get(miss, pieces)
+    if miss == "axis" and pieces[0].shape == pieces[-1].shape:
+        dim = axis(g, x)
+    g.call("stack" if stacked else "cat", pieces, dim=dim)
+
+
+@pattern("guarded", 0.8, nodes=3, domain=within(1e4))
+def guarded(g: Builder, x: Value, name: str) -> None:
+    """NaN or infinity that never reaches the result."""
+    inside = g.call("gt.Scalar", x, g.draw.choice((0, 0.0, 0.125)))
+    unsafe = g.call(g.draw.choice(("log", "sqrt", "rsqrt")), x)
+    if g.room > 1 and g.draw.chance(0.3):
+        g.call("masked_fill.Scalar", unsafe, g.call("logical_not", inside), 0)
+    else:
+        g.call("where.self", inside, unsafe, x)
+    g.withhold(unsafe)  # its NaN would drown the rest
+
+
+@pattern("epsilon", 0.6, nodes=2, dtypes=("float32",), domain=Domain(0, 1e4))
+def epsilon(g: Builder, x: Value, name: str) -> None:
+    """A tiny constant that keeps a zero away from a pole."""
+    if x.span.low > 0:
+        x = g.call("relu", g.leaf(x.shape, x.dtype, MODERATE, const=0))
+    eps = g.draw.choice((1e-9, 1e-6, 1e-12, 1e-20))
+    kept = g.call("clamp_min", x, eps) if g.draw.chance(0.25) else g.call("add.Tensor", x, eps)
+    g.call(g.draw.choice(("log", "rsqrt", "reciprocal", "sqrt")), kept)
+
+
+@pattern("computed index", 2, nodes=2, trait="exact", dtypes=FLOATS, min_rank=1)
+def computed_index(g: Builder, x: Value, name: str) -> None:
+    dim = axis(g, x)
+    where = g.call(g.draw.choice(("argmax", "argmin")), x, dim=dim, keepdim=True)
+    other = g.tensor(x.shape, x.dtype)
+    if g.draw.chance(0.4):
+        g.call("scatter.value", other, dim, where, 1.0)
+    else:
+        g.call("gather", other, dim, where)
