@@ -1,0 +1,78 @@
+"""Lower PyTorch and JAX models onto ggml. Whatever ggml cannot get right is refused.
+
+program = lower(module, example_inputs)
+save(program, "model.json")  # and model.gguf
+outputs = load("model.json")(*inputs)
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from parityfuzz.lowering.errors import (
+    CorruptWeightsError,
+    LoweringError,
+    MissingWeightsError,
+    NoCompilerError,
+    UnsupportedOpError,
+    WeightsError,
+)
+from parityfuzz.lowering.files import read_program, save, weights_path
+from parityfuzz.lowering.program import Program
+from parityfuzz.lowering.runners.interpreter import Interpreter
+from parityfuzz.lowering.runners.model import Model
+
+__all__ = [
+    "CorruptWeightsError",
+    "LoweringError",
+    "MissingWeightsError",
+    "Model",
+    "NoCompilerError",
+    "Program",
+    "UnsupportedOpError",
+    "WeightsError",
+    "load",
+    "lower",
+    "save",
+]
+
+_MOST_THREADS = 512  # ggml's own limit
+
+
+def lower(model: Any, inputs: Sequence[Any] | None = None, *, weights: Any = None) -> Program:
+    """Lower `model` for the shapes and dtypes of `inputs`.
+
+    `model` is a torch module, a `torch.export` program (which brings its own inputs), or a JAX
+    function. With `weights`, a pytree of arrays, that function is `model(weights, *inputs)`.
+    """
+    # Imported late, so that loading and running need neither framework.
+    import torch
+
+    from parityfuzz.lowering.frontends.exported import read_exported
+    from parityfuzz.lowering.translate import translate
+
+    exported = isinstance(model, torch.export.ExportedProgram)
+    if not exported and not callable(model):
+        raise LoweringError(f"cannot lower a {type(model).__name__}: pass a model or a function")
+    if not isinstance(inputs, list | tuple) and not (exported and inputs is None):
+        raise LoweringError("pass the model's example inputs as a tuple")
+    if not exported and not isinstance(model, torch.nn.Module):
+        from parityfuzz.lowering.frontends.jaxpr import read_function
+
+        return translate(read_function(model, inputs or (), weights))
+    if weights is not None:
+        raise LoweringError("`weights` is for JAX functions: a torch model brings its own")
+    program = model if exported else torch.export.export(model, tuple(inputs or ()))
+    return translate(read_exported(program, inputs))
+
+
+def load(
+    path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None, *, threads: int = 1
+) -> Model:
+    """Load a saved program. `weights` defaults to the .gguf file beside it."""
+    if not isinstance(threads, int) or not 1 <= threads <= _MOST_THREADS:
+        raise LoweringError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}")
+    program = read_program(Path(path))
+    file = weights_path(Path(path)) if weights is None else Path(weights)
+    return Interpreter(program, file, threads)

@@ -1,0 +1,1 @@
+"""Tensor arithmetic that records ggml calls. The rules are written in it."""

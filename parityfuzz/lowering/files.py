@@ -1,0 +1,77 @@
+"""A program on disk: its calls in a JSON file, and its weights in a GGUF file beside it."""
+
+import json
+import os
+import tempfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parityfuzz.lowering.errors import LoweringError
+from parityfuzz.lowering.program import Call, Guard, Port, Program, WeightInfo
+from parityfuzz.lowering.weights import write_gguf
+
+FORMAT = 1
+
+
+def weights_path(program_path: Path) -> Path:
+    return program_path.with_suffix(".gguf")
+
+
+def save(program: Program, path: str | os.PathLike[str]) -> None:
+    """Write `program` to `path`, and its weights, if any, to the .gguf file of the same stem."""
+    path = Path(path)
+    if not path.name or path.suffix == ".gguf":
+        raise LoweringError(f"cannot save a program as {path}: name a file such as model.json")
+    body = {
+        "inputs": program.inputs,
+        "outputs": program.outputs,
+        "writes": program.writes,
+        "guards": program.guards,
+        "weights": program.weight_infos,
+        "tables": [table.tolist() for table in program.tables],
+        "calls": program.calls,
+    }
+    text = json.dumps({"format": FORMAT, "crc32": _checksum(body), "program": body})
+    try:
+        # Staged, so that a failed write leaves an earlier model as it was.
+        with tempfile.TemporaryDirectory(dir=path.parent) as staging:
+            staged = Path(staging, path.name)
+            staged.write_text(text)
+            if program.weights:
+                write_gguf(program.weights, weights_path(staged))
+                weights_path(staged).replace(weights_path(path))
+            staged.replace(path)
+    except OSError as error:
+        raise LoweringError(f"cannot save the program as {path}: {error.strerror}") from error
+
+
+def read_program(path: Path) -> Program:
+    """The program without its weights. ggml aborts on a bad call, hence the checksum."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            raise LoweringError(f"{path} has format {stored['format']!r}: lower the model again")
+        body = stored["program"]
+        if stored["crc32"] != _checksum(body):
+            raise ValueError("wrong checksum")
+        return Program(
+            tuple(Call(f, tuple(t), tuple(s), origin) for f, t, s, origin in body["calls"]),
+            tuple(Port(call, tuple(shape), dtype) for call, shape, dtype in body["inputs"]),
+            tuple(Port(call, tuple(shape), dtype) for call, shape, dtype in body["outputs"]),
+            tuple((index, call) for index, call in body["writes"]),
+            tuple(Guard(*guard) for guard in body["guards"]),
+            tuple(np.array(table, np.float32) for table in body["tables"]),
+            tuple(WeightInfo(name, tuple(ne), crc32) for name, ne, crc32 in body["weights"]),
+            {},
+        )
+    except OSError as error:
+        raise LoweringError(f"cannot read the program {path}: {error.strerror}") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise LoweringError(f"{path} is damaged, or is not a lowered program") from error
+
+
+def _checksum(body: Any) -> int:
+    return zlib.crc32(json.dumps(body).encode())

@@ -1,0 +1,1 @@
+"""Front ends: each turns a framework's graph into a `Source`."""

@@ -1,0 +1,21 @@
+"""One rule for each ATen op, by group. Importing a group registers its rules."""
+
+from parityfuzz.lowering.rules import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    comparisons,
+    convolutions,
+    creation,
+    indexing,
+    matmuls,
+    norms,
+    pools,
+    reductions,
+    resizes,
+    shapes,
+    unary,
+)
+from parityfuzz.lowering.rules.registry import RULES
+
+__all__ = ["RULES"]

@@ -1,0 +1,81 @@
+"""What a front end hands to the rules: ATen calls on named values."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+
+COND = "cond"  # args `pred` and `operands`, and two branches
+
+
+class Use:
+    """An argument that is an input, a weight or an earlier result."""
+
+    __slots__ = ("id",)
+
+    def __init__(self, id: str) -> None:
+        self.id = id
+
+
+class Op(NamedTuple):
+    name: str  # with its overload, such as "add.Tensor"
+    args: dict[str, Any]  # by the schema's names; one that is left out has its default
+    results: tuple[str, ...]
+    branches: tuple["Block", ...] = ()  # of COND: true, then false
+
+    def operands(self) -> Iterator[str]:
+        for argument in self.args.values():
+            for item in argument if isinstance(argument, list) else (argument,):
+                if isinstance(item, Use):
+                    yield item.id
+
+
+class Block(NamedTuple):
+    parameters: tuple[str, ...]
+    ops: tuple[Op, ...]
+    outputs: tuple[str, ...]
+
+
+class Source(NamedTuple):
+    """The body's parameters are the inputs, then the weights."""
+
+    body: Block
+    inputs: tuple[torch.Tensor, ...]  # examples
+    weights: tuple[tuple[str, torch.Tensor], ...]  # the name is empty for a literal in the code
+
+
+class Schema(NamedTuple):
+    overload: Any
+    positional: tuple[str, ...]
+    defaults: dict[str, Any]
+    mutates: bool  # it writes to its first argument
+
+
+@functools.cache
+def schema(op: str) -> Schema:
+    name, _, overload = op.partition(".")
+    found = getattr(getattr(torch.ops.aten, name), overload)
+    arguments = found._schema.arguments
+    return Schema(
+        found,
+        tuple(a.name for a in arguments if not a.kwarg_only),
+        {a.name: a.default_value for a in arguments if a.has_default_value()},
+        any(a.alias_info is not None and a.alias_info.is_write for a in arguments),
+    )
+
+
+def bind(args: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """`args` with each Use replaced by its value."""
+    bound = dict(args)
+    for name, argument in args.items():
+        if isinstance(argument, Use):
+            bound[name] = values[argument.id]
+        elif isinstance(argument, list):
+            bound[name] = [values[a.id] if isinstance(a, Use) else a for a in argument]
+    return bound
+
+
+def run_in_torch(op: Op, values: Mapping[str, torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    result = schema(op.name).overload._op(**bind(op.args, values))
+    return (result,) if isinstance(result, torch.Tensor) else tuple(result)
