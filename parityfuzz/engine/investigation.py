@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import pickle
 import platform
 import time
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 import parityfuzz
@@ -93,25 +93,37 @@ class Investigation:
         if self._fast and self._session.ready.has_shortcuts and not self._still_fails(self._case):
             self._fast = False
         self._reset_options()
-        triggers = tuple(c.trigger for c in known if c.signature == self._failure.signature)
-        self._case = self._family.reduce(self._case, self._failure, self._still_fails, triggers)
+        causes = [(cause.signature, cause.trigger) for cause in known]
+        self._case = self._family.reduce(self._case, self._failure, self._still_fails, causes)
+        if verdict := self._verdicts.get(self._key(self._case)):
+            self._failure = self._followed(verdict) or self._failure
         self._reset_options()
 
     def _reset_options(self) -> None:
         for name in list(self._case.options):
             options = {key: value for key, value in self._case.options.items() if key != name}
-            if self._still_fails(simpler := replace(self._case, options=options)):
+            failure = self._still_fails(simpler := replace(self._case, options=options))
+            if failure and failure.signature == self._failure.signature:
                 self._case = simpler
 
     def _still_fails(self, case: Case) -> Failure | None:
         if self._time_left() > 0:
             with contextlib.suppress(OutOfTimeError):
-                return matching(self._verdict(case), self._failure)
+                return self._followed(self._verdict(case))
         self._cut_short = True
         return None
 
+    def _followed(self, verdict: Verdict) -> Failure | None:
+        related = (f for f in verdict.failures if self._family.leads_to(self._failure, f))
+        return matching(verdict, self._failure) or next(related, None)
+
+    def _key(self, case: Case) -> bytes:
+        # Not by equality, for which 1 is 1.0, nor by pickle, which also records shared objects.
+        content = msgspec.msgpack.encode((case, self._fast), enc_hook=lambda a: a.__reduce__()[1])
+        return hashlib.sha256(content).digest()
+
     def _verdict(self, case: Case) -> Verdict:
-        key = hashlib.sha256(pickle.dumps((case, self._fast))).digest()
+        key = self._key(case)
         if key not in self._verdicts:
             run = self._session.verdict if self._fast else self._session.plain_verdict
             self._verdicts[key] = run(case)

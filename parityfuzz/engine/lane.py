@@ -60,7 +60,8 @@ class Lane:
             case Start(entries):
                 for entry in entries:
                     _ = entry.case  # raises where it is damaged
-                return Started(session.traits, session.family.all_ops)
+                setup = session.ready.versions | session.ready.environment
+                return Started(session.traits, session.family.all_ops, setup)
             case Explore() as task:
                 return self._explorer(session).explore(task)
             case Confirm(suspect):

@@ -36,6 +36,7 @@ class Start(Record, frozen=True):
 class Started(Record, frozen=True):
     traits: Traits
     ops: tuple[str, ...]
+    setup: dict[str, str]  # versions, and what else its results depend on
 
 
 class Explore(Record, frozen=True):

@@ -26,11 +26,12 @@ class Tally:
     ops_known: set[str] = field(default_factory=set)  # all that the family draws
     reasons: Counter[str] = field(default_factory=Counter)  # why cases were not compared
     counts: Counter[str] = field(default_factory=Counter)  # the oracle's own
+    setup: dict[str, str] = field(default_factory=dict)  # versions, and the like of the CPU
 
     def __iadd__(self, other: Self) -> Self:
         for name in (f.name for f in fields(self)):
             ours, theirs = getattr(self, name), getattr(other, name)
-            if isinstance(ours, (Counter, set)):
+            if isinstance(ours, (dict, set)):
                 ours.update(theirs)
             else:
                 setattr(self, name, ours + theirs)

@@ -105,6 +105,7 @@ class Track:
 
     def _started(self, started: Started) -> None:
         self.traits, self.tally.ops_known = started.traits, set(started.ops)
+        self.tally.setup = started.setup
 
     def _replay_job(self) -> Job | None:
         if not self._replays:

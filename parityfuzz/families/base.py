@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +15,7 @@ C = TypeVar("C", bound=Case)
 # Runs a case on the target, and returns its failure if that is the one being reduced. When the
 # budget is spent it returns None at once, so a reducer needs no clock.
 StillFails = Callable[[C], Failure | None]
+KnownCause = tuple[tuple[str, str, str], tuple[str, ...]]  # a signature and a trigger
 
 
 @dataclass
@@ -55,14 +56,18 @@ class Family(ABC, Generic[C]):
     def shrinks(self, case: C) -> Iterator[C]:
         """Valid, strictly simpler cases, the boldest first."""
 
+    def leads_to(self, failure: Failure, other: Failure) -> bool:
+        """Whether reduction may follow `failure` to `other`: one bug can show in several ways."""
+        return failure.signature == other.signature
+
     def reduce(
         self,
         case: C,
         failure: Failure,
         still_fails: StillFails[C],
-        known: tuple[tuple[str, ...], ...] = (),
+        known: Sequence[KnownCause] = (),
     ) -> C:
-        """The simplest case found that still fails. `known`: stored triggers of this signature."""
+        """The simplest case found that still fails."""
         while simpler := next(filter(still_fails, self.shrinks(case)), None):
             case = simpler
         return case

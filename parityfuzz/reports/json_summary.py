@@ -31,6 +31,7 @@ def _target(tally: Tally) -> dict[str, Any]:
         "ops_compared": sorted(tally.ops_compared),
         "ops_refused": tally.never_compared,
         "ops_never_reached": tally.never_reached,
+        "environment": tally.setup,
     }
 
 

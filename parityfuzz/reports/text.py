@@ -99,6 +99,8 @@ def status_line(findings: Iterable[Finding]) -> str:
 def summary_lines(summary: Summary) -> Iterator[str]:
     for name, tally in summary.targets.items():
         yield tally_line(name, tally)
+        if tally.setup:
+            yield printable(f"  on {', '.join(map(' '.join, tally.setup.items()))}")
         groups = {
             "compared": sorted(tally.ops_compared),
             "refused": tally.never_compared,
