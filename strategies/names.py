@@ -37,6 +37,13 @@ def draw_mil_name(draw: Draw, taken: Sequence[str], elsewhere: Sequence[str] = (
     return _fresh(kind(draw, taken), taken)
 
 
+def other_splits(left: str, right: str) -> list[tuple[str, str]]:
+    """The other pairs of identifiers that give the same text when an underscore joins them."""
+    joined = f"{left}_{right}"
+    pairs = ((joined[:at], joined[at + 1 :]) for at, letter in enumerate(joined) if letter == "_")
+    return [(a, b) for a, b in pairs if a != left and a.isidentifier() and b.isidentifier()]
+
+
 def const_names() -> st.SearchStrategy[str]:
     """Names for a module's parameters and buffers that exporters tend to get wrong.
 
