@@ -14,6 +14,9 @@ from parityfuzz.cases.graph import COND, Argument, Graph, Layout, Node, Ref, Tor
 Values = dict[str, torch.Tensor]
 Results = tuple[torch.Tensor, ...]
 
+# What torch raises for a call that makes no sense.
+REJECTIONS = (RuntimeError, ValueError, TypeError, LookupError, ArithmeticError, AssertionError)
+
 _TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
 # Files, uninitialised or unchecked memory, and changes to a tensor's storage.
 _IMPURE = re.compile(
@@ -54,6 +57,14 @@ def require_pure(node: Node) -> None:
 
 def _is_seeded(overload: Any) -> bool:
     return torch.Tag.nondeterministic_seeded in overload.tags
+
+
+@functools.cache
+def writes_in_place(op: str) -> bool:
+    """Does it write values into its first argument, and return that?"""
+    overload = resolve(op)
+    alias = overload._schema.arguments[0].alias_info if overload._schema.arguments else None
+    return alias is not None and alias.is_write and torch.Tag.inplace_view not in overload.tags
 
 
 @functools.cache
@@ -148,10 +159,14 @@ def input_tensors(graph: Graph, index: int = 0) -> Results:
     return tuple(laid_out(leaf.in_round(index).torch(), leaf.layout) for leaf in graph.inputs)
 
 
+def leaf_tensors(graph: Graph, index: int = 0) -> Values:
+    """Fresh tensors for the inputs and consts of one round."""
+    return {leaf.id: laid_out(leaf.in_round(index).torch(), leaf.layout) for leaf in graph.leaves}
+
+
 def run_eagerly(graph: Graph, index: int = 0) -> Values:
     """Every value of one round, in the graph's own dtypes, as it stands at the end."""
-    leaves = {leaf.id: laid_out(leaf.in_round(index).torch(), leaf.layout) for leaf in graph.leaves}
-    return run_nodes(graph.nodes, leaves)
+    return run_nodes(graph.nodes, leaf_tensors(graph, index))
 
 
 def arrays(outputs: Any) -> tuple[Array, ...]:

@@ -86,10 +86,7 @@ def graph_facts(graph: Graph) -> frozenset[str]:
         return aten.run_node(node, values)
 
     for index in sorted(set(graph.rounds)):
-        values = {
-            leaf.id: aten.laid_out(leaf.in_round(index).torch(), leaf.layout)
-            for leaf in graph.leaves
-        }
+        values = aten.leaf_tensors(graph, index)
         returned = [values[output] for output in graph.outputs if output in leaves]
         facts.update(_operand_facts(returned))
         aten.run_nodes(graph.nodes, values, step)
@@ -126,7 +123,6 @@ def _whole_graph_facts(graph: Graph) -> Iterator[str]:
         yield from name_facts(leaf.name)
     if not graph.inputs:
         yield "leaves: no input"
-    yield from (f"option: {name}={value}" for name, value in graph.options.items())
 
 
 def name_facts(name: str) -> Iterator[str]:

@@ -1,0 +1,171 @@
+"""Back ends that round differently from eager torch, but are right. None may give a finding.
+
+They share no code with the oracle. Each is a function that runs one node.
+"""
+
+import math
+
+import numpy as np
+import torch
+
+from parityfuzz.cases import aten
+from parityfuzz.cases.graph import Graph, Node, Round
+
+TRANSCENDENTAL = set(
+    [
+        "acos",
+        "acosh",
+        "asin",
+        "asinh",
+        "atan",
+        "atan2",
+        "atanh",
+        "celu",
+        "cos",
+        "cosh",
+        "elu",
+        "erf",
+        "erfc",
+        "exp",
+        "exp2",
+        "expm1",
+        "gelu",
+        "hypot",
+        "log",
+        "log10",
+        "log1p",
+        "log2",
+        "log_sigmoid",
+        "log_softmax",
+        "logaddexp",
+        "logit",
+        "logsumexp",
+        "mish",
+        "pow",
+        "rsqrt",
+        "selu",
+        "sigmoid",
+        "silu",
+        "sin",
+        "sinh",
+        "softmax",
+        "softplus",
+        "tan",
+        "tanh",
+    ]
+)
+# For each product: its factors, with the axis of each that is summed over.
+CONTRACTED = {
+    "mm": {"self": -1, "mat2": -2},
+    "bmm": {"self": -1, "mat2": -2},
+    "matmul": {"self": -1, "other": -2},
+    "mv": {"self": -1, "vec": -1},
+    "dot": {"self": -1, "tensor": -1},
+    "addmm": {"mat1": -1, "mat2": -2},
+    "baddbmm": {"batch1": -1, "batch2": -2},
+    "linear": {"input": -1, "weight": -1},
+    "scaled_dot_product_attention": {"query": -1, "key": -1},
+    **{name: {"input": 1, "weight": 1} for name in ("conv1d", "conv2d", "convolution")},
+}
+ORDERLESS = ("prod", "var", "std", "var_mean", "logsumexp", "linalg_vector_norm", "nansum")
+
+
+def observe(graph: Graph, step) -> tuple[Round, ...]:
+    rounds = []
+    for index in graph.rounds:
+        values = aten.run_nodes(graph.nodes, aten.leaf_tensors(graph, index), step)
+        outputs = aten.arrays([values[name] for name in graph.outputs])
+        rounds.append(Round(outputs, aten.arrays([values[leaf.id] for leaf in graph.inputs])))
+    return tuple(rounds)
+
+
+def _replacing(compute):
+    """Runs a node eagerly, for its aliases and strides, then writes in what `compute` gives."""
+
+    def step(node: Node, values: aten.Values) -> aten.Results:
+        arguments = {name: aten.from_argument(a, values) for name, a in node.args.items()}
+        writes = node.name.endswith("_")
+        copied = {**arguments, "self": arguments["self"].clone()} if writes else arguments
+        other = compute(node, copied)
+        results = aten.call(node.op, arguments)
+        storages = {values[name].untyped_storage()._cdata for name in node.operands()}
+        for result, value in zip(results, other or (), strict=False):
+            if writes or result.untyped_storage()._cdata not in storages:
+                result.copy_(value)
+        return results
+
+    step.__name__ = compute.__name__
+    return step
+
+
+def _map_floats(arguments: dict, change) -> dict:
+    def mapped(value):
+        if isinstance(value, list):
+            return [mapped(item) for item in value]
+        is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
+        return change(value) if is_float else value
+
+    return {name: mapped(value) for name, value in arguments.items()}
+
+
+def eager(node: Node, values: aten.Values) -> aten.Results:
+    return aten.run_node(node, values)
+
+
+@_replacing
+def rounded_from_float64(node: Node, arguments: dict):
+    first = next((value for value in arguments.values() if isinstance(value, torch.Tensor)), None)
+    if node.name.startswith("nan_to_num") or aten.resolve(node.op).is_view:
+        return None
+    wide = _map_floats(arguments, torch.Tensor.double)
+    if getattr(wide.get("dtype"), "is_floating_point", False):
+        wide["dtype"] = torch.float64
+    if node.name == "rms_norm" and wide.get("eps") is None:
+        wide["eps"] = torch.finfo(torch.promote_types(first.dtype, torch.float32)).eps
+    return aten.call(node.op, wide)
+
+
+@_replacing
+def reversed_sums(node: Node, arguments: dict):
+    name, source = node.name, arguments.get("self")
+    if name in CONTRACTED:
+        if arguments.get("groups", 1) > 1 or arguments.get("transposed"):
+            return None
+        if name.startswith("conv") and arguments["input"].ndim != arguments["weight"].ndim:
+            return None
+        axes = {r: max(axis, -arguments[r].ndim) for r, axis in CONTRACTED[name].items()}
+        return aten.call(node.op, arguments | {r: arguments[r].flip(a) for r, a in axes.items()})
+    if not isinstance(source, torch.Tensor) or not source.is_floating_point() or not source.ndim:
+        return None
+    given = arguments.get("dim")
+    axes = [given] if isinstance(given, int) else given or list(range(source.ndim))
+    if name in ("sum", "mean") and source.numel() and not arguments.get("dtype"):
+        # One by one, from the end: the least accurate order that a real kernel uses.
+        rows = source.movedim(axes, list(range(len(axes)))).flatten(0, len(axes) - 1).flip(0)
+        with np.errstate(all="ignore"):
+            total = torch.as_tensor(np.cumsum(rows.float().numpy(), 0, dtype=np.float32)[-1])
+        total = total / len(rows) if name == "mean" else total
+        return [total.reshape(aten.call(node.op, arguments)[0].shape)]
+    if name in ORDERLESS or name in ("sum", "mean"):
+        return aten.call(node.op, arguments | {"self": source.flip(axes)})
+    if name in ("softmax", "log_softmax"):
+        return [aten.call(node.op, arguments | {"self": source.flip(axes)})[0].flip(axes)]
+    return None
+
+
+@_replacing
+def last_bit_errors(node: Node, arguments: dict):
+    if node.name.strip("_") not in TRANSCENDENTAL:
+        return None
+    result = aten.call(node.op, arguments)[0]
+    if not result.is_floating_point():
+        return None
+    generator = torch.Generator().manual_seed(result.numel())
+    towards = torch.where(torch.rand(result.shape, generator=generator) < 0.5, -math.inf, math.inf)
+    moved = torch.nextafter(result, towards.to(result.dtype))
+    return [torch.where(result.isfinite() & (result != 0), moved, result)]
+
+
+BACK_ENDS = {
+    step.__name__: step for step in (eager, rounded_from_float64, reversed_sums, last_bit_errors)
+}

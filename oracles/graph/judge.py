@@ -1,0 +1,135 @@
+"""From what a target returned to a verdict."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from parityfuzz.cases import aten
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.verdict import Failure, Precision, Traits, Verdict
+from parityfuzz.oracles.graph import failures
+from parityfuzz.oracles.graph.expectation import Expected, expectations
+from parityfuzz.oracles.graph.failures import Place
+from parityfuzz.oracles.graph.reference import UnjudgeableError
+
+# Most cases pass without replicas, so the masked share is measured on a blind sample.
+_MEASURED_ONE_IN = 32
+
+
+class _Seen(NamedTuple):
+    place: Place
+    id: str
+    array: Array
+
+
+def precision_for(graph: Graph, traits: Traits) -> Precision:
+    """The loosest of the precisions that the target declares under the graph's options."""
+    precision = traits.precision
+    for name, values in traits.options.items():
+        other = traits.option_precision.get(f"{name}={graph.options.get(name, values[0])}")
+        if other is not None:
+            relative = max(precision.relative, other.relative)
+            per_op = {
+                op: max(p.per_op.get(op, p.relative) for p in (precision, other))
+                for op in precision.per_op | other.per_op
+            }
+            absolute = {
+                op: max(p.absolute.get(op, 0.0) for p in (precision, other))
+                for op in precision.absolute | other.absolute
+            }
+            precision = Precision(relative, per_op, absolute, precision.dtypes | other.dtypes)
+    return precision
+
+
+def judge(
+    graph: Graph, observation: Sequence[Round], traits: Traits, measure: bool | None = None
+) -> Verdict:
+    """With `measure`, the verdict counts the "elements" of the first round and those "masked"."""
+    if len(observation) != len(graph.rounds):
+        raise ValueError(f"a target observed {len(observation)} of {len(graph.rounds)} rounds")
+    precision = precision_for(graph, traits)
+    if measure is None:
+        measure = _is_sampled(graph)
+    found: dict[str, Failure] = {}
+    counts: dict[str, int] = {}
+    reasons = []
+    for position, observed in enumerate(observation):
+        if position and graph.rounds[position] == 0 and observed == observation[0]:
+            reasons += reasons[:1]
+            continue
+        judged = _RoundJudge(graph, position, precision)
+        try:
+            for failure in judged.failures(observed):
+                found.setdefault(failure.symptom, failure)
+            if measure and not position:
+                counts = judged.counts()
+        except (UnjudgeableError, *aten.REJECTIONS) as error:
+            reasons.append(f"the reference cannot run it: {str(error).partition(chr(10))[0]}")
+    if len(reasons) == len(observation) and not found:
+        return Verdict(inconclusive=reasons[0])
+    return Verdict(failures.worth_reporting(found.values()), counts=counts)
+
+
+def _is_sampled(graph: Graph) -> bool:
+    sample = b"".join(leaf.value.data[:64] for leaf in graph.leaves)
+    return zlib.crc32(sample, len(graph.nodes)) % _MEASURED_ONE_IN == 0
+
+
+class _RoundJudge:
+    def __init__(self, graph: Graph, position: int, precision: Precision) -> None:
+        self._graph, self._position, self._precision = graph, position, precision
+        self._size = 0
+
+    def failures(self, observed: Round) -> Iterator[Failure]:
+        graph = self._graph
+        eager = aten.run_eagerly(graph, graph.rounds[self._position])
+        self._size = max((tensor.numel() for tensor in eager.values()), default=0)
+        if len(observed.outputs) != len(graph.outputs):
+            yield failures.wrong_count(self._place("output", 0), graph, observed)
+            return
+        suspects, malformed = [], []
+        for seen in self._everything_seen(observed):
+            right = eager[seen.id]
+            name = str(right.dtype).removeprefix("torch.")
+            if seen.array.shape != tuple(right.shape):
+                malformed.append(failures.wrong_shape(seen.place, Array.of(right), seen.array))
+            elif seen.array.dtype not in (name, self._precision.dtypes.get(name)):
+                malformed.append(failures.wrong_dtype(seen.place, Array.of(right), seen.array))
+            elif seen.array != Array.of(right):
+                suspects.append(seen)
+        del eager
+        if malformed:
+            next(self._expectations(graph.outputs))  # raises where rounding decides a shape
+        yield from malformed
+        if suspects:
+            yield from self._wrong_values(suspects)
+
+    def counts(self) -> dict[str, int]:
+        *_, final = self._expectations(self._graph.outputs)
+        return {
+            "elements": sum(expected.value.numel() for expected in final),
+            "masked": sum(int(expected.masked.sum()) for expected in final),
+        }
+
+    def _everything_seen(self, observed: Round) -> Iterator[_Seen]:
+        for number, pair in enumerate(zip(self._graph.outputs, observed.outputs, strict=True)):
+            yield _Seen(self._place("output", number), *pair)
+        for number, array in enumerate(observed.inputs_after or ()):
+            yield _Seen(self._place("input", number), self._graph.inputs[number].id, array)
+
+    def _wrong_values(self, suspects: Sequence[_Seen]) -> Iterator[Failure]:
+        tensors = [suspect.array.torch() for suspect in suspects]
+        for expected in self._expectations([suspect.id for suspect in suspects]):
+            wrong = [one.wrong(seen) for one, seen in zip(expected, tensors, strict=True)]
+            if not any(mask.any() for mask in wrong):
+                return
+        for suspect, one, seen, mask in zip(suspects, expected, tensors, wrong, strict=True):
+            if mask.any():
+                yield failures.wrong_values(suspect.place, one, seen, mask)
+
+    def _expectations(self, wanted: Sequence[str]) -> Iterator[list[Expected]]:
+        return expectations(self._graph, self._position, wanted, self._precision, self._size)
+
+    def _place(self, side: str, number: int) -> Place:
+        return Place(self._position, self._graph.rounds[self._position], side, number)

@@ -1,0 +1,309 @@
+"""Runs a graph eagerly, in float64, and in noisy replicas, all in step.
+
+Holding them in step lets each value be freed after its last use, and lets an op whose operands
+have no noise be computed once.
+"""
+
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+
+from parityfuzz.cases import aten
+from parityfuzz.cases.graph import COND, Graph, Leaf, Node, Ref
+from parityfuzz.cases.verdict import Precision
+from parityfuzz.oracles.graph import doubt, rounding, undefined
+from parityfuzz.oracles.graph import op_classes as ops
+from parityfuzz.oracles.graph.rounding import Error, Noise
+from parityfuzz.oracles.graph.undefined import EVERYWHERE
+from parityfuzz.oracles.graph.values import Call, Storage, Value, differ, either, is_real, widened
+
+# A target that declares this much error is taken to store its tensors in 16 bits.
+_STORES_NARROWLY = 2.0**-12
+_DATA_DEPENDENT = {torch.Tag.dynamic_output_shape}
+
+
+class UnjudgeableError(Exception):
+    """Even the shapes of a round depend on rounding."""
+
+
+class _Scope(dict[str, Value]):
+    """Loads a leaf when it is first read."""
+
+    def __init__(self, reference: "Reference", leaves: Sequence[Leaf] = ()) -> None:
+        self._reference, self._leaves = reference, {leaf.id: leaf for leaf in leaves}
+
+    def __missing__(self, name: str) -> Value:
+        value = self[name] = self._reference.load(self._leaves[name])
+        return value
+
+
+class Reference:
+    """One round of a graph. `stale` names the consts that earlier rounds have written to."""
+
+    def __init__(
+        self, index: int, precision: Precision, noise: Noise, stale: Collection[str] = ()
+    ) -> None:
+        self._index, self._precision, self._noise, self._stale = index, precision, noise, stale
+
+    def run(self, graph: Graph, wanted: Sequence[str]) -> list[Value]:
+        return self._run_block(graph.nodes, _Scope(self, graph.leaves), wanted)
+
+    def load(self, leaf: Leaf) -> Value:
+        tensor = aten.laid_out(leaf.in_round(self._index).torch(), leaf.layout)
+        value = Value(tensor, Storage(computed=False))
+        rows = self._stored(tensor) if is_real(tensor) else None
+        self._record(value, rows, EVERYWHERE if leaf.id in self._stale else None)
+        return value
+
+    def _stored(self, tensor: Tensor) -> Tensor | None:
+        """Rows for a leaf that the target may not hold exactly."""
+        precision = self._precision
+        limits = rounding.limits_of(tensor.dtype, precision)
+        if tensor.is_complex() or not tensor.numel():
+            return None
+        narrowed = limits.bits < tensor.element_size() * 8
+        if narrowed or precision.relative >= _STORES_NARROWLY:
+            error = max(limits.eps, 0.0 if narrowed else precision.relative)
+            kept = rounding.held_as(tensor.dtype, precision) if narrowed else torch.bfloat16
+            inexact = widened(differ(tensor.to(kept).to(tensor.dtype), tensor))
+            return self._noise.applied(widened(tensor)[None], inexact * error)
+        magnitude = tensor.abs()
+        if ((magnitude < limits.tiny) & (magnitude > 0)).any():
+            return self._noise.applied(widened(tensor)[None], 0.0)
+        return None
+
+    def _run_block(
+        self, nodes: Sequence[Node], scope: dict[str, Value], wanted: Sequence[str]
+    ) -> list[Value]:
+        last_use = {name: node for node in nodes for name in (*node.results, *node.operands())}
+        for node in nodes:
+            results = self._cond(node, scope) if node.op == COND else self._node(node, scope)
+            scope.update(zip(node.results, results, strict=True))
+            for name in (*node.results, *node.operands()):
+                if last_use[name] is node and name not in wanted:
+                    scope.pop(name, None)
+        return [scope[name] for name in wanted]
+
+    def _cond(self, node: Node, scope: dict[str, Value]) -> list[Value]:
+        predicate = aten.from_argument(node.args["pred"], scope)
+        is_tensor = isinstance(node.args["pred"], Ref)
+        branch = node.branches[0 if (predicate.eager if is_tensor else predicate) else 1]
+        operands = aten.from_argument(node.args["operands"], scope)
+        inner = dict(zip(branch.parameters, operands, strict=True))
+        results = self._run_block(branch.nodes, inner, branch.outputs)
+        if is_tensor and (mask := predicate.doubt()) is not None and mask.any():
+            results = [Value(result.eager.clone(), Storage(computed=True)) for result in results]
+            for result in results:
+                result.write(None, EVERYWHERE)
+        return results
+
+    def _node(self, node: Node, scope: dict[str, Value]) -> list[Value]:
+        call = Call(node, scope)
+        results = call.run([operand.eager for operand in call.operands], {})
+        if not results:
+            return []
+        for operand in call.operands:
+            if undefined.shares_storage(results[0], operand.eager):
+                if results[0].dtype == operand.eager.dtype:
+                    return [Value(result, operand.storage) for result in results]
+                return [_reinterpreted(result, operand) for result in results]
+        masks = self._doubts(call, results)
+        rows, settled = self._rows(call, results, masks)
+        computed = call.name not in ops.MOVEMENT or any(o.storage.computed for o in call.operands)
+        values = []
+        for position, result in enumerate(results):
+            if call.writes and (target := call.operand("self")):
+                value = Value(target.eager.copy_(result), target.storage)
+                value.storage.computed |= computed
+                value.storage.settled = settled and not value.is_noisy
+            else:
+                value = Value(result.clone() if 0 in result.stride() else result, Storage(computed))
+                value.storage.settled = settled
+            self._record(value, rows[position], masks[position])
+            values.append(value)
+        return values
+
+    def _doubts(self, call: Call, results: aten.Results) -> doubt.Masks:
+        name, first = call.name, results[0]
+        masks = doubt.inherited(call, results)
+        if masks[0] is EVERYWHERE and _shape_depends_on_values(call):
+            raise UnjudgeableError(f"the shape of {call.node.name} depends on rounding")
+        masks[0] = either(masks[0], undefined.undefined(call, first, self._precision))
+        if name == "topk" and not call.attribute("sorted"):
+            return [EVERYWHERE] * len(results)
+        if name in ops.TIES_ARE_UNSPECIFIED or name in ops.MAX_POOLS:
+            masks[-1] = either(masks[-1], undefined.unspecified_indices(call, results))
+        if first.is_floating_point():
+            if name in ops.WHOLE_QUOTIENTS or (name == "div" and call.attribute("rounding_mode")):
+                unit = max(rounding.unit_of(first.dtype, self._precision), self._precision.relative)
+                masks[0] = either(masks[0], doubt.near_whole_quotient(call, unit))
+            elif name in ("prod", "cumprod"):
+                masks[0] = either(masks[0], doubt.may_overflow_midway(call, first))
+            elif name == "round" and (decimals := call.attribute("decimals")):
+                unit = rounding.unit_of(first.dtype, self._precision)
+                masks[0] = either(masks[0], doubt.near_half(call.operands[0], decimals, unit))
+        if any(operand.is_noisy for operand in call.operands) and name not in ops.CONSTANT:
+            if name in ops.BIT_LEVEL:
+                return [EVERYWHERE] * len(results)
+            if name in ops.SINGULAR or any(doubt.is_discrete(call, result) for result in results):
+                edges = doubt.at_edges(call, results, self._noise)
+                masks = [either(*pair) for pair in zip(masks, edges, strict=True)]
+        return masks
+
+    def _rows(
+        self, call: Call, results: aten.Results, masks: doubt.Masks
+    ) -> tuple[list[Tensor | None], bool]:
+        """The rows of each result, and whether they are settled. Adds to `masks`."""
+        rows: list[Tensor | None] = [None] * len(results)
+        error = self._error(call, results[0])
+        noisy = any(operand.is_noisy for operand in call.operands)
+        if call.name in ops.BIT_LEVEL or not (error or noisy or _may_round(call, results)):
+            return rows, False
+        stacks = self._stacks(call, results[0], error)
+        for position, stack in enumerate(call.run_rows(stacks, call.wide_changes())):
+            result = results[position]
+            if stack.shape[1:] != result.shape:
+                raise UnjudgeableError(f"the shape of {call.node.name} depends on rounding")
+            if doubt.is_discrete(call, result):
+                masks[position] = either(masks[position], differ(stack, result[None]).any(0))
+            elif error:
+                absolute = error.absolute if position == 0 else 0.0
+                rows[position] = self._noise.applied(widened(stack), error.forward, absolute)
+            else:
+                rows[position] = self._rounded(call, widened(stack), result)
+        return rows, bool(error) and not noisy and self._is_settled(call, results[0])
+
+    def _error(self, call: Call, result: Tensor) -> Error | None:
+        if not is_real(result):
+            return None
+        is_exact = call.name in ops.EXACT and not any(
+            call.attribute(role) for role in ("accumulate", "reduce", "decimals")
+        )
+        declares = any(
+            rounding.declared(call, table)
+            for table in (self._precision.per_op, self._precision.absolute)
+        )
+        if is_exact and not declares:
+            return None
+        return rounding.error_of(call, result, self._precision)
+
+    def _stacks(self, call: Call, result: Tensor, error: Error | None) -> list[Tensor]:
+        stacks = []
+        promotes = call.pointwise and call.name not in ops.MOVEMENT
+        for operand in call.operands:
+            tensor = operand.eager
+            if not is_real(tensor) and not (promotes and tensor.dtype != torch.bool):
+                stacks.append(tensor[None])
+            elif error is None and not operand.is_noisy:
+                stacks.append(widened(tensor)[None])
+            elif error is None or not error.backward:
+                stacks.append(operand.rows())
+            else:
+                rows = operand.rows()
+                # 1 is the edge of these domains, and no back end strays from an exact 1.
+                inside = widened(rows[0].abs() != 1) if call.name in ops.SINGULAR else 1.0
+                stacks.append(self._noise.applied(rows, error.backward * inside))
+        return stacks
+
+    def _rounded(self, call: Call, stack: Tensor, result: Tensor) -> Tensor | None:
+        """The rows of an exact op. A cast or a scalar is still rounded to the result's dtype."""
+        limits = rounding.limits_of(result.dtype, self._precision)
+        if len(stack) > 1 and not _narrows(call, result) and not any(call.scalars()):
+            return stack
+        held = result.dtype
+        if limits.bits < result.element_size() * 8 and not result.is_complex():
+            held = rounding.held_as(held, self._precision)
+        inexact = differ(stack, widened(stack.to(held))).any(0) | (
+            differ(stack[0], widened(result)) if len(stack) == 1 else False
+        )
+        if len(stack) == 1 and not inexact.any():
+            return None
+        return self._noise.applied(stack, widened(inexact) * max(limits.eps, 2.0**-50))
+
+    def _is_settled(self, call: Call, result: Tensor) -> bool:
+        precision = self._precision
+        if call.name not in ops.RING or precision.relative or precision.per_op:
+            return False
+        if not result.is_floating_point() or rounding.limits_of(result.dtype, precision).bits < 32:
+            return False
+        numbers = [
+            *(operand.eager for operand in call.operands),
+            *map(torch.tensor, call.scalars()),
+        ]
+        return all(_is_short(tensor, 4, 64) for tensor in numbers) and _is_short(result, 64, 2**16)
+
+    def _record(self, value: Value, rows: Tensor | None, mask: Tensor | None) -> None:
+        tensor = value.eager
+        if rows is not None and tensor.numel():
+            mask = either(mask, self._at_range_limits(tensor, rows))
+        elif not is_real(tensor):
+            mask = either(mask, _does_not_fit(tensor, self._precision))
+        if mask is not None and not mask.any():
+            mask = None
+        if rows is not None and mask is not None:
+            rows = torch.where(mask, widened(tensor), rows)
+        value.write(rows, mask)
+
+    def _at_range_limits(self, tensor: Tensor, rows: Tensor) -> Tensor | None:
+        """Adds the noise of underflow to `rows`, and returns where overflow is in doubt."""
+        limits = rounding.limits_of(tensor.dtype, self._precision)
+        magnitude = rows.abs()
+        smallest, largest = (float(extreme) for extreme in magnitude.aminmax())
+        if not smallest >= limits.tiny:
+            denormal = (magnitude[-1] < limits.tiny) & (magnitude[-1] > 0)
+            if denormal.any():
+                spacing = denormal * torch.tensor(limits.tiny * limits.eps, dtype=torch.float64)
+                rows[1:] += self._noise.jitter(tuple(tensor.shape)) * spacing
+                rows[-1].masked_fill_(denormal, 0.0)
+        if largest <= limits.max / 2 and (tensor.sum() * 0 == 0 or tensor.isfinite().all()):
+            return None
+        overflows = ((magnitude > limits.max) & rows.isfinite()).any(0)
+        unlike = doubt.of_other_kind(rows, rows[0]).any(0)
+        return overflows | unlike | doubt.of_other_kind(widened(tensor), rows[0])
+
+
+def _shape_depends_on_values(call: Call) -> bool:
+    tagged = not _DATA_DEPENDENT.isdisjoint(aten.resolve(call.node.op).tags)
+    by_mask = any(operand.eager.dtype == torch.bool for operand in call.operands[1:])
+    return tagged and (call.name != "index" or by_mask)
+
+
+def _may_round(call: Call, results: aten.Results) -> bool:
+    """Can an exact op on exact operands give another result in float64?"""
+    first = results[0]
+    if not is_real(first) and not call.pointwise:
+        return False
+    mixed = len({operand.eager.dtype for operand in call.operands}) > 1
+    if not is_real(first):
+        floats = any(is_real(operand.eager) for operand in call.operands)
+        return (mixed and floats) or any(call.scalars()) or (floats and len(call.operands) == 1)
+    return mixed or any(call.scalars()) or not call.operands or _narrows(call, first)
+
+
+def _narrows(call: Call, result: Tensor) -> bool:
+    return any(
+        operand.eager.dtype != result.dtype and operand.eager.itemsize >= result.itemsize
+        for role, operand in zip(call.roles, call.operands, strict=True)
+        if role not in doubt.INDEX_ROLES
+    )
+
+
+def _is_short(tensor: Tensor, steps: int, limit: int) -> bool:
+    if not is_real(tensor):
+        tensor = tensor.float()
+    return not tensor.is_complex() and torch.equal(
+        tensor.mul(steps).round_().clamp_(-limit * steps, limit * steps).div_(steps), tensor
+    )
+
+
+def _does_not_fit(tensor: Tensor, precision: Precision) -> Tensor | None:
+    held = rounding.held_as(tensor.dtype, precision)
+    return None if held == tensor.dtype else tensor.to(held).to(tensor.dtype) != tensor
+
+
+def _reinterpreted(result: Tensor, operand: Value) -> Value:
+    value = Value(result.clone(), Storage(computed=True))
+    if operand.storage.rows is not None or operand.storage.doubt is not None:
+        value.write(None, EVERYWHERE)
+    return value

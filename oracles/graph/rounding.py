@@ -1,0 +1,198 @@
+"""How much an honest back end may err in one op, and noise of that size."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from parityfuzz.cases.verdict import Precision
+from parityfuzz.oracles.graph import op_classes as ops
+from parityfuzz.oracles.graph.values import Call, is_real
+
+_FLOAT32_UNIT = 2.0**-24
+_TABLE = 1 << 17
+_SAMPLE = 4096
+
+
+class Error(NamedTuple):
+    """An honest op returns f(x * (1 ± backward)) * (1 ± forward) ± absolute.
+
+    The backward part makes the error follow the magnitudes that are summed, for any op.
+    """
+
+    forward: float
+    backward: float = 0.0
+    absolute: Tensor | float = 0.0
+
+
+def held_as(dtype: torch.dtype, precision: Precision) -> torch.dtype:
+    """The dtype that the target declares it keeps `dtype` in."""
+    if not precision.dtypes:
+        return dtype
+    held: torch.dtype = getattr(
+        torch, precision.dtypes.get(str(dtype).removeprefix("torch."), ""), dtype
+    )
+    return held
+
+
+def limits_of(dtype: torch.dtype, precision: Precision) -> torch.finfo:
+    held = held_as(dtype, precision)
+    return _finfo(held if held.is_floating_point and held.itemsize < dtype.itemsize else dtype)
+
+
+_finfo = functools.cache(torch.finfo)
+
+
+def unit_of(dtype: torch.dtype, precision: Precision) -> float:
+    """The largest relative error of one rounding. Noise below 2^-51 would round away."""
+    return max(limits_of(dtype, precision).eps / 2, 2.0**-51)
+
+
+def declared(call: Call, table: dict[str, float]) -> float | None:
+    return table.get(call.node.name, table.get(call.name)) if table else None
+
+
+def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
+    """Of an inexact op whose first result is `result`."""
+    unit = unit_of(result.dtype, precision)
+    working = min(unit, _FLOAT32_UNIT)  # 16-bit floats are computed in float32
+    name = call.name
+    if name in ops.SUMS:
+        forward = backward = 1.5 * unit
+    elif name in ops.PRODUCTS:
+        forward, backward = 2 * unit + working, 0.0
+    elif name in ops.QUOTIENTS or name in ops.WHOLE_QUOTIENTS:
+        forward, backward = 3 * unit + 5 * working, 0.0
+    elif call.pointwise:
+        forward, backward = 3 * unit + 9 * working, unit + working
+    else:
+        terms = _terms(call, result)
+        rounding = unit * (2 if unit == working else 2 + min(math.sqrt(terms) / 2, 4))
+        forward = rounding + working * (6 + _growth(call, terms))
+        backward = 2 * unit if name in ops.EXPONENTIAL_SUMS else forward - 4 * working
+    relative = declared(call, precision.per_op)
+    relative = precision.relative if relative is None else relative
+    forward, backward = max(forward, relative), backward and max(backward, relative)
+    absolute = _absolute_scale(call, result) * forward + (declared(call, precision.absolute) or 0.0)
+    return Error(forward, backward, absolute)
+
+
+def _terms(call: Call, result: Tensor) -> float:
+    """About how many terms are accumulated into one element."""
+    if not call.operands or call.name in ops.INTERPOLATIONS:
+        return 1
+    first, weight = call.operands[0].eager, call.operand("weight")
+    if call.name == "convolution" and weight:
+        transposed = call.attribute("transposed") or "transpose" in call.node.name
+        return weight.eager.numel() / max(weight.eager.shape[1 if transposed else 0], 1)
+    if call.name in ops.CONTRACTIONS or call.name in ops.ATTENTION:
+        sizes = [size for operand in call.operands for size in operand.eager.shape[-2:]]
+        left = call.operands[-2].eager if len(call.operands) > 1 else first
+        if call.name in ("matmul", "addmm", "baddbmm", "linear"):
+            sizes = list((first if call.name == "linear" else left).shape[-1:])
+        return max(sizes, default=1)
+    if call.name == "batch_norm" and not call.attribute("training"):
+        return 1
+    if shape := call.attribute("normalized_shape"):
+        return math.prod(shape)
+    if call.name.endswith("_norm") and first.ndim > 1 and first.shape == result.shape:
+        return first.numel() / max(min(first.shape[:2]), 1)
+    along = call.attribute("dim")
+    if first.shape == result.shape and isinstance(along, int) and first.ndim:
+        source = call.operands[-1].eager
+        return (source if source.ndim == first.ndim else first).shape[along]
+    window = call.attribute("kernel_size") or [1]
+    largest = max(operand.eager.numel() for operand in call.operands)
+    return max(largest / max(result.numel(), 1), math.prod(window), 1)
+
+
+def _growth(call: Call, terms: float) -> float:
+    """Roundings of a running sum add up where its terms are alike, and else mostly cancel."""
+    if terms > 64 and (call.name in ops.CONTRACTIONS or call.name in ops.ATTENTION):
+        factors = [operand.eager for operand in call.operands if operand.eager.numel() >= terms]
+        if any(map(_is_varied, factors)):
+            return 2 * math.sqrt(terms)
+    return terms / 4 + math.sqrt(terms)
+
+
+def _is_varied(tensor: Tensor) -> bool:
+    flat = tensor.flatten()
+    start = max(len(flat) - _SAMPLE, 0) // 2
+    sample = flat[start : start + _SAMPLE].to(torch.complex128).real
+    return len(sample.unique()) > len(sample) / 4 and bool(sample.std() > sample.mean().abs() / 100)
+
+
+def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
+    """What the relative error applies to, besides the result itself."""
+    name = call.name
+    if name in ops.ERROR_OF_ONE:
+        gain = abs(call.attribute("alpha") or 1) / min(abs(call.attribute("beta") or 1), 1)
+        return max(float(gain), 1.0) / 2
+    if name == "glu":
+        return _finite(call.operands[0].eager.chunk(2, call.attribute("dim"))[0]) / 2
+    if name in ops.ERROR_OF_OPERAND:
+        summed = call.operands[: 2 if name == "lerp" else 1]
+        return sum((_finite(operand.eager) for operand in summed), torch.zeros(())) / 2
+    if name == "pow":  # exp(y * log(x))
+        return _finite(result) * _finite(_finite(result).log()) / 4
+    if name in ops.RANGES and result.numel():
+        return _finite(result).max()
+    if name in ops.INTERPOLATIONS and result.numel():  # the coordinates are rounded too
+        source = _finite(call.operands[0].eager)
+        plane = tuple(range(2, source.ndim))
+        longest = max(*source.shape[2:], *result.shape[2:])
+        coordinates = longest / 2 if result.element_size() > 2 else 1
+        return source.amax(plane, keepdim=True) * coordinates
+    if name in ops.ATTENTION and (value := call.operand("value")) and value.eager.numel():
+        return _finite(value.eager).max() / 4  # tiny weights may be rounded to nothing
+    return 0.0
+
+
+def _finite(tensor: Tensor) -> Tensor:
+    magnitude = tensor.abs() if is_real(tensor) else tensor
+    return magnitude.to(torch.float64).abs().nan_to_num(0.0, 0.0)
+
+
+class Noise:
+    """The noise of one batch of replicas.
+
+    Coherent noise moves all elements of a tensor alike, as a biased approximation does.
+    """
+
+    def __init__(self, replicas: int, seed: int, coherent: bool = False) -> None:
+        self.replicas, self._coherent = replicas, coherent
+        self._position = seed * 7919
+
+    def jitter(self, shape: tuple[int, ...]) -> Tensor:
+        """For each replica and element, a number between 0.5 and 1 with a random sign."""
+        shape = (self.replicas, *([1] * len(shape) if self._coherent else shape))
+        count = math.prod(shape)
+        self._position = (self._position * 48271 + 11) % 2147483647
+        if count > _TABLE // 2:
+            return _draw(count, self._position).view(shape)
+        start = self._position % (_TABLE - count)
+        return _table()[start : start + count].view(shape)
+
+    def applied(
+        self, rows: Tensor, relative: Tensor | float, absolute: Tensor | float = 0.0
+    ) -> Tensor:
+        """A copy of `rows`, with one row for each replica, and noise in all but the first."""
+        shape = tuple(rows.shape[1:])
+        noisy = rows.expand(self.replicas + 1, *shape).clone(memory_format=torch.contiguous_format)
+        replicas = noisy[1:]
+        replicas.mul_(self.jitter(shape).mul(relative).add_(1.0))
+        if isinstance(absolute, Tensor) or absolute:
+            replicas.add_(self.jitter(shape) * absolute)
+        return noisy
+
+
+@functools.cache
+def _table() -> Tensor:
+    return _draw(_TABLE, 0)
+
+
+def _draw(count: int, seed: int) -> Tensor:
+    uniform = torch.rand(count, generator=torch.Generator().manual_seed(seed)).sub_(0.5)
+    return uniform.add_(uniform.sign(), alpha=0.5).double()

@@ -1,0 +1,130 @@
+"""Results that torch leaves undefined or unspecified. They are masked, never compared."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from parityfuzz.cases import aten
+from parityfuzz.cases.graph import Graph, Node
+from parityfuzz.cases.verdict import Precision
+from parityfuzz.oracles.graph import op_classes as ops
+from parityfuzz.oracles.graph.rounding import held_as
+from parityfuzz.oracles.graph.values import Call, Storage, Value, differ, is_real
+
+EVERYWHERE = torch.tensor(True)
+_SCATTERS = ("scatter", "index_put", "index_copy", "put")
+_CASTS = ("to", "copy")
+
+
+def has_undefined_behaviour(graph: Graph) -> bool:
+    """May a back end do anything with this graph, even crash? Raises what torch raises."""
+    found = False
+
+    def step(node: Node, tensors: aten.Values) -> aten.Results:
+        nonlocal found
+        call = Call(node, {name: Value(tensors[name], Storage(False)) for name in node.operands()})
+        results = call.run([operand.eager for operand in call.operands], {})
+        mask = undefined(call, results[0], Precision()) if results else None
+        found = found or (mask is not None and bool(mask.any()))
+        return aten.run_node(node, tensors) if call.writes else results
+
+    for index in set(graph.rounds):
+        aten.run_nodes(graph.nodes, aten.leaf_tensors(graph, index), step)
+    return found
+
+
+def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None:
+    """A mask that broadcasts to `result`, the call's first."""
+    name = call.name
+    if call.writes and _reads_what_it_writes(call):
+        return EVERYWHERE
+    if name in _SCATTERS and not (call.attribute("accumulate") or call.attribute("reduce")):
+        return _written_twice(call)
+    if is_real(result) or result.dtype == torch.bool or not call.operands:
+        return None
+    if name in ("bitwise_left_shift", "bitwise_right_shift", "lshift", "rshift"):
+        shift = torch.as_tensor(call.eager_arguments()["other"])
+        return (shift < 0) | (shift >= result.element_size() * 8)
+    source = (call.operand("src") or call.operands[0]).eager
+    if source.is_floating_point() and (name in _CASTS or call.attribute("dtype") is not None):
+        outside = _outside(source.double().trunc(), result.dtype)
+        return None if name in ops.CONSTANT else outside if name in _CASTS else outside.any()
+    # Sums of 8 and 16 bits wrap in C++, as unsigned ones do, unless the target holds them wider.
+    is_held = held_as(result.dtype, precision) != result.dtype
+    if name in ops.OVERFLOWING and (result.element_size() >= 4 or is_held):
+        changes = {"dtype": torch.float64} if call.attribute("dtype") else {}
+        exact = call.run([operand.eager.double() for operand in call.operands], changes)[0]
+        return _outside(exact, result.dtype)
+    return None
+
+
+def _outside(exact: Tensor, dtype: torch.dtype) -> Tensor:
+    limits = torch.iinfo(dtype)
+    return ~((exact >= float(limits.min)) & (exact < float(limits.max + 1)))
+
+
+def _reads_what_it_writes(call: Call) -> bool:
+    target = call.operand("self")
+    for role, operand in zip(call.roles, call.operands, strict=True):
+        if target is None or role == "self" or not shares_storage(operand.eager, target.eager):
+            continue
+        written, read = _places(target.eager), _places(operand.eager)
+        in_step = call.pointwise and written.shape == read.shape and torch.equal(written, read)
+        if not in_step and torch.isin(read, written).any():
+            return True
+    return False
+
+
+def shares_storage(first: Tensor, second: Tensor) -> bool:
+    return first.untyped_storage()._cdata == second.untyped_storage()._cdata
+
+
+def _places(tensor: Tensor) -> Tensor:
+    size = tensor.untyped_storage().nbytes() // tensor.element_size()
+    return torch.arange(size).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+def _written_twice(call: Call) -> Tensor | None:
+    given = call.eager_arguments()
+    counts = torch.zeros(given["self"].shape, dtype=torch.float64)
+    if call.name == "scatter" and "src" in given:
+        ones = torch.ones(given["index"].shape, dtype=counts.dtype)
+        counts = counts.scatter_add(given["dim"], given["index"], ones)
+    elif call.name == "index_copy":
+        ones = torch.ones(given["source"].shape, dtype=counts.dtype)
+        counts = counts.index_add(given["dim"], given["index"], ones)
+    elif call.name == "put":
+        counts = counts.put(given["index"], torch.ones_like(given["index"]).double(), True)
+    elif call.name == "index_put" and given["values"].numel() > 1:
+        counts = torch.ops.aten.index_put(counts, given["indices"], counts.new_ones(()), True)
+    return counts > 1
+
+
+def unspecified_indices(call: Call, results: Sequence[Tensor]) -> Tensor | None:
+    """Where the call's last result, which holds indices, chose among equal elements."""
+    indices, source = results[-1], call.operands[0].eager
+    if indices.dtype != torch.int64 or not source.numel() or not source.ndim:
+        return None
+    if call.name in ops.MAX_POOLS:
+        return _tied_in_plane(call, source, results) if len(results) > 1 else None
+    if call.attribute("stable") or (len(results) == 1 and call.name != "argsort"):
+        return None
+    axis = call.attribute("dim") % source.ndim
+    chosen = indices if indices.ndim == source.ndim else indices.unsqueeze(axis)
+    return _has_an_equal(source, axis).gather(axis, chosen).reshape(indices.shape)
+
+
+def _tied_in_plane(call: Call, source: Tensor, results: Sequence[Tensor]) -> Tensor:
+    planes = 1 if "1d" in call.node.name else 3 if "3d" in call.node.name else 2
+    tied = _has_an_equal(source.flatten(-planes), -1)
+    chosen = results[1].flatten(-planes).clamp(0, tied.shape[-1] - 1)
+    return tied.gather(-1, chosen).reshape(results[1].shape)
+
+
+def _has_an_equal(source: Tensor, axis: int) -> Tensor:
+    ordered, order = source.movedim(axis, -1).sort(-1)
+    same = ~differ(ordered[..., 1:], ordered[..., :-1])
+    pad = torch.nn.functional.pad
+    tied = pad(same, (1, 0)) | pad(same, (0, 1))
+    return torch.empty_like(tied).scatter_(-1, order, tied).movedim(-1, axis)

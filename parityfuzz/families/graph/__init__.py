@@ -1,0 +1,91 @@
+"""The graph family: ATen op graphs, judged against torch in float64."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from parityfuzz.cases.base import Plan
+from parityfuzz.cases.graph import Graph, all_nodes
+from parityfuzz.cases.graph_facts import graph_facts
+from parityfuzz.cases.verdict import Failure, Traits, Verdict
+from parityfuzz.families.base import Family, Feedback, StillFails
+from parityfuzz.families.graph import listing, reducer, repro, validation
+from parityfuzz.families.graph.trigger import Trigger
+from parityfuzz.oracles.graph import judge
+from parityfuzz.strategies import graphs
+from parityfuzz.strategies.draw import Draw
+
+
+class GraphFamily(Family[Graph]):
+    case_type = Graph
+    all_ops = tuple(graphs.ALL_OPS)
+
+    def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
+        return graphs.plan_stretch(
+            draw,
+            size,
+            compared=feedback.compared,
+            refused=feedback.refused,
+            named=feedback.named,
+            failed=feedback.failed,
+            triggers=feedback.triggers,
+        )
+
+    def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Graph:
+        return graphs.draw_graph(draw, plan, steered)
+
+    def judge(self, case: Graph, observation: Any, traits: Traits) -> Verdict:
+        return judge(case, observation, traits)
+
+    def shrinks(self, case: Graph) -> Iterator[Graph]:
+        return reducer.shrinks(case)
+
+    def leads_to(self, failure: Failure, other: Failure) -> bool:
+        """A wrong result can show downstream as another one, or as an error."""
+        return other.kind == "mismatch" or other.signature == failure.signature
+
+    def reduce(
+        self,
+        case: Graph,
+        failure: Failure,
+        still_fails: StillFails[Graph],
+        known: reducer.Known = (),
+    ) -> Graph:
+        return reducer.Reducer(case, failure, still_fails, known).reduce()
+
+    def facts(self, case: Graph) -> frozenset[str]:
+        return graph_facts(case)
+
+    def trigger(
+        self, case: Graph, failure: Failure, still_fails: StillFails[Graph]
+    ) -> frozenset[str]:
+        return Trigger(case, failure, still_fails).find()
+
+    def ops(self, case: Graph) -> tuple[str, ...]:
+        return tuple(node.name for node in all_nodes(case.nodes))
+
+    def features(self, case: Graph) -> Iterable[str]:
+        return graphs.features(case)
+
+    def describe(self, case: Graph) -> str:
+        return listing.describe(case)
+
+    def diagram(self, case: Graph) -> tuple[tuple[str, tuple[int, ...]], ...]:
+        return listing.diagram(case)
+
+    def repro(
+        self, case: Graph, failure: Failure, traits: Traits, target_part: str
+    ) -> dict[str, bytes]:
+        return repro.repro_files(case, failure, traits, target_part)
+
+    def validate(self, case: Graph) -> None:
+        validation.validate(case)
+
+    def second_opinion(self, case: Graph, failure: Failure) -> str:
+        # JAX takes seconds to import, and most runs never need it.
+        from parityfuzz.oracles.jax_opinion import second_opinion
+
+        return second_opinion(case, failure)
+
+
+FAMILY = GraphFamily()

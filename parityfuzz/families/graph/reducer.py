@@ -1,0 +1,225 @@
+"""From a failing graph to the smallest one with the same cause, in few calls of the target."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from parityfuzz.cases import aten
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.graph_facts import graph_facts, topic
+from parityfuzz.cases.verdict import Failure
+from parityfuzz.families.base import KnownCause, StillFails
+from parityfuzz.families.graph import attribute_edits, edits, leaf_edits, shape_edits
+from parityfuzz.families.graph.edits import Edit
+from parityfuzz.families.graph.soundness import is_sound, output_types
+from parityfuzz.oracles.graph.failures import (
+    NON_FINITE,
+    WRONG_DTYPE,
+    WRONG_INPUT,
+    WRONG_SHAPE,
+    WRONG_VALUES,
+)
+
+Known = Sequence[KnownCause]
+Pass = Callable[[Graph], Iterable[Edit]]
+
+# A step that gains such a fact of a known trigger leaves the bug at hand for the known one.
+_GUARDED_TOPICS = ("dtype", "edge", "leaves", "outputs", "role")
+_MALFORMED = (WRONG_SHAPE, WRONG_DTYPE)
+_DETAILED_UP_TO = 24  # nodes; a graph that stays larger is not worth polishing call by call
+
+
+def shrinks(graph: Graph) -> Iterator[Graph]:
+    """Every single step that the reducer knows, on sound ground."""
+    passes: list[Pass] = [_node_removals, *_STRUCTURE, *_PLAINNESS, shape_edits.smaller_shapes]
+    candidates = (candidate for step in passes for _, candidate in step(graph))
+    pruned = (edits.without_leaves(one, edits.unused_leaves(one)) for one in candidates)
+    return (candidate for candidate in pruned if candidate != graph and is_sound(candidate))
+
+
+def _node_removals(graph: Graph) -> Iterator[Edit]:
+    """All but a run of nodes, from halves down to single ones."""
+    count = len(graph.nodes)
+    size = (count + 1) // 2
+    while size:
+        for start in reversed(range(0, count, size)):
+            removed = range(start, min(start + size, count))
+            kept = set(range(count)).difference(removed)
+            label = tuple(graph.nodes[position].results for position in removed)
+            yield (label, count if size > 1 or count <= 3 else 0), edits.keeping(graph, kept)
+        size = (size + 1) // 2 if size > 1 else 0
+
+
+_STRUCTURE: list[Pass] = [edits.fewer_outputs, edits.inlined, edits.bypassed, edits.out_of_place]
+_PLAINNESS: list[Pass] = [
+    leaf_edits.plainer_leaves,
+    attribute_edits.fewer_attributes,
+    leaf_edits.plainer_dtypes,
+    edits.separate_operands,
+]
+
+
+class Reducer:
+    def __init__(
+        self, graph: Graph, failure: Failure, still_fails: StillFails[Graph], known: Known = ()
+    ) -> None:
+        self.graph, self.failure = graph, failure
+        self._still_fails, self._known = still_fails, known
+        self._may_be_undefined = not is_sound(graph)
+        self._spent: set[object] = set()
+        self._visited = [graph]
+        self._values_matter = True
+        # A leaf can matter without being read: by its name, or by being there at all.
+        self._pinned = {*edits.unused_leaves(graph), *(x.id for x in graph.consts if x.name)}
+
+    def reduce(self) -> Graph:
+        if output_types(self.graph) is None:
+            return self.graph
+        self._reduce_rounds()
+        self._locate()
+        while True:
+            before = self.graph
+            self._run(_node_removals, follow=True)
+            self._run(self._fewer_pinned, *_STRUCTURE)
+            if len(self.graph.nodes) > _DETAILED_UP_TO and self.graph == before:
+                break
+            self._run(*_PLAINNESS)
+            if self._is_known():
+                return self.graph
+            self._polish()
+            if self.graph == before:
+                break
+        self._run(leaf_edits.shorter_values, leaf_edits.plainer_names)
+        self._attempt(edits.renumbered(self.graph), prune=False)
+        return self.graph
+
+    def _polish(self) -> None:
+        if len(self.graph.nodes) <= _DETAILED_UP_TO:
+            before = self.graph
+            self._run(leaf_edits.plainer_values, follow=self.failure.symptom == NON_FINITE)
+            self._values_matter &= self.graph == before and self.failure.kind == "mismatch"
+            self._run(self._smaller_shapes, attribute_edits.smaller_attributes)
+            self._run(shape_edits.lower_ranks)
+
+    def _reduce_rounds(self) -> None:
+        indices = sorted(set(self.graph.rounds))
+        if len(indices) > 1:
+            suspects = [self.failure.detail["round"]] if "round" in self.failure.detail else indices
+            if not any(self._attempt(edits.one_round(self.graph, index)) for index in suspects):
+                any(self._attempt(edits.two_rounds(self.graph, index)) for index in indices[1:])
+
+    def _locate(self) -> None:
+        """Go straight to the first wrong node, where a mismatch tells which that is."""
+        if self.failure.kind != "mismatch" or len(self.graph.nodes) < 2:
+            return
+        graph, failure = self.graph, self.failure
+        if self._attempt(edits.exposed(graph), follow=True):
+            wrong = self._wrong_value()
+            guilty = [p for p, node in enumerate(self.graph.nodes) if wrong in node.results]
+            if guilty:
+                alone = replace(edits.keeping(self.graph, guilty), outputs=(wrong,))
+                if self._attempt(alone, follow=True) or self._observe_only(wrong):
+                    return
+            self.graph, self.failure = graph, failure
+        self._observe_only(self._wrong_value())
+
+    def _wrong_value(self) -> str:
+        number = self.failure.detail.get("output")
+        return "" if number is None else self.graph.outputs[number]
+
+    def _observe_only(self, name: str) -> bool:
+        only = edits.without_dead_nodes(replace(self.graph, outputs=(name,)))
+        return bool(name) and self._attempt(only, follow=True)
+
+    def _fewer_pinned(self, graph: Graph) -> Iterator[Edit]:
+        unused = edits.unused_leaves(graph)
+        groups = [unused, unused[: len(unused) // 2], unused[len(unused) // 2 :]]
+        groups += [[name] for name in unused[:8]]
+        for group in dict.fromkeys(map(tuple, filter(None, groups))):
+            yield group, edits.without_leaves(graph, group)
+
+    def _smaller_shapes(self, graph: Graph) -> Iterator[Edit]:
+        focus: shape_edits.Focus = ()
+        detail, types = self.failure.detail, output_types(graph)
+        if self._values_matter and types and "elements" in detail and "output" in detail:
+            shape = types[detail["output"]][1]
+            place = np.unravel_index(detail["elements"][0]["index"], shape)
+            focus = list(zip(shape, map(int, place), strict=True))
+        return shape_edits.smaller_shapes(graph, focus, self._values_matter)
+
+    def _run(self, *passes: Pass, follow: bool = False) -> None:
+        for step in passes:
+            while self._advance(step, follow):
+                pass
+
+    def _advance(self, step: Pass, follow: bool) -> bool:
+        name = step.__name__
+        # An edit that cannot even be built, on an op that nobody foresaw, ends its pass.
+        for label, candidate in _until_rejected(lambda: step(self.graph)):
+            if (name, label) not in self._spent:
+                outcome = self._attempt(candidate, follow=follow)
+                if outcome:
+                    return True
+                if outcome is not None:
+                    self._spent.add((name, label))
+        return False
+
+    def _attempt(
+        self, candidate: Graph, *, follow: bool = False, prune: bool = True
+    ) -> bool | None:
+        """Move to `candidate` if it fails alike. None where the target was not asked.
+
+        With `follow`, it may show the same mismatch in another way.
+        """
+        if prune:
+            unused = set(edits.unused_leaves(candidate)) - self._pinned
+            candidate = edits.without_leaves(candidate, unused)
+        if candidate in self._visited:
+            return None
+        if not is_sound(candidate, may_be_undefined=self._may_be_undefined):
+            return None
+        if self._enters_known_cause(candidate):
+            return None
+        failure = self._still_fails(candidate)
+        if failure is None or not self._is_alike(failure, follow):
+            return False
+        self.graph, self.failure = candidate, failure
+        self._visited.append(candidate)
+        return True
+
+    def _is_alike(self, failure: Failure, follow: bool) -> bool:
+        # Of all mismatches, only a malformed tensor can have made a later op raise.
+        if follow and (self.failure.kind == "mismatch" or failure.symptom in _MALFORMED):
+            return True
+        if failure.symptom == WRONG_VALUES and self.failure.symptom in (NON_FINITE, WRONG_INPUT):
+            return True
+        return failure.signature == self.failure.signature
+
+    def _triggers(self) -> list[Collection[str]]:
+        return [
+            trigger for signature, trigger in self._known if signature == self.failure.signature
+        ]
+
+    def _is_known(self) -> bool:
+        triggers = self._triggers()
+        if not triggers or len(self.graph.nodes) > 3:
+            return False
+        return any(map(graph_facts(self.graph).issuperset, triggers))
+
+    def _enters_known_cause(self, candidate: Graph) -> bool:
+        triggers = self._triggers()
+        if not triggers or len(candidate.nodes) > _DETAILED_UP_TO:
+            return False
+        entered = list(filter(graph_facts(candidate).issuperset, triggers))
+        before = graph_facts(self.graph) if entered else frozenset()
+        if any(map(before.issuperset, entered)):
+            return False
+        gained = {fact for trigger in entered for fact in trigger} - before
+        return any(topic(fact) in _GUARDED_TOPICS or fact.endswith(": default") for fact in gained)
+
+
+def _until_rejected(edits_of: Callable[[], Iterable[Edit]]) -> Iterator[Edit]:
+    with contextlib.suppress(*aten.REJECTIONS):
+        yield from edits_of()

@@ -1,0 +1,205 @@
+"""Which facts of a reduced graph its failure needs, found by experiment.
+
+A trigger that is too narrow gives one cause many entries. One that is too wide hides other bugs.
+Each experiment varies one topic and can only credit facts of that topic, so that a fact which
+changes by accident is not taken for the cause.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+
+import torch
+from msgspec.structs import replace
+
+from parityfuzz.cases import aten, op_groups
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.graph import COND, Graph, Node
+from parityfuzz.cases.graph_facts import AXIS_ARGUMENTS, computed_by, graph_facts, topic
+from parityfuzz.cases.verdict import Failure
+from parityfuzz.families.base import StillFails
+from parityfuzz.families.graph import attribute_edits, edits, leaf_edits, variants
+from parityfuzz.families.graph.soundness import is_sound, output_types
+
+# The reducer removes these wherever it can, so those that are left are needed.
+_LEFT_BY_THE_REDUCER = ("graph", "leaves", "name", "ops", "outputs", "rounds")
+_EXPERIMENTS_UP_TO = 4  # nodes
+# Among facts that explain the same experiments, the one that holds for more cases.
+_WIDEST_FIRST = (
+    *("not float32", "not floating", "floating", "16-bit float", "integer", "narrow integer"),
+    *("not finite", "const", "given", "not the last axis", "not the first axis"),
+    *("before the last two axes", "several axes"),
+)
+
+
+class Trigger:
+    def __init__(self, graph: Graph, failure: Failure, still_fails: StillFails[Graph]) -> None:
+        self._graph, self._failure, self._still_fails = graph, failure, still_fails
+        self._facts = graph_facts(graph)
+        self._may_be_undefined = not is_sound(graph)
+
+    def find(self) -> frozenset[str]:
+        graph = self._graph
+        needed = {fact for fact in self._facts if topic(fact) in _LEFT_BY_THE_REDUCER}
+        needed |= self._facts & {"op writes: in place", "operands: one value twice"}
+        if any(leaf.layout.order for leaf in graph.leaves):
+            needed |= self._facts & {"layout: not contiguous"}
+        if any(leaf.layout.offset for leaf in graph.leaves):
+            needed |= self._facts & {"layout: offset"}
+        if len(graph.nodes) > _EXPERIMENTS_UP_TO:
+            return frozenset(needed | {f"op: {computed_by(node)}" for node in graph.nodes})
+        scopes = [self._scope(position) for position in range(len(graph.nodes))]
+        needed |= {f"op: {scope}" for scope in scopes if scope}
+        needed |= self._edges(scopes)
+        for position, node in enumerate(graph.nodes):
+            if node.op != COND and scopes[position] not in ("", *op_groups.KINDS):
+                needed |= self._attributes(position, node)
+        for about, make in variants.BY_TOPIC.items():
+            needed |= self._explain(about, _guarded(make, graph, self._facts))
+        if "role: const" in self._facts:
+            needed.add("role: const")
+        return frozenset(needed & self._facts)
+
+    def _fails(self, variant: Graph, *, other_values: bool = False) -> bool | None:
+        """None where the variant is no fair test."""
+        variant = edits.without_leaves(
+            variant, set(edits.unused_leaves(variant)) - set(edits.unused_leaves(self._graph))
+        )
+        if variant == self._graph or not self._is_sound(variant):
+            return None
+        if other_values and self._failure.kind == "mismatch" and len(variant.rounds) == 1:
+            # One call tries several values, lest the few that are left hide the bug by chance.
+            rich = _with_other_values(variant)
+            if self._is_sound(rich):
+                failure = self._still_fails(rich)
+                if failure is None or not failure.detail.get("position"):
+                    return self._is_alike(failure)
+                variant = edits.one_round(rich, failure.detail["round"])
+        return self._is_alike(self._still_fails(variant))
+
+    def _is_sound(self, variant: Graph) -> bool:
+        return is_sound(variant, may_be_undefined=self._may_be_undefined)
+
+    def _is_alike(self, failure: Failure | None) -> bool:
+        return failure is not None and failure.signature == self._failure.signature
+
+    def _scope(self, position: int) -> str:
+        """The widest group of ops that all fail in the place of this node. Empty for any op."""
+        node = self._graph.nodes[position]
+        scope = name = computed_by(node)
+        if node.op == COND:
+            return scope
+        tested = {name}
+        for group in op_groups.groups_of(name):
+            if group in op_groups.KINDS:
+                continue
+            others = [member for member in op_groups.GROUPS[group] if member not in tested]
+            if self._all_fail(position, (variants.as_op(node, other) for other in others), 1):
+                scope = group
+                tested.update(others)
+            else:
+                return scope
+        kind = next((group for group in op_groups.groups_of(name) if group in op_groups.KINDS), "")
+        for group in sorted(op_groups.KINDS, key=lambda group: group != kind):
+            if not self._all_fail(position, variants.stand_ins(node, group), 2):
+                return scope
+            scope = kind or scope
+        return ""
+
+    def _all_fail(self, position: int, nodes: Iterable[Node | None], least: int) -> bool:
+        failed = 0
+        for node in filter(None, nodes):
+            swapped = variants.with_other_node(self._graph, position, node)
+            outcome = self._fails(swapped)
+            if outcome is False:
+                return False
+            failed += bool(outcome)
+        return failed >= least
+
+    def _edges(self, scopes: list[str]) -> set[str]:
+        names = {}
+        edges = set()
+        for node, scope in zip(self._graph.nodes, scopes, strict=True):
+            name = scope if scope == computed_by(node) else "*"
+            edges |= {f"edge: {names[one]}>{name}" for one in node.operands() if one in names}
+            names.update(dict.fromkeys(node.results, name))
+        return edges
+
+    def _attributes(self, position: int, node: Node) -> set[str]:
+        graph, needed = self._graph, set()
+        types = output_types(graph)
+        unset = {}
+        for role in aten.parameter_names(node.op):
+            about = f".{role}"
+            if role in AXIS_ARGUMENTS:
+                needed |= self._explain(about, variants.other_axes(graph, position, role))
+            elif not attribute_edits.does_nothing(node, role):
+                if attribute_edits.at_default(node, role):
+                    needed.add(f"{about}: given")
+                needed |= self._explain(about, variants.other_values(graph, position, role))
+            else:
+                # A flip that changes a shape can hide the bug without touching its cause.
+                flips = variants.set_attribute(graph, position, role)
+                if flip := next((one for one in flips if output_types(one) == types), None):
+                    unset[role] = flip
+        if "transpose" in node.name and computed_by(node) == "convolution":
+            needed.add(".transposed: given")
+        # Spellings such as clamp_min have an attribute less, which is the same as its default.
+        if computed_by(node) == "clamp":
+            unset |= variants.closed_clamp(graph, position)
+        if len(unset) > 1:
+            args = {role: flip.nodes[position].args[role] for role, flip in unset.items()}
+            if self._fails(edits.with_node(graph, position, replace(node, args=node.args | args))):
+                return needed
+        for role, flip in unset.items():
+            if self._fails(flip, other_values=True) is False:
+                needed.add(f".{role}: default")
+        return needed
+
+    def _explain(self, about: str, experiments: Iterable[Graph]) -> set[str]:
+        """The fewest facts of one topic that every failing variant has, and no passing one."""
+        suspects = {fact for fact in self._facts if topic(fact) == about}
+        passing: list[frozenset[str]] = []
+        for variant in experiments:
+            if not self._is_sound(variant):
+                continue
+            facts = graph_facts(variant)
+            missing = suspects - facts
+            if not missing or any(suspects - other == missing for other in passing):
+                continue
+            outcome = self._fails(variant, other_values=about != "values")
+            if outcome:
+                suspects &= facts
+            elif outcome is False:
+                passing.append(facts)
+        chosen = set()
+        while passing := [facts for facts in passing if suspects - facts]:
+            best = min(suspects, key=lambda f: (sum(f in facts for facts in passing), _width(f), f))
+            chosen.add(best)
+            passing = [facts for facts in passing if best in facts]
+        return chosen
+
+
+def _width(fact: str) -> int:
+    words = fact.partition(": ")[2]
+    if words in _WIDEST_FIRST:
+        return _WIDEST_FIRST.index(words) - len(_WIDEST_FIRST)
+    number = words.rpartition(" ")[2]
+    return int(number) if number.isdigit() else 0
+
+
+def _guarded(
+    make: Callable[[Graph, frozenset[str]], Iterable[Graph]], graph: Graph, facts: frozenset[str]
+) -> Iterator[Graph]:
+    with contextlib.suppress(*aten.REJECTIONS):
+        yield from make(graph, facts)
+
+
+def _with_other_values(graph: Graph) -> Graph:
+    generator = torch.Generator().manual_seed(0)
+    leaves = []
+    for leaf in filter(leaf_edits.is_floating, graph.inputs):
+        tensor = leaf.value.torch()
+        normal = torch.randn(tensor.shape, generator=generator).to(tensor.dtype)
+        reruns = (-tensor, tensor * 9, torch.where(tensor.isfinite(), normal, tensor))
+        leaves.append(replace(leaf, reruns=tuple(map(Array.of, reruns))))
+    return edits.with_leaves(graph, leaves)

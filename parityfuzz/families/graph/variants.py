@@ -1,0 +1,221 @@
+"""Variants of a reduced graph that differ from it in one respect, for `trigger`'s experiments."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import torch
+from msgspec.structs import replace
+
+from parityfuzz.cases import aten, op_groups
+from parityfuzz.cases.graph import Argument, Graph, Node, Ref, TorchConstant
+from parityfuzz.cases.graph_facts import computed_by
+from parityfuzz.families.graph import attribute_edits, edits, leaf_edits, shape_edits
+from parityfuzz.families.graph.attribute_edits import schema_type, with_argument
+
+_STAND_INS: dict[str, tuple[tuple[str, dict[str, Argument]], ...]] = {
+    op_groups.ELEMENTWISE: (
+        ("mul.Tensor", {"other": 3}),
+        ("neg.default", {}),
+        ("add.Tensor", {"other": 1}),
+        ("sin.default", {}),
+    ),
+    op_groups.REDUCTION: (
+        ("sum.dim_IntList", {"dim": (-1,)}),
+        ("amax.default", {"dim": (0,)}),
+        ("prod.dim_int", {"dim": -1}),
+    ),
+    op_groups.MOVEMENT: (("unsqueeze.default", {"dim": 0}), ("flip.default", {"dims": (-1,)})),
+}
+_OTHER_WORDS = {
+    "approximate": ("none", "tanh"),
+    "rounding_mode": ("floor", "trunc"),
+    "mode": ("constant", "reflect", "replicate"),
+    "reduce": ("sum", "amax", "prod"),
+}
+_OTHER_DTYPES = {
+    "float16": ("float32", "bfloat16"),
+    "bfloat16": ("float32", "float16"),
+    "float64": ("float32",),
+    "bool": ("float32", "int32"),
+    "uint8": ("float32", "int64", "int8"),
+    "int8": ("float32", "int64", "uint8"),
+    "int16": ("float32", "int64", "int8"),
+    "int32": ("float32", "int64", "int8"),
+    "int64": ("float32", "int32"),
+}
+
+
+def as_op(node: Node, name: str) -> Node | None:
+    """The call of another op with the same arguments, as far as it has them."""
+    for packet in (name, f"_{name}"):
+        overloads = getattr(torch.ops.aten, packet, None)
+        preferred = node.op.partition(".")[2]
+        for overload in sorted(overloads.overloads(), key=preferred.__ne__) if overloads else ():
+            schema = getattr(overloads, overload)._schema.arguments
+            names = {argument.name for argument in schema}
+            required = {argument.name for argument in schema if not argument.has_default_value()}
+            given = {r for r in node.args if not attribute_edits.does_nothing(node, r)}
+            if required <= node.args.keys() and given <= names:
+                args = {role: value for role, value in node.args.items() if role in names}
+                return replace(node, op=f"{packet}.{overload}", args=args)
+    return None
+
+
+def stand_ins(node: Node, kind: str) -> Iterator[Node]:
+    """Plain ops of one kind, on the node's first operand."""
+    for operand in list(node.operands())[:1]:
+        for op, args in _STAND_INS[kind]:
+            if op.partition(".")[0] != computed_by(node):
+                yield Node(op, {"self": Ref(operand), **args}, node.results[:1])
+
+
+def with_other_node(graph: Graph, position: int, node: Node) -> Graph:
+    gone = set(graph.nodes[position].results) - set(node.results)
+    outputs = tuple(node.results[0] if name in gone else name for name in graph.outputs)
+    return replace(edits.with_node(graph, position, node), outputs=outputs)
+
+
+def other_axes(graph: Graph, position: int, role: str) -> Iterator[Graph]:
+    node = graph.nodes[position]
+    value = node.args.get(role, aten.defaults(node.op).get(role))
+    rank = shape_edits.operand_ranks(graph)[position]
+    listed = "List" in schema_type(node, role)
+    axes = [
+        a for a in (value if isinstance(value, (tuple, list)) else [value]) if isinstance(a, int)
+    ]
+    choices = [[axis] for axis in dict.fromkeys((rank - 1, 0, rank - 2, 1)) if 0 <= axis < rank]
+    if listed and rank > 1:
+        choices += [[0, rank - 1], [0, 1], [rank - 2, rank - 1]]
+    if any(axis < 0 for axis in axes):
+        choices.insert(0, [axis % max(rank, 1) for axis in axes])
+    for choice in choices:
+        moved = with_argument(graph, position, role, tuple(choice) if listed else choice[0])
+        yield _without_unit_axes(moved)
+
+
+def _without_unit_axes(graph: Graph) -> Graph:
+    """Along an axis of one element most ops do nothing, and so cannot do it wrongly."""
+    sizes = shape_edits.axes_of(graph)
+    if len(graph.leaves) > 1 or math.prod(max(size, 2) for size in sizes.values()) > 512:
+        return graph
+    return shape_edits.resized(graph, {axis: 2 for axis, size in sizes.items() if size == 1})
+
+
+def other_values(graph: Graph, position: int, role: str) -> Iterator[Graph]:
+    """For an attribute that is set: values of other classes."""
+    value = graph.nodes[position].args[role]
+    choices: list[Argument] = []
+    if isinstance(value, str):
+        choices = [word for word in _OTHER_WORDS.get(role, ()) if word != value]
+    elif isinstance(value, TorchConstant):
+        choices = [TorchConstant(name) for name in _OTHER_DTYPES.get(value.name, ("int32",))]
+    elif isinstance(value, tuple) and value and all(type(item) is int for item in value):
+        numbers = [abs(item) for item in value if isinstance(item, int)]
+        choices = [tuple(numbers), (max(numbers),) * len(numbers)]
+    elif isinstance(value, (int, float)) and not isinstance(value, bool):
+        is_count = "int" in schema_type(graph.nodes[position], role).lower()
+        choices = [abs(value), 2, 1] if is_count else [3.0, 3, 0.75]
+    return (with_argument(graph, position, role, choice) for choice in choices)
+
+
+def set_attribute(graph: Graph, position: int, role: str) -> Iterator[Graph]:
+    """For an attribute at its default: other values."""
+    node = graph.nodes[position]
+    kind = schema_type(node, role).removeprefix("Optional[").removesuffix("]")
+    default = node.args.get(role, aten.defaults(node.op).get(role))
+    choices: Iterable[Argument] = ()
+    if kind == "bool" and role not in ("pin_memory", "non_blocking", "training", "train", "sparse"):
+        choices = [not default]
+    elif kind == "str":
+        choices = [word for word in _OTHER_WORDS.get(role, ()) if word != default]
+    elif kind in ("float", "number") and role not in ("dropout_p", "p", "momentum"):
+        choices = [0.75, 3]
+    return (with_argument(graph, position, role, choice) for choice in choices)
+
+
+def closed_clamp(graph: Graph, position: int) -> dict[str, Graph]:
+    """The clamp with its open bound far away, by the name of that bound."""
+    node = graph.nodes[position]
+    bounds = {"min": -100, "max": 100}
+    if any(isinstance(node.args.get(role), Ref) for role in bounds):
+        return {}
+    return {
+        role: edits.with_node(
+            graph, position, Node("clamp.default", node.args | {role: far}, node.results)
+        )
+        for role, far in bounds.items()
+        if node.args.get(role) is None
+    }
+
+
+def _other_dtypes(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
+    dtypes = sorted({leaf.value.dtype for leaf in graph.leaves})
+    for old in dtypes:
+        yield from (leaf_edits.cast(graph, old, new) for new in _OTHER_DTYPES.get(old, ()))
+    whole = all(leaf.value.torch().double().frac().eq(0).all() for leaf in graph.leaves)
+    if dtypes == ["float32"] and whole:
+        yield leaf_edits.cast(graph, "float32", "int32")
+
+
+def _other_ranks(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
+    if "rank: at least 3" in facts:
+        yield from (lower for _, lower in shape_edits.lower_ranks(graph, largest=3))
+    if "rank: at least 4" in facts or "rank: a scalar operand" in facts:
+        yield from shape_edits.higher_ranks(graph)
+    if "rank: a scalar operand" in facts:
+        scalars = (leaf for leaf in graph.leaves if not leaf.value.shape)
+        yield edits.with_leaves(graph, (leaf_edits.mapped(x, torch.atleast_1d) for x in scalars))
+
+
+def _other_sizes(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
+    for axis, size in shape_edits.axes_of(graph).items():
+        smaller = [new for new in (4096, 1024, 256, 128, 64, 32, 16, 8) if new < size]
+        for new in smaller[:2] if size else (2, 1):
+            yield from shape_edits.with_size(graph, axis, new)[:1]
+
+
+def _other_shapes(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
+    if "shape: operands differ" in facts and f"op: {op_groups.ELEMENTWISE}" in facts:
+        shape = torch.broadcast_shapes(*(leaf.value.shape for leaf in graph.leaves))
+        plain = (leaf for leaf in graph.leaves if not leaf.layout.order)
+        yield edits.with_leaves(
+            graph, (leaf_edits.mapped(x, lambda t: t.expand(shape)) for x in plain)
+        )
+
+
+def _other_values(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
+    def changed(change: Callable[[torch.Tensor], torch.Tensor]) -> Graph:
+        signed = (leaf for leaf in graph.leaves if leaf.value.dtype not in ("bool", "uint8"))
+        return edits.with_leaves(graph, (leaf_edits.mapped(leaf, change) for leaf in signed))
+
+    if "values: not finite" in facts:
+        yield changed(lambda x: x.nan_to_num(1.5, 2.5, -2.5))
+        yield changed(lambda x: x.nan_to_num(math.inf, math.nan, math.nan))
+    if "values: past 2^24" in facts:
+        yield changed(lambda x: torch.where(x.isfinite() & (x.double().abs() > 2**24), 100, x))
+    # Where an op has a threshold, the sign of a value means nothing without the threshold's.
+    thresholds = any(fact.startswith((".min", ".max", ".threshold")) for fact in facts)
+    if "values: negative" in facts and not thresholds:
+        yield changed(torch.abs)
+
+
+def _other_roles(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
+    for role in ("parameter", "buffer") if graph.consts else ():
+        yield edits.with_leaves(graph, (replace(leaf, role=role) for leaf in graph.consts))
+
+
+def _fewer_operands(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
+    for position, node in enumerate(graph.nodes):
+        if "tensors" in node.args and "size: empty" not in facts:
+            yield from (shorter for _, shorter in attribute_edits.shorter_lists(graph, position))
+
+
+BY_TOPIC: dict[str, Callable[[Graph, frozenset[str]], Iterable[Graph]]] = {
+    "dtype": _other_dtypes,
+    "operands": _fewer_operands,
+    "rank": _other_ranks,
+    "role": _other_roles,
+    "shape": _other_shapes,
+    "size": _other_sizes,
+    "values": _other_values,
+}
