@@ -22,6 +22,7 @@ from parityfuzz.families.base import Family, Feedback
 from parityfuzz.strategies.draw import BytesDraw, Draw, RandomDraw
 
 _DEFAULT_OPTION_SHARE = 0.5  # most users keep the defaults
+_FATAL = ("crash", "hang")
 
 
 def draw_case(
@@ -51,6 +52,7 @@ class Explorer:
         self._session, self._family = session, session.family
         self._seed = session.settings.seed or 0
         self._feedback = Feedback()
+        self._fatal_inputs: set[bytes] = set()
 
     def explore(self, task: Explore) -> Explored:
         session, tally = self._session, Tally()
@@ -99,10 +101,25 @@ class Explorer:
     ) -> Iterator[list[tuple[int | None, Case, Verdict]]]:
         session = self._session
         inputs = Corpus(session.settings.corpus).state_folder(target_slug(session.info.name))
+        # A death restarts libFuzzer, which then runs all its inputs again: never repeat one.
+        fatal = [cause.trigger for cause in task.known if cause.signature[0] in _FATAL]
         for _ in range(task.count):
-            draw = BytesDraw(session.guided_input(inputs.resolve() / "guided"))
+            data = session.guided_input(inputs.resolve() / "guided")
+            draw = BytesDraw(data)
             case = with_options(self._family.draw(draw, plan, steered), session.traits, draw)
-            yield [(None, case, session.guided_verdict(case))]
+            facts = self._facts(case) if fatal else frozenset()
+            if data in self._fatal_inputs or any(map(facts.issuperset, filter(None, fatal))):
+                steered[()] += 1
+                session.guided_verdicts([])
+                yield []
+                continue
+            [verdict] = session.guided_verdicts([case])
+            if any(failure.kind in _FATAL for failure in verdict.failures):
+                self._fatal_inputs.add(data)
+            yield [(None, case, verdict)]
+
+    def _facts(self, case: Case) -> frozenset[str]:
+        return self._family.facts(case) | option_facts(case)
 
     def _count(self, case: Case, verdict: Verdict, tally: Tally) -> None:
         feedback, ops = self._feedback, set(self._family.ops(case))
@@ -127,7 +144,7 @@ class Explorer:
     def _suspects(self, case: Case, verdict: Verdict, index: int | None) -> Iterator[Suspect]:
         if verdict.failures:
             stored_case, files = codec.encode_case(case)
-            facts = tuple(sorted(self._family.facts(case) | option_facts(case)))
+            facts = tuple(sorted(self._facts(case)))
             origin = Origin(seed=None if index is None else self._seed, index=index)
             for failure in verdict.failures:
                 yield Suspect(stored_case, files, failure, facts, origin)

@@ -72,7 +72,7 @@ class Session:
         return self._judge_all([case], outcome)[0]
 
     def guided_input(self, inputs: Path) -> bytes:
-        """libFuzzer's next input. Its case goes to `guided_verdict`."""
+        """libFuzzer's next input. Its case goes to `guided_verdicts`."""
         if self._guide is None or self._guide.connection.closed:
             self._guide, self._offered = self._sandbox.fork(inputs), None
         if self._offered is None:
@@ -83,12 +83,13 @@ class Session:
                 raise TargetError(f"libFuzzer ended with {ending} on {self.info.name}") from None
         return self._offered
 
-    def guided_verdict(self, case: Case) -> Verdict:
+    def guided_verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
+        """Run the offered input's case, or with none pass the input over."""
         if self._guide is None:
             raise RuntimeError("call guided_input first")
-        outcome = self._run(self._guide, [case], True, self.settings.timeout)
+        outcome = self._run(self._guide, cases, True, self.settings.timeout)
         self._offered = None
-        return self._judge_all([case], outcome)[0]
+        return self._judge_all(cases, outcome)
 
     def investigate(self, case: Case, failure: Failure, seconds: float = 60) -> Entry | None:
         """Confirm and reduce a failure. None where the target's public API does not show it."""

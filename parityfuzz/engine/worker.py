@@ -47,7 +47,7 @@ class Worker:
     def serve_one(self) -> None:
         cases, packed = self._connection.recv()
         self._publish_stage("run")
-        self._connection.send(self._run(cases, packed))
+        self._connection.send(self._run(cases, packed) if cases else [])
 
     def _publish_stage(self, name: str) -> None:
         # Shared memory, so that it can be read after a crash and costs no message before one.

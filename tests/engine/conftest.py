@@ -45,10 +45,10 @@ class Project:
     def plant(self, bugs):
         (self.root / "bugs").write_text(json.dumps(bugs))
 
-    def start(self, *arguments, module="parityfuzz", **keywords):
+    def start(self, *arguments, module="parityfuzz", cwd=None, **keywords):
         return subprocess.Popen(
             [sys.executable, "-m", module, *map(str, arguments)],
-            cwd=self.root,
+            cwd=cwd or self.root,
             env=self.environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

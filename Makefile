@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+EXTRAS := brainpy cluster executorch ggml-compiler onnxruntime transformers
+TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | tail -n 1)
+
+.PHONY: setup fuzz test test-all lint
+
+setup: .venv/.installed
+
+# torch goes first, so that no other package picks another build of it.
+.venv/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet $(TORCH)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	@for extra in $(EXTRAS); do \
+		echo "installing the extra $$extra"; \
+		$(BIN)/python -m pip install --quiet --editable ".[$$extra]" \
+			|| echo "left out $$extra: it does not install on this platform"; \
+	done
+	touch $@
+
+# Status 1 means that bugs were found, which is what this is for.
+fuzz: setup
+	$(BIN)/parityfuzz run --time 2m --corpus findings || test $$? -eq 1
+
+test: setup
+	$(BIN)/pytest tests fuzz --hypothesis-profile=ci -m "not slow" -n auto --dist loadfile
+
+test-all: setup
+	$(BIN)/pytest tests fuzz --hypothesis-profile=ci -n auto --dist loadfile
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

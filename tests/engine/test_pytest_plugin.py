@@ -1,0 +1,48 @@
+PROPERTY = """
+from hypothesis import given, strategies as st
+from toy import WORDS, Words
+
+@given(st.lists(st.sampled_from(WORDS), min_size=3).map(tuple).map(Words))
+def test_echo(holds, case):
+    holds("echo", case)
+"""
+
+
+def pytest_in(project, *arguments):
+    project.environment.pop("CI", None)
+    return project.cli("-q", "--hypothesis-profile=ci", *arguments, module="pytest")
+
+
+def test_a_property_stores_its_finding_which_is_then_a_test(project):
+    (project.root / "test_echo.py").write_text(PROPERTY)
+    project.plant({"cat": "wrong"})
+    assert pytest_in(project) == 1
+    [entry] = project.entries
+    assert entry.name.startswith("cat-")
+    assert f"parityfuzz replay corpus/echo/{entry.name}" in project.output
+
+    assert pytest_in(project) == 0
+    assert "1 passed, 1 xfailed" in project.output
+
+    project.plant({})
+    assert pytest_in(project, "-k", entry.name) == 1
+    assert "XPASS(strict)" in project.output
+
+    project.cli("replay", entry, "--update")
+    project.plant({"cat": "wrong"})
+    assert pytest_in(project, "corpus") == 1
+    assert "regressed" in project.output
+
+
+def test_a_property_that_compares_nothing_fails(project):
+    (project.root / "test_echo.py").write_text(PROPERTY)
+    project.plant({"": "refuse"})
+    assert pytest_in(project) == 1
+    assert "nothing was compared: not this" in project.output
+
+
+def test_the_nightly_profile_draws_new_cases_even_under_ci(project):
+    test = "from hypothesis import settings\ndef test_it(): assert not settings().derandomize"
+    (project.root / "test_profile.py").write_text(test)
+    project.environment["CI"] = "true"
+    assert project.cli("-q", "--hypothesis-profile=nightly", module="pytest") == 0
