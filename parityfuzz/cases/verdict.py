@@ -72,6 +72,7 @@ class Traits(Record, frozen=True):
 
     precision: Precision = Precision()
     options: dict[str, tuple[Option, ...]] = {}  # drawn and reduced; the first value is the default
+    option_share: dict[str, float] = {}  # of cases that leave an option's default; else a half
     # "name=value" to the precision that holds under that option
     option_precision: dict[str, Precision] = {}
     pack: int = 1  # cases for one call of `run_packed`

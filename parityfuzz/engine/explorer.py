@@ -42,7 +42,7 @@ def with_options(case: Case, traits: Traits, draw: Draw) -> Case:
     options = {
         name: draw.choice(values[1:])
         for name, values in traits.options.items()
-        if values[1:] and not draw.chance(_DEFAULT_OPTION_SHARE)
+        if values[1:] and draw.chance(traits.option_share.get(name, 1 - _DEFAULT_OPTION_SHARE))
     }
     return replace(case, options=options) if options else case
 
