@@ -6,9 +6,10 @@ outputs = load("model.json")(*inputs)
 """
 
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from parityfuzz.lowering.errors import (
     CorruptWeightsError,
@@ -20,8 +21,10 @@ from parityfuzz.lowering.errors import (
 )
 from parityfuzz.lowering.files import read_program, save, weights_path
 from parityfuzz.lowering.program import Program
+from parityfuzz.lowering.runners.emitter import emit_cpp
 from parityfuzz.lowering.runners.interpreter import Interpreter
 from parityfuzz.lowering.runners.model import Model
+from parityfuzz.lowering.runners.native import Native, build
 
 __all__ = [
     "CorruptWeightsError",
@@ -32,6 +35,7 @@ __all__ = [
     "Program",
     "UnsupportedOpError",
     "WeightsError",
+    "emit_cpp",
     "load",
     "lower",
     "save",
@@ -68,11 +72,23 @@ def lower(model: Any, inputs: Sequence[Any] | None = None, *, weights: Any = Non
 
 
 def load(
-    path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None, *, threads: int = 1
+    path: str | os.PathLike[str],
+    weights: str | os.PathLike[str] | None = None,
+    *,
+    runner: Literal["interpreter", "cpp"] = "interpreter",
+    threads: int = 1,
 ) -> Model:
-    """Load a saved program. `weights` defaults to the .gguf file beside it."""
+    """Load a saved program. `weights` defaults to the .gguf file beside it.
+
+    The "cpp" runner builds what `emit_cpp` gives, and runs that in a process of its own.
+    """
+    if runner not in ("interpreter", "cpp"):
+        raise LoweringError(f'runner must be "interpreter" or "cpp", not {runner!r}')
     if not isinstance(threads, int) or not 1 <= threads <= _MOST_THREADS:
         raise LoweringError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}")
     program = read_program(Path(path))
     file = weights_path(Path(path)) if weights is None else Path(weights)
-    return Interpreter(program, file, threads)
+    if runner == "interpreter":
+        return Interpreter(program, file, threads)
+    with tempfile.TemporaryDirectory() as folder:
+        return Native(program, build([program], Path(folder)), 0, file, threads)

@@ -47,6 +47,7 @@ class Source(NamedTuple):
 
 class Schema(NamedTuple):
     overload: Any
+    arguments: tuple[str, ...]
     positional: tuple[str, ...]
     defaults: dict[str, Any]
     mutates: bool  # it writes to its first argument
@@ -59,6 +60,7 @@ def schema(op: str) -> Schema:
     arguments = found._schema.arguments
     return Schema(
         found,
+        tuple(a.name for a in arguments),
         tuple(a.name for a in arguments if not a.kwarg_only),
         {a.name: a.default_value for a in arguments if a.has_default_value()},
         any(a.alias_info is not None and a.alias_info.is_write for a in arguments),

@@ -80,12 +80,12 @@ def refusals() -> Iterator[None]:
 
 
 def each_or_refusal(items: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
-    """`function` of each item, or its UnsupportedError. An item that is one stays as it is."""
+    """`function` of each item, or its UnsupportedError."""
     results = []
     for item in items:
         try:
             with refusals():
-                results.append(item if isinstance(item, UnsupportedError) else function(item))
+                results.append(function(item))
         except UnsupportedError as error:
             results.append(error)
     return results

@@ -15,6 +15,7 @@ from parityfuzz.lowering.algebra.logic import (
     is_inf,
     is_zero,
     keep_nan,
+    maximum,
     positive,
     saturate,
     sign_bit,
@@ -22,6 +23,8 @@ from parityfuzz.lowering.algebra.logic import (
 )
 from parityfuzz.lowering.algebra.movement import take
 from parityfuzz.lowering.algebra.tensor import EXACT, Tensor, constant
+
+_ERFC_TERMS = 48  # enough for float32 from x = 1 up
 
 
 def exp(x: Tensor) -> Tensor:
@@ -81,6 +84,11 @@ def softplus(x: Tensor) -> Tensor:
     return x.map("ggml_relu") + log1p(exp(-abs(x)))
 
 
+def logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    gap = where(equal(a, b), 0, abs(a - b))  # equal infinities would give NaN
+    return maximum(a, b) + log1p(exp(-gap))
+
+
 def round_half_even(x: Tensor) -> Tensor:
     """ggml_round, like C's, rounds halves away from zero."""
     half = equal(abs(x - x.map("ggml_trunc")), 0.5)
@@ -101,6 +109,16 @@ def erf(x: Tensor) -> Tensor:
     scaled = saturate(abs(x), 1, 5) * math.sqrt(2)
     large = with_sign(scaled.map("ggml_gelu_erf") / scaled * 2 - 1, x)
     return where(greater(abs(x), 1), large, x * polynomial(x * x, terms))
+
+
+def erfc(x: Tensor) -> Tensor:
+    """1 - erf(x) cancels for large x, so there it is Laplace's continued fraction."""
+    fraction = x
+    for n in range(_ERFC_TERMS, 0, -1):
+        fraction = x + n / 2 / fraction
+    whole = (saturate(x, 0, 16) * 64).map("ggml_trunc") * (1 / 64)  # its square is exact
+    tail = exp(-whole * whole) * exp((whole - x) * (whole + x)) / (fraction * math.sqrt(math.pi))
+    return where(greater(x, 1), tail, 1 - erf(x))
 
 
 def atan(x: Tensor) -> Tensor:

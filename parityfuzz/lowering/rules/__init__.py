@@ -10,9 +10,11 @@ from parityfuzz.lowering.rules import (  # noqa: F401
     indexing,
     matmuls,
     norms,
+    pads,
     pools,
     reductions,
     resizes,
+    scans,
     shapes,
     unary,
 )

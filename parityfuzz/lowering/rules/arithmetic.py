@@ -106,14 +106,9 @@ def _floating(ops: str, function: Binary) -> None:
         return settle(function(tensor_of(a, dtype), tensor_of(b, dtype)), dtype)
 
 
-def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
-    gap = where(logic.equal(a, b), 0, abs(a - b))  # equal infinities would give NaN
-    return logic.maximum(a, b) + special.log1p(special.exp(-gap))
-
-
 _floating("atan2 arctan2", special.atan2)
 _floating("hypot", special.hypot)
-_floating("logaddexp", _logaddexp)
+_floating("logaddexp", special.logaddexp)
 _floating("copysign.Tensor copysign.Scalar", lambda a, b: special.with_sign(abs(a), b))
 _floating(
     "xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other",

@@ -29,6 +29,8 @@ def attention(
     if not key.size or not query.size:
         raise unsupported("its queries or keys are empty")
     scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    if causal and not scale > 0:
+        raise unsupported("torch's own kernels disagree on a causal mask with such a scale")
     if enable_gqa:
         key, value = (
             repeat_interleave(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value)

@@ -5,7 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from parityfuzz.lowering.algebra import logic, special
-from parityfuzz.lowering.algebra.dtypes import cast, number, result_type, settle, tensor_of
+from parityfuzz.lowering.algebra.dtypes import (
+    cast,
+    float_type,
+    number,
+    result_type,
+    settle,
+    tensor_of,
+)
 from parityfuzz.lowering.algebra.logic import at_least, equal, greater, guarded, where
 from parityfuzz.lowering.algebra.reductions import row_sum
 from parityfuzz.lowering.algebra.tensor import Operand, Tensor, constant
@@ -95,3 +102,19 @@ def select(mask: Tensor, a: Operand, b: Operand) -> Tensor:
 @rule("masked_fill.Scalar masked_fill.Tensor")
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return where(mask, tensor_of(value, x.dtype), x).typed(x.dtype)
+
+
+@rule("isclose")
+def isclose(a: Tensor, b: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
+    dtype = float_type(a, b)
+    gap, allowed = settle(abs(a - b), dtype), settle(settle(abs(b) * rtol, dtype) + atol, dtype)
+    close = equal(a, b) + logic.is_finite(gap) * at_least(allowed, gap)
+    return settle(close + logic.is_nan(a) * logic.is_nan(b) if equal_nan else close, "bool")
+
+
+@rule("bucketize.Tensor")
+def bucketize(x: Tensor, edges: Tensor, *, out_int32: bool, right: bool) -> Tensor:
+    dtype = result_type(x, edges)
+    x, edges = cast(x, dtype).reshape(*x.shape, 1), cast(edges, dtype)
+    below = 1 - (greater if right else at_least)(edges, x)
+    return row_sum(below).reshape(*x.shape[:-1]).typed("int32" if out_int32 else "int64")

@@ -19,9 +19,11 @@ from parityfuzz.lowering.algebra.tensor import (
     broadcast_shape,
     constant,
     expand,
+    full,
 )
 from parityfuzz.lowering.builder import unsupported
 from parityfuzz.lowering.rules.registry import axis, rule
+from parityfuzz.lowering.rules.shapes import movedim
 
 _OUT_OF_RANGE = "an index is out of range"
 
@@ -60,7 +62,7 @@ def _cropped(x: Tensor, shape: Sequence[int], *, but: int = -1) -> Tensor:
 @rule("gather")
 def gather(x: Tensor, dim: int, index: Tensor, **_: Any) -> Tensor:
     if not index.size:
-        return constant(np.zeros(index.shape), x.dtype)
+        return full(index.shape, 0, x.dtype)
     x, dim, picks = _vector(x), axis(x, dim), _vector(index)
     rows = move(_cropped(x, picks.shape, but=dim), dim, x.rank - 1)
     taken = movement.take_from_rows(rows, move(in_range(picks, x.shape[dim]), dim, x.rank - 1))
@@ -177,6 +179,22 @@ def slice_scatter(x: Tensor, new: Tensor, dim: int, start: Any, end: Any, step: 
 def select_scatter(x: Tensor, new: Tensor, dim: int, index: int) -> Tensor:
     new = tensor_of(new, x.dtype).reshape(*resized(x.shape, axis(x, dim), 1))
     return _put_along(x, dim, constant([index], "int64"), new)
+
+
+@rule("diagonal_scatter")
+def diagonal_scatter(x: Tensor, new: Tensor, offset: int, first: int, second: int) -> Tensor:
+    steps = np.arange(new.shape[-1])
+    places = [constant(steps + max(start, 0), "int64") for start in (-offset, offset)]
+    x = movedim(x, [first, second], [-2, -1])
+    written = index_put(x, [*[None] * (x.rank - 2), *places], tensor_of(new, x.dtype), False)
+    return movedim(written, [-2, -1], [first, second])
+
+
+@rule("diag_embed")
+def diag_embed(x: Tensor, offset: int, first: int, second: int) -> Tensor:
+    size = x.shape[-1] + abs(offset)
+    zeros = full((*x.shape[:-1], size, size), 0, x.dtype)
+    return movedim(diagonal_scatter(zeros, x, offset, -2, -1), [-2, -1], [first, second])
 
 
 @rule("scatter.src scatter.value")

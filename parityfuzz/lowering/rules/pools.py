@@ -142,7 +142,7 @@ for _dims in (1, 2, 3):
         "max_pool#": _max_pool,
         "max_pool#_with_indices": _max_pool_with_indices,
         "avg_pool#": _avg_pool,
-        "adaptive_avg_pool# _adaptive_avg_pool#": _adaptive_avg_pool,
+        "adaptive_avg_pool#" + " _adaptive_avg_pool#" * (_dims > 1): _adaptive_avg_pool,
         "adaptive_max_pool#": _adaptive_max_pool,
     }.items():
         rule(_ops.replace("#", f"{_dims}d"))(functools.partial(_rule, _dims))  # type: ignore[arg-type]

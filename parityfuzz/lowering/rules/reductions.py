@@ -1,4 +1,4 @@
-"""Reductions, scans and sorts, over any dims."""
+"""Reductions, over any dims."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,18 +7,17 @@ from typing import Any
 from parityfuzz.lowering.algebra import logic, special
 from parityfuzz.lowering.algebra.dtypes import cast, settle
 from parityfuzz.lowering.algebra.logic import is_float, is_nan, is_zero, positive, where
-from parityfuzz.lowering.algebra.movement import move, narrow, pad, resized, take_from_rows
+from parityfuzz.lowering.algebra.movement import move, resized
 from parityfuzz.lowering.algebra.reductions import (
     as_rows,
     row_argmax,
-    row_argsort,
     row_max,
     row_mean,
     row_min,
     row_product,
     row_sum,
 )
-from parityfuzz.lowering.algebra.tensor import Tensor, arange, full
+from parityfuzz.lowering.algebra.tensor import Tensor, full
 from parityfuzz.lowering.rules.registry import axes, axis, chosen, rule
 
 Dims = int | Sequence[int] | None
@@ -43,13 +42,13 @@ def transform(x: Tensor, dim: int, function: OfRows) -> Tensor:
     return move(rows.reshape(*resized(x.shape, dim), rows.shape[1]), x.rank - 1, dim)
 
 
-def _accumulating(x: Tensor, dtype: Any) -> Tensor:
+def accumulating(x: Tensor, dtype: Any) -> Tensor:
     return cast(x, chosen(dtype, x.dtype if is_float(x.dtype) else "int64"))
 
 
 @rule("sum sum.dim_IntList")
 def sum_(x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    x = _accumulating(x, dtype)
+    x = accumulating(x, dtype)
     return settle(reduce(x, dims, keepdim, row_sum), x.dtype)
 
 
@@ -60,13 +59,13 @@ def nansum(x: Tensor, dims: Dims, keepdim: bool, *, dtype: Any) -> Tensor:
 
 @rule("mean mean.dim")
 def mean(x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: Any) -> Tensor:
-    x = _accumulating(x, dtype)
+    x = accumulating(x, dtype)
     return settle(reduce(x, dims, keepdim, row_mean), x.dtype)
 
 
 @rule("prod prod.dim_int")
 def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any) -> Tensor:
-    x = _accumulating(x, dtype)
+    x = accumulating(x, dtype)
     return settle(reduce(x, dim, keepdim, row_product), x.dtype)
 
 
@@ -131,6 +130,9 @@ def _spread(name: str, finish: OfRows) -> None:
         return spread(x, dims, **options), mean(x, dims, options["keepdim"], dtype=None)
 
     rule(name)(lambda x, unbiased: spread(x, None, correction=unbiased, keepdim=False))
+    rule(f"{name}_mean.dim")(
+        lambda x, dims, n, keep: with_mean(x, dims, correction=n, keepdim=keep)
+    )
     rule(f"{name}.dim")(lambda x, dims, n, keep: spread(x, dims, correction=n, keepdim=keep))
 
 
@@ -166,64 +168,5 @@ def vector_norm(x: Tensor, order: float, dims: Dims, keepdim: bool, *, dtype: An
         total = row_sum(special.exp(special.log(abs(rows)) * order))
         return special.exp(special.log(total) / order)
 
-    x = _accumulating(x, dtype)
+    x = accumulating(x, dtype)
     return settle(reduce(x, dims, keepdim, of_rows), x.dtype)
-
-
-def _scan(rows: Tensor, combine: Callable[[Tensor, Tensor], Tensor], identity: float) -> Tensor:
-    """Each round doubles the span that an element covers."""
-    for round_ in range(max(rows.shape[1] - 1, 0).bit_length()):
-        rows = combine(pad(rows, 1, 2**round_, -(2**round_), identity), rows)
-    return rows
-
-
-@rule("cumsum")
-def cumsum(x: Tensor, dim: int, *, dtype: Any) -> Tensor:
-    x = _accumulating(x, dtype)
-    return settle(transform(x, dim, lambda rows: rows.map("ggml_cumsum")), x.dtype)
-
-
-@rule("cumprod")
-def cumprod(x: Tensor, dim: int, *, dtype: Any) -> Tensor:
-    x = _accumulating(x, dtype)
-    return settle(transform(x, dim, lambda rows: _scan(rows, Tensor.__mul__, 1)), x.dtype)
-
-
-@rule("cummax")
-def cummax(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    def peaks(rows: Tensor) -> Tensor:
-        return _scan(rows, logic.maximum, -math.inf)
-
-    def places(rows: Tensor) -> Tensor:
-        records = logic.equal(rows, peaks(rows)) + is_nan(rows)
-        return peaks(records * arange(rows.shape[1]))
-
-    values = x.typed("float32")
-    return transform(values, dim, peaks).typed(x.dtype), transform(values, dim, places).typed(
-        "int64"
-    )
-
-
-@rule("cummin")
-def cummin(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    values, places = cummax(-x, dim)
-    return (-values).typed(x.dtype), places
-
-
-@rule("sort")
-def sort(x: Tensor, dim: int, descending: bool) -> tuple[Tensor, Tensor]:
-    rows = as_rows(x, axes(x, dim))
-    order = row_argsort(rows, descending)
-    return transform(x, dim, lambda _: take_from_rows(rows, order)), transform(
-        x, dim, lambda _: order
-    )
-
-
-rule("sort.stable")(lambda x, *, stable, dim, descending: sort(x, dim, descending))
-rule("argsort")(lambda x, dim, descending: sort(x, dim, descending)[1])
-rule("argsort.stable")(lambda x, *, stable, dim, descending: sort(x, dim, descending)[1])
-
-
-@rule("topk")
-def topk(x: Tensor, count: int, dim: int, largest: bool, _sorted: bool) -> list[Tensor]:
-    return [narrow(t, axis(x, dim), 0, count) if x.rank else t for t in sort(x, dim, largest)]

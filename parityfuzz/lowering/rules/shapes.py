@@ -1,4 +1,4 @@
-"""Reshapes, permutations, slices, joins and pads."""
+"""Reshapes, permutations, slices and joins."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from parityfuzz.lowering.algebra import movement
-from parityfuzz.lowering.algebra.dtypes import cast, number, result_type
+from parityfuzz.lowering.algebra.dtypes import cast, result_type
 from parityfuzz.lowering.algebra.logic import greater, where
 from parityfuzz.lowering.algebra.movement import concat, move, narrow, resized, take
 from parityfuzz.lowering.algebra.tensor import Tensor, arange, expand
@@ -161,6 +161,12 @@ def flip(x: Tensor, dims: Sequence[int]) -> Tensor:
     return x
 
 
+@rule("rot90")
+def rot90(x: Tensor, turns: int, dims: Sequence[int]) -> Tensor:
+    x = flip(x, [[], dims[1:], dims, dims[:1]][turns % 4])
+    return transpose(x, *dims) if turns % 2 else x
+
+
 @rule("roll")
 def roll(x: Tensor, shifts: int | list[int], dims: int | list[int]) -> Tensor:
     if dims == []:
@@ -188,39 +194,24 @@ def diagonal(x: Tensor, offset: int, first: int, second: int) -> Tensor:
     return take(x.reshape(*batch, rows * columns), len(batch), picks)
 
 
+@rule("im2col")
+def im2col(x: Tensor, *attributes: Sequence[int]) -> Tensor:
+    *batch, channels = x.shape[:-2]
+    x = x.reshape(math.prod(batch), *x.shape[-3:])
+    for kernel, dilation, padding, stride in zip(*(each(a, 2) for a in attributes), strict=True):
+        x = unfold(movement.pad(x, 2, padding, padding), 2, (kernel - 1) * dilation + 1, stride)
+        x = move(slice_(x, -1, None, None, dilation), 2, x.rank - 2)
+    _, _, rows, height, columns, width = x.shape
+    x = movement.permute(x, (0, 1, 3, 5, 2, 4))
+    return x.reshape(*batch, channels * height * width, rows * columns)
+
+
 def above_diagonal(rows: int, columns: int, offset: int) -> Tensor:
     return greater(arange(columns) - arange(rows).reshape(rows, 1), offset)
 
 
 rule("tril")(lambda x, offset: where(above_diagonal(*x.shape[-2:], offset), 0, x).typed(x.dtype))
 rule("triu")(lambda x, k: where(above_diagonal(*x.shape[-2:], k - 1), x, 0).typed(x.dtype))
-
-
-@rule("pad")
-def pad(x: Tensor, amounts: Sequence[int], mode: str, value: float | None) -> Tensor:
-    pairs = zip(amounts[::2], amounts[1::2], strict=True)
-    for dim, (before, after) in zip(reversed(range(x.rank)), pairs, strict=False):
-        if mode == "constant":
-            x = movement.pad(x, dim, before, after, 0 if value is None else number(value, x.dtype))
-        elif before or after:
-            x = take(x, dim, _padded_indices(x.shape[dim], before, after, mode))
-    return x
-
-
-def _padded_indices(size: int, before: int, after: int, mode: str) -> Any:
-    places = np.arange(-before, size + after)
-    if mode == "replicate":
-        return places.clip(0, size - 1)
-    if mode == "reflect":
-        return size - 1 - np.abs(size - 1 - np.abs(places))
-    first = max(-before, 0)  # a circular pad wraps what is left after cropping
-    return first + (places - first) % (size - first + min(after, 0))
-
-
-rule("constant_pad_nd")(lambda x, amounts, value: pad(x, amounts, "constant", value))
-for _dims in ("1d", "2d", "3d"):
-    rule(f"reflection_pad{_dims}")(lambda x, amounts: pad(x, amounts, "reflect", None))
-    rule(f"replication_pad{_dims}")(lambda x, amounts: pad(x, amounts, "replicate", None))
 
 
 def _regroup(x: Tensor, sizes: Sequence[int], order: Sequence[int], *merged: int) -> Tensor:

@@ -1,0 +1,201 @@
+#ifndef PARITYFUZZ_RUNTIME
+#define PARITYFUZZ_RUNTIME
+
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "ggml-alloc.h"
+#include "ggml-backend.h"
+#include "ggml-cpu.h"
+#include "ggml.h"
+#include "gguf.h"
+
+namespace parityfuzz {
+
+struct MissingWeights : std::runtime_error { using runtime_error::runtime_error; };
+struct CorruptWeights : std::runtime_error { using runtime_error::runtime_error; };
+
+// The inputs hold values that ggml cannot get right.
+struct Unsupported : std::runtime_error {
+    size_t guard;
+    Unsupported(const char * message, size_t guard) : runtime_error(message), guard(guard) {}
+};
+
+struct Weight {
+    const char * name;
+    int64_t ne[4];
+    uint32_t crc32;
+};
+
+// Row-major values. Integers and booleans travel as floats too.
+using Tensors = std::vector<std::vector<float>>;
+
+template <typename T> using Owned = std::unique_ptr<T, void (*)(T *)>;
+
+inline uint32_t checksum(const void * data, size_t size) {
+    static const std::vector<uint32_t> steps = [] {
+        std::vector<uint32_t> result(256);
+        for (uint32_t byte = 0; byte < 256; byte++) {
+            uint32_t value = byte;
+            for (int bit = 0; bit < 8; bit++) value = (value >> 1) ^ (value & 1 ? 0xEDB88320 : 0);
+            result[byte] = value;
+        }
+        return result;
+    }();
+    const uint32_t * step = steps.data();
+    const uint8_t * bytes = static_cast<const uint8_t *>(data);
+    uint32_t value = 0xFFFFFFFF;
+    for (size_t i = 0; i < size; i++) value = step[(value ^ bytes[i]) & 0xFF] ^ (value >> 8);
+    return ~value;
+}
+
+class Model {
+public:
+    // Runs the model. After its outputs come the new values of the inputs that it writes to.
+    Tensors run(const Tensors & values) {
+        if (values.size() != inputs.size()) throw std::invalid_argument("wrong number of inputs");
+        for (size_t i = 0; i < values.size(); i++) {
+            if (values[i].size() != inputs[i].size()) {
+                throw std::invalid_argument("input " + std::to_string(i) + " has the wrong size");
+            }
+            if (!values[i].empty()) memcpy(inputs[i].data(), values[i].data(), values[i].size() * 4);
+        }
+        if (ggml_backend_graph_compute(backend.get(), graph) != GGML_STATUS_SUCCESS) {
+            throw std::runtime_error("ggml failed");
+        }
+        for (size_t i = 0; i < guards.size(); i++) {
+            if (*ggml_get_data_f32(guards[i]) != 0) throw Unsupported(guard_messages[i], i);
+        }
+        Tensors results;
+        for (ggml_tensor * output : outputs) {
+            const float * data = ggml_get_data_f32(output);
+            results.emplace_back(data, data + ggml_nelements(output));
+        }
+        return results;
+    }
+
+    // Zeros, in the sizes that `run` takes.
+    Tensors blank_inputs() const {
+        Tensors blank;
+        for (const auto & input : inputs) blank.emplace_back(input.size());
+        return blank;
+    }
+
+    // The rest is for generated code.
+    using Build = void (*)(Model &, ggml_context *, ggml_tensor **);
+
+    Model(Build build, size_t capacity, const Weight * weights, size_t weight_count,
+          const std::string & path, int threads) {
+        if (threads < 1 || threads > GGML_MAX_N_THREADS) throw std::invalid_argument("threads");
+        if (weight_count) load_weights(weights, weight_count, path);
+        size_t size = capacity * ggml_tensor_overhead() + ggml_graph_overhead_custom(capacity, false);
+        context.reset(ggml_init({size, nullptr, true}));
+        graph = ggml_new_graph_custom(context.get(), capacity, false);
+        std::vector<ggml_tensor *> tensors(capacity);
+        build(*this, context.get(), tensors.data());
+        for (ggml_tensor * tensor : tensors) {  // in order, so that ggml does not recurse deeply
+            if (tensor && tensor->op != GGML_OP_NONE) ggml_build_forward_expand(graph, tensor);
+        }
+        backend.reset(ggml_backend_cpu_init());
+        ggml_backend_cpu_set_n_threads(backend.get(), threads);
+        allocator.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend.get())));
+        if (!ggml_gallocr_alloc_graph(allocator.get(), graph)) throw std::bad_alloc();
+    }
+
+    ggml_tensor * input(size_t size) { return table(inputs.emplace_back(size).data(), size); }
+
+    ggml_tensor * weight(const char * name) { return ggml_get_tensor(stored.get(), name); }
+
+    ggml_tensor * table(const float * values, size_t size) {
+        ggml_tensor * tensor = ggml_new_tensor_1d(context.get(), GGML_TYPE_F32, size);
+        tensor->data = const_cast<float *>(values);
+        return tensor;
+    }
+
+    void output(ggml_tensor * tensor) {
+        ggml_set_output(tensor);
+        outputs.push_back(tensor);
+    }
+
+    void guard(ggml_tensor * failures, const char * message) {
+        ggml_set_output(failures);
+        guards.push_back(failures);
+        guard_messages.push_back(message);
+    }
+
+private:
+    void load_weights(const Weight * weights, size_t count, const std::string & path) {
+        std::string file = "the weights file " + path;
+        std::string expected = ": the program expects " + std::to_string(count) +
+                               (count == 1 ? " weight in it" : " weights in it");
+        struct stat status;
+        if (stat(path.c_str(), &status) != 0) throw MissingWeights(file + " is missing" + expected);
+        std::string problem = S_ISREG(status.st_mode) ? read(path.c_str(), status.st_size)
+                                                      : "it is not a regular file";
+        for (size_t i = 0; i < count && problem.empty(); i++) problem = check(weights[i]);
+        if (!problem.empty()) {
+            throw CorruptWeights(file + " is corrupt or another model's (" + problem + ")" + expected);
+        }
+    }
+
+    // ggml's loader aborts on some damaged metadata and on absurd sizes, so it sees neither.
+    std::string read(const char * path, size_t size) {
+        static const char metadata[] = "\1\0\0\0\0\0\0\0\24\0\0\0\0\0\0\0general.architecture"
+                                       "\10\0\0\0\12\0\0\0\0\0\0\0parityfuzz";
+        char start[16 + sizeof metadata - 1] = {};
+        FILE * stream = fopen(path, "rb");
+        if (!stream) return "it cannot be opened";
+        size_t length = fread(start, 1, sizeof start, stream);
+        fclose(stream);
+        if (memcmp(start, "GGUF", 4) != 0) return length ? "it is not GGUF" : "it is empty";
+        if (memcmp(start + 16, metadata, sizeof metadata - 1) != 0) {
+            return "its metadata is not what `save` writes";
+        }
+        Owned<gguf_context> file(gguf_init_from_file(path, {false, nullptr}), gguf_free);
+        if (!file) return "ggml cannot read it as GGUF";
+        if (int64_t count = gguf_get_n_tensors(file.get())) {
+            size_t end = gguf_get_data_offset(file.get()) +
+                         gguf_get_tensor_offset(file.get(), count - 1) +
+                         gguf_get_tensor_size(file.get(), count - 1);
+            if (size < end) {
+                return "it is truncated to " + std::to_string(size) + " of " +
+                       std::to_string(end) + " bytes";
+            }
+        }
+        ggml_context * loaded = nullptr;
+        file.reset(gguf_init_from_file(path, {false, &loaded}));
+        stored.reset(loaded);
+        return file ? "" : "ggml cannot read it as GGUF";
+    }
+
+    std::string check(const Weight & expected) {
+        std::string name = std::string("the weight '") + expected.name + "'";
+        const ggml_tensor * found = weight(expected.name);
+        if (!found) return "it lacks " + name;
+        if (found->type != GGML_TYPE_F32 || memcmp(found->ne, expected.ne, sizeof expected.ne)) {
+            return name + " has another type or shape";
+        }
+        bool same = checksum(found->data, ggml_nbytes(found)) == expected.crc32;
+        return same ? "" : name + " has other values";
+    }
+
+    Owned<ggml_context> stored{nullptr, ggml_free}, context{nullptr, ggml_free};
+    Owned<ggml_backend> backend{nullptr, ggml_backend_free};
+    Owned<ggml_gallocr> allocator{nullptr, ggml_gallocr_free};
+    ggml_cgraph * graph = nullptr;
+    Tensors inputs;
+    std::vector<ggml_tensor *> outputs, guards;
+    std::vector<const char *> guard_messages;
+};
+
+}  // namespace parityfuzz
+
+#endif
