@@ -8,10 +8,12 @@ from hypothesis.errors import InvalidArgument
 from parityfuzz.cases.kernel import ALIGNMENT, ITEMSIZE, KERNELS, KernelCase
 from parityfuzz.strategies.draw import Draw, strategy_of
 
-MAX_SIZE = 1024
+MAX_SIZE, MAX_WORK = 8192, 1 << 24
 # On both sides of vector widths, and up to sizes at which a BLAS changes its kernel.
 _SIZES = (1, 2, 3, 4, 7, 8, 9, 16, 17, 31, 32, 33, 64, 65, 128, 200, 384)
-_MAX_WORK = 1 << 21
+_USUAL_WORK = 1 << 21
+# One row through a layer of a real model, which a BLAS gives to a kernel of its own.
+_LAYERS = ((1, 384, 384), (1, 384, 1536), (1, 544, 512), (1, 768, 3072), (1, 768, 8192))
 _FREQUENCY = {"float32": 5.0, "float16": 2.0, "bfloat16": 2.0}
 
 
@@ -28,7 +30,9 @@ def draw_kernel(draw: Draw, dtypes: Sequence[str] = tuple(ITEMSIZE)) -> KernelCa
     dtype = draw.weighted(dtypes, [_FREQUENCY.get(name, 1.0) for name in dtypes])
     kernel = draw.choice([name for name in KERNELS if supports(name, dtype)])
     m, k = draw.choice(_SIZES), draw.choice(_SIZES)
-    n = draw.choice([size for size in _SIZES if m * k * size <= _MAX_WORK])
+    n = draw.choice([size for size in _SIZES if m * k * size <= _USUAL_WORK])
+    if kernel in ("linear", "matmul") and draw.chance(0.25):
+        m, k, n = draw.choice(_LAYERS)
     if dtype == "bfloat16":
         k = min(k, 200)  # its whole numbers end at 256
     offsets = [_draw_offset(draw) if draw.chance(0.7) else 0 for _ in KERNELS[kernel].operands]

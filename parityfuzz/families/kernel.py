@@ -1,5 +1,6 @@
 """CPU kernels on misaligned storage."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from parityfuzz.families.base import Family
 from parityfuzz.families.steering import steer
 from parityfuzz.oracles import kernel as oracle
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.kernels import MAX_SIZE, draw_kernel, must_be_whole, supports
+from parityfuzz.strategies.kernels import MAX_SIZE, MAX_WORK, draw_kernel, must_be_whole, supports
 
 # Other kernels are built from these, and inherit their faults.
 _BASIC = ("clone", "transpose", "add", "mv", "matmul")
@@ -101,6 +102,9 @@ def _fault(case: KernelCase) -> str:
         and any(case.offsets)
         and all(0 <= offset < ALIGNMENT for offset in case.offsets),
         f"sizes must be from 1 to {MAX_SIZE}": all(0 < size <= MAX_SIZE for size in case.sizes),
+        f"their product must be up to {MAX_WORK}": math.prod(case.sizes) <= MAX_WORK,
+        "sums this long are not exact in 16 bits": KERNELS[case.kernel].arithmetic != "sums"
+        or case.sizes[1] <= {"bfloat16": 240, "float16": 2000}.get(case.dtype, MAX_SIZE),
         f"{case.dtype} needs whole values here": case.whole
         or not must_be_whole(case.kernel, case.dtype),
         "the seed must fit 32 bits": 0 <= case.seed < 2**32,

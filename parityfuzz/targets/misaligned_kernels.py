@@ -28,6 +28,11 @@ def placed(tensor: torch.Tensor, offset: int) -> torch.Tensor:
     return torch.frombuffer(buffer.numpy(), dtype=tensor.dtype, offset=offset).view(tensor.shape)
 
 
+def dirty_memory(like: torch.Tensor) -> None:
+    """Leave NaNs where the next result may be allocated, to expose a kernel that reads it."""
+    torch.full((like.nbytes,), 255, dtype=torch.uint8)
+
+
 def _script(case: KernelCase) -> str:
     kernel = KERNELS[case.kernel]
     shapes = ", ".join(f"[{shape}]" for shape in kernel.operands.values())
@@ -37,7 +42,6 @@ def _script(case: KernelCase) -> str:
         + f"torch.manual_seed({case.seed})\n"
         + f"values = [drawn(shape, torch.{case.dtype}, {case.whole}) for shape in [{shapes}]]\n"
         + "aligned = [placed(value, 0) for value in values]\n"
-        + f"misaligned = list(map(placed, values, {list(case.offsets)}))\n"
     )
 
 
@@ -50,19 +54,24 @@ class MisalignedKernels(Target[KernelCase]):
         exec(_script(case), names)
         stage("aligned")
         try:
-            aligned = Array.of(names["kernel"](*names["aligned"]))
-        except NotImplementedError as error:
+            expected = names["kernel"](*names["aligned"])
+            operands = list(map(placed, names["values"], case.offsets))
+        except (NotImplementedError, ValueError) as error:  # no such kernel, or no such address
             raise UnsupportedError(str(error)) from error
         stage("misaligned")
-        misaligned = Array.of(names["kernel"](*names["misaligned"]))
-        offsets = tuple(tensor.data_ptr() % ALIGNMENT for tensor in names["misaligned"])
-        return KernelObservation(aligned, misaligned, offsets)
+        dirty_memory(expected)
+        seen = names["kernel"](*operands)
+        offsets = tuple(tensor.data_ptr() % ALIGNMENT for tensor in operands)
+        return KernelObservation(Array.of(expected), Array.of(seen), offsets)
 
     def repro(self, case: KernelCase) -> str:
         return (
             "import torch\nfrom torch.nn import functional as F\n\n\n"
-            f"{quoted(drawn)}\n\n{quoted(placed)}\n\n{_script(case)}"
-            "expected = kernel(*aligned)\nseen = kernel(*misaligned)\n"
+            f"{quoted(drawn)}\n\n{quoted(placed)}\n\n{quoted(dirty_memory)}\n\n{_script(case)}"
+            "expected = kernel(*aligned)\ntry:\n"
+            f"    misaligned = list(map(placed, values, {list(case.offsets)}))\n"
+            "except ValueError:\n    raise SystemExit(0)  # to refuse the address is a fix too\n"
+            "dirty_memory(expected)\nseen = kernel(*misaligned)\n"
         )
 
     def environment(self) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """Runs a case's script on BrainPy, and watches the caller's arguments."""
 
+import contextlib
+import importlib
 import warnings
 from typing import Any
 
-import brainpy.math as bm
 import jax
 import numpy as np
 
 from parityfuzz.cases.runner import DELETED, DEVICES, Map, RunnerCase, RunnerObservation
 from parityfuzz.cases.verdict import Traits
-from parityfuzz.targets.base import Target, UnsupportedError, stage
+from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage
 from parityfuzz.targets.brainpy import script, tasks
 from parityfuzz.targets.catalog import installed_version
 from parityfuzz.targets.quoting import quoted
@@ -17,10 +18,18 @@ from parityfuzz.targets.quoting import quoted
 _DEVICE_FLAG = (
     f'import os\n\nos.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count={DEVICES}"\n'
 )
+# Importing BrainPy computes with JAX, and a fork after that hangs. So each worker imports it, and
+# only the slow imports beneath it are shared.
+_BENEATH = ("matplotlib.pyplot", "mpl_toolkits.mplot3d", "scipy.stats", "scipy.signal", "optax")
 
 
 class BrainPy(Target[RunnerCase]):
     traits = Traits(stretch=24)
+
+    def __init__(self) -> None:
+        for module in _BENEATH:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
 
     def run(self, case: RunnerCase) -> RunnerObservation:
         call = case.call
@@ -29,8 +38,12 @@ class BrainPy(Target[RunnerCase]):
             if call.function.startswith("cpu_") and not installed_version("pathos"):
                 raise UnsupportedError("the cpu_* maps need pathos", [call.function])
             names["task"] = getattr(tasks, call.result)
+        try:
+            exec(script.IMPORTS, names)
+        except ImportError as failure:
+            raise UnavailableError(f"BrainPy does not import: {failure}") from failure
         stage("set up")
-        exec(script.IMPORTS + _script(case), names)
+        exec(_script(case), names)
         before = _snapshot(names["given"])
         result, error = None, ""
         try:
@@ -44,7 +57,7 @@ class BrainPy(Target[RunnerCase]):
         after = _snapshot(names["given"])
         if isinstance(call, Map) and call.clear_buffer:
             # That deleted BrainPy's own random key too, which the next case may need.
-            bm.random.seed(0)
+            names["bm"].random.seed(0)
         return RunnerObservation(before, after, result, step if error else "", error)
 
     def repro(self, case: RunnerCase) -> str:
@@ -66,6 +79,8 @@ def _snapshot(given: dict[str, Any]) -> dict[str, str]:
 
 
 def _plain(value: Any) -> Any:
+    import brainpy.math as bm
+
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

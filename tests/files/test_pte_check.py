@@ -1,0 +1,110 @@
+"""pte/ holds Tanh, Linear(4, 8), LayerNorm(8) as ExecuTorch 1.4.0 exported it for two backends."""
+
+import contextlib
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.checks.pte_file import check_pte, parse_program, parse_weights
+
+EXPORTS = Path(__file__).with_name("pte")
+
+
+@pytest.fixture(params=["portable", "xnnpack"])
+def folder(request, tmp_path):
+    return Path(shutil.copytree(EXPORTS / request.param, tmp_path / request.param))
+
+
+def statuses(folder):
+    report = check_pte(folder / "model.pte")
+    found = sorted(constant["status"] for constant in report.data["constants"])
+    assert report.ok == (set(found) <= {"supplied"})
+    return found
+
+
+def test_the_needs_of_kernels_and_of_xnnpack_are_listed():
+    def needs(backend):
+        constants = check_pte(EXPORTS / backend / "model.pte").data["constants"]
+        return {constant["key"]: constant["needs"] for constant in constants}
+
+    norm = {"2.weight": "float32[8]", "2.bias": "float32[8]"}
+    assert needs("portable") == {"1.weight": "float32[8, 4]", "1.bias": "float32[8]", **norm}
+    assert sorted(needs("xnnpack").values()) == ["128 bytes", "32 bytes", *norm.values()]
+
+
+def test_any_ptd_file_beside_the_program_may_supply_it(folder):
+    (folder / "model.ptd").rename(folder / "weights.ptd")
+    (folder / "stray.ptd").write_bytes(b"")
+    assert statuses(folder) == ["supplied"] * 4
+
+
+def test_a_missing_file(folder):
+    (folder / "model.ptd").unlink()
+    assert statuses(folder) == ["missing"] * 4
+    assert "4 external constants, and there is no .ptd" in check_pte(folder / "model.pte").text
+
+
+def test_a_file_that_lacks_one_weight(folder):
+    weights = folder / "model.ptd"
+    weights.write_bytes(weights.read_bytes().replace(b"2.bias", b"2.bia_"))
+    assert statuses(folder) == ["missing", *["supplied"] * 3]
+
+
+def test_a_weight_of_another_shape(tmp_path):
+    shutil.copy(EXPORTS / "portable/model.pte", tmp_path)
+    data = (EXPORTS / "portable/model.ptd").read_bytes()
+    eight_by_four, four_by_eight = (bytes([a, 0, 0, 0, b, 0, 0, 0]) for a, b in ((8, 4), (4, 8)))
+    vector = bytes([2, 0, 0, 0])
+    (tmp_path / "model.ptd").write_bytes(
+        data.replace(vector + eight_by_four, vector + four_by_eight)
+    )
+    assert statuses(tmp_path) == ["different", *["supplied"] * 3]
+    assert "float32[4, 8]" in check_pte(tmp_path / "model.pte").text
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: b"", "empty"),
+        (lambda data: data[:-1], "truncated"),
+        (lambda data: data[:30], "truncated"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (lambda data: b"GGUF" * 20, "not an ExecuTorch"),
+    ],
+)
+def test_damage_is_named_and_not_taken_for_absence(tmp_path, damage, cause):
+    folder = Path(shutil.copytree(EXPORTS / "xnnpack", tmp_path / "model"))
+    weights, program = folder / "model.ptd", folder / "model.pte"
+    weights.write_bytes(damage(weights.read_bytes()))
+    report = check_pte(program)
+    assert not report.ok
+    assert cause in report.data["damaged"]["model.ptd"]
+    assert cause in report.text
+    assert "no .ptd" not in report.text
+    program.write_bytes(damage(program.read_bytes()))
+    with pytest.raises(BadInputError, match=cause):
+        check_pte(program)
+
+
+def test_another_delegate_is_reported_as_not_checked(tmp_path):
+    data = (EXPORTS / "xnnpack/model.pte").read_bytes().replace(b"XnnpackB", b"AnotherB")
+    (tmp_path / "model.pte").write_bytes(data)
+    assert (
+        "Not checked: what the delegate 'AnotherBackend'" in check_pte(tmp_path / "model.pte").text
+    )
+
+
+@pytest.mark.parametrize(("name", "parse"), [("pte", parse_program), ("ptd", parse_weights)])
+def test_the_parsers_raise_nothing_but_bad_input(folder, name, parse):
+    rng, original, survived = random.Random(0), (folder / f"model.{name}").read_bytes(), 0
+    for _ in range(500):
+        data = bytearray(original)
+        for _ in range(rng.randint(1, 8)):
+            data[rng.randrange(len(data))] = rng.choice((0, 1, 127, 255, rng.randrange(256)))
+        with contextlib.suppress(BadInputError):
+            parse(bytes(data))
+            survived += 1
+    assert 0 < survived < 500
