@@ -53,7 +53,8 @@ class Compiler(PackingTarget):
         torch.set_num_threads(1)  # a process that has used two threads cannot fork
         warnings.simplefilter("ignore")
         try:
-            self.run_quickly(_WARM_UP)  # seconds of lazy imports, which no fork then repeats
+            with self.shortcuts():
+                self.run(_WARM_UP)  # seconds of lazy imports, which no fork then repeats
         except UnavailableError:
             raise
         except Exception as error:
@@ -123,7 +124,9 @@ def named_ops(graph: Graph, message: str) -> list[str]:
     """The ops of `graph` that `message` points at, by their line in `forward` or their name."""
     lines = dict(enumerate(forward_lines(graph), 1))
     cited = [lines.get(int(n), "") for n in re.findall(r'\bdrawn\.py(?::|", line )(\d+)', message)]
-    names = set(re.findall(r"\baten(?:\.|::)(\w+)", "\n".join(cited) or message))
+    text = "\n".join(cited) or message
+    # An FX node is named after its op, and an ONNX node after its FX node.
+    names = set(re.findall(r"(?:\baten(?:\.|::)|%|'node_)(\w+?)(?:_\d+)*\b", text))
     names |= {name.removesuffix("_copy") for name in names} | {f"{name}_" for name in names}
     return sorted(names & {node.name for node in all_nodes(graph.nodes)})
 

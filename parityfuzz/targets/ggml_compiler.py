@@ -63,9 +63,10 @@ class GgmlCompiler(Compiler):
     traits = Traits(
         precision=Precision(dtypes=_DTYPES),
         options={"opt": ("O1", "O0", "O2"), "cpp": (False, True)},
+        option_share={"cpp": 0.02},  # the C++ build takes as long as a hundred graphs
         # "O2: rewrites that change numerics at the ~1e-3 level": options.py.
         option_precision={"opt=O2": Precision(1e-3, absolute={"gelu": 1e-3}, dtypes=_DTYPES)},
-        stretch=32,
+        stretch=64,
         instrument=("ggml_compiler",),
     )
     imports = ("import subprocess", "import tempfile", "", "import ggml_compiler")

@@ -1,22 +1,20 @@
 """torch.onnx.export, the ONNX Script optimizer, and ONNX Runtime's CPU provider."""
 
 import contextlib
-import functools
 import os
+import re
 from collections.abc import Callable, Iterator
-from unittest import mock
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
 
 import onnxruntime
 import torch
-from torch.export import ExportedProgram
-from torch.onnx._internal.exporter import _decomp, _fx_passes, _registration
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.onnx_shortcuts import quick_onnx_export
 
 
 def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str) -> Compiled:
@@ -35,7 +33,10 @@ def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level:
 
 
 _LEVELS = ("ORT_ENABLE_ALL", "ORT_ENABLE_BASIC", "ORT_DISABLE_ALL")
-_registry = functools.cache(_registration.ONNXRegistry.from_torchlib)
+_REFUSAL_TYPES = ("DispatchError", "NotImplemented", "NotImplementedError")
+_REFUSAL_WORDS = re.compile(
+    r"not (yet )?(supported|implemented)|unsupported|only .* supported", re.I
+)
 
 
 class OnnxRuntime(Compiler):
@@ -52,26 +53,15 @@ class OnnxRuntime(Compiler):
         "import torch",
     )
 
-    def __init__(self) -> None:
-        implemented = set(_decomp.get_onnx_implemented_overloads(_registry()))
-        self._table = _decomp.create_onnx_friendly_decomposition_table(implemented)
-        super().__init__()
-
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
         return through_onnx
 
     def refusal(self, error: BaseException) -> str:
-        refused = type(error).__name__ in ("DispatchError", "NotImplemented", "NotImplementedError")
-        return first_line(error) if refused else ""
+        reason = first_line(error)
+        refused = type(error).__name__ in _REFUSAL_TYPES or _REFUSAL_WORDS.search(reason)
+        return reason if refused else ""
 
     @contextlib.contextmanager
     def shortcuts(self) -> Iterator[None]:
-        with (
-            super().shortcuts(),
-            mock.patch.object(_registration.ONNXRegistry, "from_torchlib", staticmethod(_registry)),
-            mock.patch.object(_fx_passes, "decompose_with_registry", self._decompose),
-        ):
+        with super().shortcuts(), quick_onnx_export():
             yield
-
-    def _decompose(self, program: ExportedProgram, _: object) -> ExportedProgram:
-        return program.run_decompositions(self._table)

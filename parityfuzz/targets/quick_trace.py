@@ -33,8 +33,18 @@ def quick_tracing() -> Iterator[None]:
     with (
         mock.patch.object(torch.export, "export", export),
         mock.patch.object(ExportedProgram, "run_decompositions", run_decompositions),
+        mock.patch.object(torch.fx.GraphModule, "recompile", _skip_recompile),
     ):
         yield
+
+
+def _skip_recompile(module: torch.fx.GraphModule) -> None:
+    """Passes write a graph's Python source after each step, and hardly any runs it."""
+
+    def forward(*_: Any) -> None:
+        raise TooHardError
+
+    type(module).forward = forward  # each module has a class of its own
 
 
 def export(model: torch.nn.Module, inputs: Sequence[torch.Tensor], **_: Any) -> ExportedProgram:
