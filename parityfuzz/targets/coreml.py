@@ -28,10 +28,12 @@ from parityfuzz.targets.packing import Observation
 _NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
 _DTYPES = ("float32", "int32", *_NARROWED)
 _MAX_RANK = 5
+# MIL has neither op, so the converter can only add or subtract 1, which rounds.
+_NEAR_ONE = dict.fromkeys(("expm1", "log1p"), 2.0**-23)
 # The converter has no exception class for its limits, so the wording must tell.
 _REFUSAL = re.compile(
     r"not (yet )?support|unsupported|only support|support(s|ed)? only|not implemented"
-    r"|cannot handle|from type domain|must be const",
+    r"|cannot handle|from type domain|must be const|must be non-negative|deployment.target",
     re.IGNORECASE,
 )
 
@@ -69,7 +71,7 @@ def convert(
 
 class CoreML(Compiler):
     traits = Traits(
-        precision=Precision(dtypes=_NARROWED),
+        precision=Precision(absolute=_NEAR_ONE, dtypes=_NARROWED),
         options={
             "optimize": (True, False),
             "precision": ("float32", "float16"),
@@ -79,6 +81,7 @@ class CoreML(Compiler):
         option_precision={
             "precision=float16": Precision(2.0**-10, dtypes=_NARROWED | {"float32": "float16"})
         },
+        option_share={"optimize": 0.05, "precision": 0.1, "core_aten": 0.2},
         pack=4,
         stretch=16,
         instrument=("coremltools.converters.mil.mil.passes",),
@@ -133,7 +136,7 @@ class CoreML(Compiler):
     def repro(self, case: Graph) -> str:
         try:
             compiled: Any = convert(
-                to_module(case), aten.input_tensors(case), **self._arguments(case)
+                to_module(case), aten.input_tensors(case), **self.arguments(case)
             )
             used = op_types(*compiled.args)
         except Exception:  # the finding itself: the script stops at the same place

@@ -23,7 +23,11 @@ _SWITCHES: dict[str, dict[str, Any]] = {
 
 
 class Xla(Target[Graph]):
-    traits = Traits(options=dict.fromkeys(_SWITCHES, (True, False)), stretch=16)
+    traits = Traits(
+        options=dict.fromkeys(_SWITCHES, (True, False)),
+        option_share=dict.fromkeys(_SWITCHES, 0.1),
+        stretch=16,
+    )
 
     def __init__(self) -> None:
         torch.set_num_threads(1)
@@ -52,7 +56,7 @@ class Xla(Target[Graph]):
 class JaxAdapter(Target[Graph]):
     """`jax:FILE.py:FUNC`. FUNC(function, inputs) returns the outputs of `function(*inputs)`."""
 
-    traits = Traits(precision=Xla.traits.precision, stretch=16)
+    traits = Traits(stretch=16)
 
     def __init__(self, location: str, function: str) -> None:
         torch.set_num_threads(1)
