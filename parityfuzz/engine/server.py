@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-import mmap
+import importlib
 import os
 import resource
 import shutil
@@ -20,7 +20,7 @@ from parityfuzz.cases.base import Record
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.engine import guided, symptoms
 from parityfuzz.engine.process import connect_to_parent, describe_exit, kill_group
-from parityfuzz.engine.worker import STAGE_BYTES, Unavailable, Worker
+from parityfuzz.engine.worker import Unavailable, Worker
 from parityfuzz.targets.base import Target, UnavailableError
 from parityfuzz.targets.catalog import TargetInfo
 from parityfuzz.targets.user_code import load_function
@@ -82,6 +82,7 @@ class Server:
 
     def fork(self, guided_inputs: Path | None) -> int:
         """Start a worker on the descriptor that follows this request."""
+        self._import_what_workers_did()
         with Connection(reduction.recv_handle(self._connection)) as connection, self._forking:
             if not self._workers:
                 self._delete_temporary_files()
@@ -112,8 +113,7 @@ class Server:
     def _work(self, connection: Connection, guided_inputs: Path | None) -> NoReturn:
         try:
             self._connection.close()
-            with (self._scratch / "stage").open("r+b") as file:
-                worker = Worker(self._target, connection, mmap.mmap(file.fileno(), STAGE_BYTES))
+            worker = Worker(self._target, connection, self._scratch)
             if guided_inputs:
                 guided.serve(worker, connection, guided_inputs)
             while True:
@@ -122,6 +122,14 @@ class Server:
             traceback.print_exc()
         finally:
             os._exit(1)
+
+    def _import_what_workers_did(self) -> None:
+        if (listed := self._scratch / "imports").exists():
+            for name in listed.read_text().split():
+                with contextlib.suppress(Exception):  # some are made at run time
+                    importlib.import_module(name)
+            listed.unlink(missing_ok=True)
+            gc.freeze()
 
     def _patrol(self) -> None:
         for pid, worker in self._workers.items():

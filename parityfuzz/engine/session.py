@@ -47,16 +47,15 @@ class Session:
             precision = replace(self.traits.precision, relative=settings.precision)
             self.traits = replace(self.traits, precision=precision)
 
-    def verdict(self, case: Case) -> Verdict:
-        """By the target's fast path."""
-        return self.verdicts([case])[0]
+    def verdict(self, case: Case, *, packed: bool = True) -> Verdict:
+        """In the warm worker, and unless `packed` is off, by the target's fast path."""
+        outcome = self._run(self._warm_worker(), [case], packed, self.settings.timeout)
+        return self._judge_all([case], outcome)[0]
 
     def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
         """Run a pack. One that fails as a whole is split until the guilty cases stand alone."""
-        if self._worker is None or self._worker.connection.closed:
-            self._worker = self._sandbox.fork()
         timeout = self.settings.timeout * math.ceil(len(cases) / _CASES_PER_TIMEOUT)
-        outcome = self._run(self._worker, cases, True, timeout)
+        outcome = self._run(self._warm_worker(), cases, True, timeout)
         if isinstance(outcome, list) or len(cases) == 1:
             return self._judge_all(cases, outcome)
         half = len(cases) // 2
@@ -115,6 +114,11 @@ class Session:
             yield
         finally:
             self.deadline = outer
+
+    def _warm_worker(self) -> WorkerHandle:
+        if self._worker is None or self._worker.connection.closed:
+            self._worker = self._sandbox.fork()
+        return self._worker
 
     def _run(
         self, worker: WorkerHandle, cases: Sequence[Case], packed: bool, timeout: float

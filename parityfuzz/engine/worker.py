@@ -1,11 +1,13 @@
 """The process in which a target runs cases. It is a fork of the target's server."""
 
+import contextlib
 import errno
 import mmap
 import os
 import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from parityfuzz.cases.base import Case, Record
@@ -37,8 +39,11 @@ Reply = list[Observed | Refused] | Refused | Raised | Unavailable
 
 
 class Worker:
-    def __init__(self, target: Target[Any], connection: Connection, stage: mmap.mmap) -> None:
-        self._target, self._connection, self._stage = target, connection, stage
+    def __init__(self, target: Target[Any], connection: Connection, scratch: Path) -> None:
+        self._target, self._connection, self._scratch = target, connection, scratch
+        with (scratch / "stage").open("r+b") as file:
+            self._stage = mmap.mmap(file.fileno(), STAGE_BYTES)
+        self._module_count = len(sys.modules)
         stage_listeners.append(self._publish_stage)
         # Or a target's own children would hold the connection open after a crash.
         os.register_at_fork(after_in_child=connection.close)
@@ -47,7 +52,17 @@ class Worker:
     def serve_one(self) -> None:
         cases, packed = self._connection.recv()
         self._publish_stage("run")
-        self._connection.send(self._run(cases, packed) if cases else [])
+        reply = self._run(cases, packed) if cases else []
+        self._publish_imports()
+        self._connection.send(reply)
+
+    def _publish_imports(self) -> None:
+        """torch loads much of itself on first use. The server can do that once for all forks."""
+        if len(sys.modules) > self._module_count:
+            names = [name for name in list(sys.modules) if name.startswith("torch.")]
+            self._module_count = len(sys.modules)
+            with contextlib.suppress(OSError):
+                (self._scratch / "imports").write_text("\n".join(names))
 
     def _publish_stage(self, name: str) -> None:
         # Shared memory, so that it can be read after a crash and costs no message before one.

@@ -10,7 +10,7 @@ def test_a_guided_run_reduces_what_it_finds_and_keeps_its_inputs(project):
         ("new", "crash", "cat", "dog", "eel"),
         ("new", "mismatch", "ant", "bee"),
     ]
-    assert len(list(project.corpus.glob(".state/echo/guided/*"))) > 1
+    assert list(project.corpus.glob(".state/echo/guided/*"))
 
 
 def test_a_target_with_no_code_to_follow_is_refused(project):

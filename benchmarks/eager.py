@@ -1,0 +1,5 @@
+"""The fastest possible `torch:` adapter."""
+
+
+def run(module, inputs):
+    return module(*inputs)
