@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := brainpy cluster executorch ggml-compiler onnxruntime transformers
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | tail -n 1)
 
-.PHONY: setup fuzz test test-all lint
+.PHONY: setup fuzz test test-all lint docs
 
 setup: .venv/.installed
 
@@ -34,3 +34,6 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python docs/list_bugs.py > docs/bugs.md

@@ -3,6 +3,7 @@
 python -m benchmarks.scaling jobs | report | soak
 """
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -75,9 +76,8 @@ def soak(minutes, arguments):
         summary = measuring.summary_of(Path(folder))
         for name, tally in summary["targets"].items():
             findings = sum(finding["target"] == name for finding in summary["findings"])
-            print(
-                f"{name}: {tally['cases']:,} cases, {tally['compared']:,} compared, {findings} findings"
-            )
+            print(f"{name}: {tally['cases']:,} cases, {tally['compared']:,} compared", end=", ")
+            print(f"{findings} findings")
 
 
 def _memory(pid):
@@ -92,10 +92,8 @@ def _memory(pid):
 
 def _files(folder):
     sizes = []
-    try:
+    with contextlib.suppress(FileNotFoundError):
         sizes.extend(path.lstat().st_size for path in folder.rglob("*"))
-    except FileNotFoundError:
-        pass
     return len(sizes), sum(sizes) >> 20
 
 

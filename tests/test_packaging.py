@@ -1,4 +1,4 @@
-"""A wheel and a git URL each install outside the checkout, and work without writing to themselves."""
+"""A wheel and a git URL each install outside the checkout, and work without changing."""
 
 import os
 import site

@@ -16,18 +16,18 @@ def job_summary(findings: Sequence[Finding], tallies: Mapping[str, Tally]) -> st
     if tallies:
         lines += ["| Target | Cases | Compared | Unsupported |", "|---|--:|--:|--:|"]
         for name, tally in tallies.items():
-            lines.append(_row(_escaped(name), tally.cases, tally.compared, tally.unsupported))
+            lines.append(_row(escaped(name), tally.cases, tally.compared, tally.unsupported))
         lines.append("")
     if findings:
         lines += ["| Status | Target | Kind | Finding | Entry |", "|---|---|---|---|---|"]
     for finding in sorted(text.ranked(findings), key=lambda finding: not finding.fails_the_run):
         entry = finding.entry
-        title = _escaped(entry.headline)
+        title = escaped(entry.headline)
         if link := text.web_link(entry.link):
             title += f" ([tracked]({quote(link, safe=':/?#=&%')}))"
         status = finding.status + ", muted" * bool(entry.muted)
         lines.append(
-            _row(status, _escaped(entry.target), entry.failure.kind, title, f"`{entry.id}`")
+            _row(status, escaped(entry.target), entry.failure.kind, title, f"`{entry.id}`")
         )
     return "\n".join(lines).rstrip() + "\n"
 
@@ -41,14 +41,14 @@ def bug_report(finding: Finding) -> str:
     script = entry.files.get("repro.py", b"").decode(errors="replace")
     data_files = [name for name in entry.files if name != "repro.py" and name in script]
     parts = [
-        f"# {_escaped(entry.headline)}",
-        f"A {entry.failure.kind} in the stage {_escaped(entry.failure.stage)} of "
-        f"{_escaped(entry.target)}, on this program:",
+        f"# {escaped(entry.headline)}",
+        f"A {entry.failure.kind} in the stage {escaped(entry.failure.stage)} of "
+        f"{escaped(entry.target)}, on this program:",
         _fenced("\n".join(entry.program)),
         _fenced(facts) if facts else "",
         "## To reproduce",
         "This script exits non-zero while the bug lives."
-        + "".join(f" It reads {_escaped(name)}, attached." for name in data_files),
+        + "".join(f" It reads {escaped(name)}, attached." for name in data_files),
         _fenced(script, "python"),
         "## Versions",
         _fenced(setup),
@@ -60,7 +60,7 @@ def _row(*cells: object) -> str:
     return f"| {' | '.join(map(str, cells))} |"
 
 
-def _escaped(words: str) -> str:
+def escaped(words: str) -> str:
     return _SYNTAX.sub(r"\\\g<0>", " ".join(text.printable(words).split()))
 
 

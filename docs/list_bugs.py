@@ -1,0 +1,47 @@
+"""Prints docs/bugs.md from the corpus. `make docs` runs this."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from parityfuzz.engine.corpus import Corpus, Finding
+from parityfuzz.reports import markdown, text
+from parityfuzz.targets.catalog import find_target
+
+ROOT = Path(__file__).parent.parent
+OURS = ("aligner", "materializer", "ggml", "ggml-cpp", "sidecar-ggml")
+INTRODUCTION = """# Bugs found
+
+Generated from `corpus/` by `make docs`. Each entry's `repro.py` shows its bug. The triage that kept these as real and
+distinct is model-labelled, and no upstream maintainer has confirmed one unless its link says so.
+"""
+
+
+def table(findings: list[Finding]) -> Iterator[str]:
+    yield "| Symptom | Bug | State |\n|---|---|---|"
+    for finding in text.ranked(findings):
+        entry = finding.entry
+        title = f"[{markdown.escaped(entry.headline)}](../{finding.path.relative_to(ROOT)})"
+        upstream = f" ([upstream]({entry.link}))" if entry.link else ""
+        symptom = entry.failure.severity.name.lower().replace("_", " ")
+        yield f"| {symptom} | {title}{upstream} | {entry.state} |"
+
+
+def page() -> str:
+    by_target: dict[str, list[Finding]] = {}
+    for finding in Corpus(ROOT / "corpus").findings():
+        by_target.setdefault(finding.entry.target, []).append(finding)
+    theirs = [f for name, group in by_target.items() if name not in OURS for f in group]
+    live = sum(finding.entry.state != "fixed" for finding in theirs)
+    lines = [
+        INTRODUCTION,
+        f"Third-party targets have {len(theirs)} entries, of which {live} are live.",
+    ]
+    for name in sorted(by_target, key=lambda name: (name in OURS, name)):
+        package = find_target(name).packages[0]
+        versions = sorted({f.entry.versions[package] for f in by_target[name]})
+        lines += ["", f"## {name} ({package} {', '.join(versions)})", "", *table(by_target[name])]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
