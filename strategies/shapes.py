@@ -12,11 +12,11 @@ from parityfuzz.strategies.draw import Draw, strategy_of
 Shape = tuple[int, ...]
 
 MAX_RANK = 6
-_RANK_WEIGHTS = {1: 2.0, 2: 4.0, 3: 4.0, 4: 5.0, 0: 0.4, 5: 14.0, 6: 6.0}
+_RANK_WEIGHTS = {1: 2.0, 2: 4.0, 3: 4.0, 4: 5.0, 0: 0.4, 5: 30.0, 6: 12.0}
 _LONGEST_SIDE = (0, 9, 7, 5, 4, 3, 3)  # by rank, so that a tensor has tens of elements
 # Around the widths of vectors, tiles and chunks, where a kernel changes its path or has a tail.
 _BOUNDARIES = (33, 8, 16, 17, 31, 32, 37, 63, 64, 65, 127, 128, 129, 255, 256, 257)
-_FAR_BOUNDARIES = (513, 1023, 1024, 1025, 2049, 4097, 8193, 16385, 32769)
+_FAR_BOUNDARIES = (513, 1023, 1024, 1025, 2049, 4097, 8193, 16385, 32768, 32769, 32769)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def draw_shape(
 
 
 def draw_side(draw: Draw, longest: int = 5) -> int:
-    side = draw.integer(4, 2 * longest + 2) // 2  # half as many ones as of any other length
+    side = draw.integer(6, 3 * longest + 3) // 3  # a third as many ones as of any other length
     return 1 if side > longest else side
 
 

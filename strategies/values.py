@@ -66,6 +66,7 @@ _CLASSES: dict[str, Callable[[Numbers, int], Numbers]] = {
     "past_float32": _past_float32,  # integers that float32 cannot hold
 }
 PLAIN_CLASSES = ("normal", "normal", "wide")
+INTEGER_CLASSES = ("normal", "ties", "wide", "past_float32")  # the last fills a narrow type
 RARE_CLASSES = tuple(name for name in _CLASSES if name not in PLAIN_CLASSES)
 _SPECIALS = ((math.nan,), (math.inf, -math.inf), (-math.inf,), (-0.0, 0.0, math.nan, math.inf))
 

@@ -116,8 +116,3 @@ def integer_inputs_are_baked_in(module, inputs):
     first = _first_indices.setdefault(module, [tensor.clone() for tensor in inputs])
     pairs = zip(first, inputs, strict=True)
     return _honest(module, [old.clone() if old.dtype == torch.int64 else new for old, new in pairs])
-
-
-@catalog.add
-def writes_to_inputs_are_lost(module, inputs):
-    return _honest(module, [tensor.clone() for tensor in inputs])

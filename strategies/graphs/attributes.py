@@ -8,6 +8,7 @@ import torch
 
 from parityfuzz.strategies import values
 from parityfuzz.strategies.graphs.builder import Builder
+from parityfuzz.strategies.graphs.themes import LONG_AXIS
 from parityfuzz.strategies.graphs.value import Value
 
 T = TypeVar("T")
@@ -24,9 +25,9 @@ def scalar(g: Builder, x: Value) -> float:
         return g.draw.chance(0.5)
     if not x.floating:
         return g.draw.choice(_INTEGER_SCALARS[:6] if x.dtype == "uint8" else _INTEGER_SCALARS)
-    if "non_finite" in g.traits and g.draw.chance(0.15):
-        return g.draw.choice((-math.inf, math.inf, -0.0))
-    rare = x.dtype == "float32" and g.draw.chance(0.15)
+    if "non_finite" in g.traits and g.draw.chance(0.5):  # where algebra's identities break
+        return g.draw.choice((0, 0.0, -math.inf, math.inf, -0.0))
+    rare = x.dtype == "float32" and g.draw.chance(0.25)
     return g.draw.choice(_RARE_SCALARS if rare else _FLOAT_SCALARS)
 
 
@@ -61,14 +62,32 @@ def spelled(g: Builder, position: int, length: int) -> int:
 def axis(g: Builder, x: Value) -> int:
     """An axis of `x`, at times negative. It indexes `x.shape` either way."""
     rank = max(x.rank, 1)
-    return spelled(g, g.draw.integer(0, rank - 1), rank)
+    notable = _notable_axis(g, x)
+    return spelled(g, g.draw.integer(0, rank - 1) if notable is None else notable, rank)
+
+
+def _notable_axis(g: Builder, x: Value) -> int | None:
+    """Often the axis that sets `x` apart, where it has one."""
+    if not x.rank or not g.draw.chance(0.5):
+        return None
+    if not x.size:
+        return x.shape.index(0)
+    if (longest := max(x.shape)) > LONG_AXIS:
+        return x.shape.index(longest)
+    if x.rank > 4:  # a back end of four dims folds the outer ones together
+        return g.draw.integer(0, x.rank - 4)
+    previous = x.node.args.get("dim") if x.node else None  # two ops on one axis may be merged
+    return previous % x.rank if type(previous) is int else None
 
 
 def axes(g: Builder, x: Value, count: int = 0) -> list[int]:
     """Distinct axes, at times out of order."""
     rank = max(x.rank, 1)
     count = count or (g.draw.integer(2, rank) if rank > 1 and g.draw.chance(0.45) else 1)
-    chosen = g.draw.shuffled(range(rank))[:count]
+    first = axis(g, x) % rank
+    chosen = [first]
+    if count > 1:
+        chosen += g.draw.shuffled([dim for dim in range(rank) if dim != first])[: count - 1]
     return [spelled(g, dim, rank) for dim in (chosen if g.draw.chance(0.3) else sorted(chosen))]
 
 

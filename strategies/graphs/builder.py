@@ -14,6 +14,7 @@ from parityfuzz.strategies.draw import Draw
 from parityfuzz.strategies.graphs.knobs import Knobs
 from parityfuzz.strategies.graphs.recipe import RECIPES
 from parityfuzz.strategies.graphs.tape import Tape, UnfitError
+from parityfuzz.strategies.graphs.themes import THEMES
 from parityfuzz.strategies.graphs.value import ANYWHERE, MODERATE, Need, Storage, Value
 from parityfuzz.strategies.names import draw_const_name
 from parityfuzz.strategies.shapes import Shape
@@ -35,6 +36,7 @@ class Builder(Tape):
         self.leaves = self.steering.leaves
         self.recipe_name = ""
         self.focus: Value | None = None  # what the next op takes, if it can
+        self._themes = [theme for name, theme in THEMES.items() if name in self.traits]
         self._names: list[str] = []
         self._rare_dtypes = [dtype for dtype in knobs.dtypes if dtype in self.traits]
 
@@ -77,7 +79,14 @@ class Builder(Tape):
         focus, self.focus = self.focus, None
         if focus and self.meets(focus, need):
             return focus
-        if self.pool and not self.draw.chance(0.06):
+        theme = self.draw.choice(self._themes) if self._themes and self.draw.chance(0.8) else None
+        edges = need.edges if need.edges and self.draw.chance(0.25) else ()
+        if theme and theme.suits(need):
+            if found := self.find(
+                lambda v: theme.shown_by(v) and self.meets(v, need) and not _is_dull(v)
+            ):
+                return found
+        elif self.pool and not edges and not self.draw.chance(0.06):
             picky = not self.draw.chance(0.15)
             found = self.find(lambda v: self.meets(v, need) and not (picky and _is_dull(v)))
             if found := found or self._adapted(self.pool[-1], need):
@@ -85,8 +94,8 @@ class Builder(Tape):
         if need.min_rank > self.max_rank:
             raise UnfitError
         odds = shapes.ShapeOdds(
-            empty=0.5 * (need.empty and "empty" in self.traits),
-            boundary=0.7 * ("boundary" in self.traits),
+            empty=0.7 * (need.empty and "empty" in self.traits),
+            boundary=0.85 * ("boundary" in self.traits),
         )
         shape = shapes.draw_shape(
             self.draw,
@@ -97,7 +106,7 @@ class Builder(Tape):
             max_elements=need.max_elements,
         )
         const = 0.1 if self.leaves else 0.0
-        return self.leaf(shape, self.dtype(need.dtypes), need.domain, const=const)
+        return self.leaf(shape, self.dtype(need.dtypes), need.domain, const=const, edges=edges)
 
     def _adapted(self, value: Value, need: Need) -> Value | None:
         """`value` reshaped to a rank that the op takes, so that the graph stays connected."""
@@ -181,17 +190,21 @@ class Builder(Tape):
         *,
         const: float = 0.4,
         scale: float = 1.0,
+        edges: tuple[str, ...] = (),
     ) -> Value:
         """A new input or const, of drawn value classes."""
         draw, size = self.draw, math.prod(shape)
-        rare = "rare_values" in self.traits
         specials = "non_finite" in self.traits and dtype in values.FLOATS and not domain.finite
 
+        usual = values.PLAIN_CLASSES if dtype in values.FLOATS else values.INTEGER_CLASSES
+        if scale != 1:  # a weight
+            usual = usual[:1]
+
         def fill(seed: int) -> Numbers:
-            classes = values.RARE_CLASSES if rare and draw.chance(0.6) else values.PLAIN_CLASSES
-            name = draw.choice(classes) if rare or scale == 1 else "normal"
+            rare = "rare_values" in self.traits and draw.chance(0.6 if scale == 1 else 0.2)
+            name = draw.choice(edges or (values.RARE_CLASSES if rare else usual))
             numbers = values.make_values(name, seed, size, dtype, domain, scale)
-            if specials and draw.chance(0.5):
+            if specials and draw.chance(0.7 if scale == 1 else 0.2):
                 values.add_specials(numbers, seed)
             return numbers
 

@@ -8,25 +8,27 @@ conv2d>relu       how often this consumer directly follows this producer
 =reruns           a setting
 """
 
+import functools
 import itertools
 from collections import defaultdict
 
 from parityfuzz.cases.base import Plan
 from parityfuzz.strategies.graphs.recipe import RECIPES, Recipe
+from parityfuzz.strategies.graphs.themes import THEMES
 from parityfuzz.strategies.shapes import MAX_RANK
 from parityfuzz.strategies.values import DTYPES
 
 # The share of graphs with each trait. A graph with none is contiguous float32 of rank 4 or less.
 TRAITS = {
-    "exact": 0.12,  # ops that take or give integers and booleans
-    **dict.fromkeys(("int64", "int32", "int8", "uint8", "bool"), 0.025),
-    **dict.fromkeys(("float16", "bfloat16"), 0.025),
-    "high_rank": 0.1,
-    "empty": 0.05,
-    "boundary": 0.1,
+    "exact": 0.1,  # ops that take or give integers and booleans
+    **dict.fromkeys(("int64", "int32", "int8", "uint8", "bool"), 0.033),
+    **dict.fromkeys(("float16", "bfloat16"), 0.03),
+    "high_rank": 0.14,
+    "empty": 0.06,
+    "boundary": 0.12,
     "layouts": 0.12,
-    "rare_values": 0.35,
-    "non_finite": 0.06,
+    "rare_values": 0.4,
+    "non_finite": 0.08,
     "writes": 0.06,
     "cond": 0.02,
     "many_consts": 0.15,
@@ -41,7 +43,7 @@ SETTINGS = {
     "closed": 0.0,  # 1: use no op that has no weight, even as glue
     **dict.fromkeys(DTYPES, 1.0),  # 0: only as the index, mask or result that an op demands
 }
-GATES = frozenset(("exact", "writes", "cond", "high_rank"))  # the traits that recipes may need
+_TABLE_TRAITS = frozenset(("exact", "writes", "cond", *THEMES))  # these change the recipes' odds
 
 Table = tuple[list[Recipe], list[float]]
 
@@ -77,13 +79,21 @@ class Knobs:
 
     def table(self, traits: frozenset[str]) -> Table:
         """The recipes for a graph with these traits, and the running totals of their weights."""
-        gates = traits & GATES
-        if gates not in self._tables:
+        key = traits & _TABLE_TRAITS
+        if key not in self._tables:
             every = [RECIPES[name] for name in self.recipes]
-            recipes = [r for r in every if not r.trait or r.trait in gates] or every
-            totals = itertools.accumulate(self.recipes[recipe.name] for recipe in recipes)
-            self._tables[gates] = recipes, list(totals)
-        return self._tables[gates]
+            recipes = [r for r in every if not r.trait or r.trait in key] or every
+            weights = [self.recipes[recipe.name] for recipe in recipes]
+            for name in sorted(key & THEMES.keys()):
+                emphases = _emphases(name)
+                weights = [w * emphases[r.name] for w, r in zip(weights, recipes, strict=True)]
+            self._tables[key] = recipes, list(itertools.accumulate(weights))
+        return self._tables[key]
+
+
+@functools.cache
+def _emphases(theme: str) -> dict[str, float]:
+    return {name: THEMES[theme].emphasis(recipe) for name, recipe in RECIPES.items()}
 
 
 _latest: list[Knobs] = []

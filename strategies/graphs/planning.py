@@ -1,6 +1,7 @@
 """The plan of one stretch: a swarm of ops and traits, weighted by what the run has learnt."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -28,33 +29,37 @@ class _Evidence:
         named: Counter[str],
         failed: Counter[str],
     ) -> None:
-        self.compared, self.refused, self.named, self.failed = compared, refused, named, failed
-        passed = sum(compared[name] for name in RECIPES)
-        tried = passed + sum(refused[name] for name in RECIPES)
-        self.accepted = (passed + 5) / (tried + 5)  # the share of ops that were in compared cases
-        self.typical = passed / len(RECIPES)
+        self._passed, self._failed, self._named, self.refused = compared, failed, named, refused
+        taken = sum(map(self.taken, RECIPES))
+        tried = taken + sum(refused[name] for name in RECIPES)
+        self.accepted = (taken + 5) / (tried + 5)  # the share of drawn ops that the target ran
+        self._typical = taken / len(RECIPES)
+
+    def taken(self, feature: str) -> int:
+        """The cases with this feature that the target ran, rightly or wrongly."""
+        return self._passed[feature] + self._failed[feature]
 
     def welcome(self, feature: str) -> float:
-        """From 0 to 1: how this feature fares against its op, or an op against all ops.
+        """From 0 to 1: how an attribute fares against its op, or an op against all ops.
 
         A refusal that names nothing blames every feature of its case. So a feature is held to be
-        the cause only when it is compared far less often than its peers would have been.
+        the cause only when it is taken far less often than its peers would have been.
         """
-        compared, refused = self.compared[feature], self.refused[feature]
+        taken, refused = self.taken(feature), self.refused[feature]
         op, _, attribute = feature.partition(":")
         usual = self.accepted
         if attribute:
-            usual = self.compared[op] / (self.compared[op] + self.refused[op] + 1)
-        share = min(1.0, (1.6 * compared + 0.7) / ((compared + refused) * usual + 0.7)) ** 2
-        if named := self.named[feature]:
-            share = min(share, ((2 * compared + 0.3) / (compared + named + 0.3)) ** 2)
+            usual = self.taken(op) / (self.taken(op) + self.refused[op] + 1)
+        share = min(1.0, (1.6 * taken + 0.7) / ((taken + refused) * usual + 0.7)) ** 2
+        if named := self._named[feature]:
+            share = min(share, ((2 * taken + 0.3) / (taken + named + 0.3)) ** 2)
         return max(share, _LEAST_SHARE)
 
     def interest(self, name: str) -> float:
         """High for an op that was compared less than others, low for one that mostly fails."""
-        compared = self.compared[name]
-        novelty = min(4.0, max(0.7, ((self.typical + 1) / (compared + 0.25)) ** 0.5))
-        return novelty * max(0.25, 1 - self.failed[name] / (compared + 4))
+        taken = self.taken(name)
+        novelty = min(4.0, max(0.7, math.sqrt((self._typical + 1) / (taken + 0.25))))
+        return novelty * max(0.25, 1 - self._failed[name] / (taken + 4))
 
 
 def plan_stretch(
@@ -69,13 +74,14 @@ def plan_stretch(
 ) -> Plan:
     """Each stretch has its own subset of ops and traits, since features crowd one another out.
 
-    The counters hold `features` of cases, except `named`, which holds ops that refusals named.
+    The counters hold `features` of cases: those that passed, were refused and failed.
+    `named` holds the ops that refusals named.
     """
     evidence = _Evidence(compared, refused, named, failed)
     shunned = {
         feature: share
-        for feature in sorted({*refused, *named})
-        if ">" not in feature and (share := evidence.welcome(feature)) < 0.5
+        for feature in sorted(feature for feature in {*refused, *named} if ">" not in feature)
+        if (share := evidence.welcome(feature)) < 0.5
     }
     weights = _swarm(draw, evidence, shunned)
     swarm = [RECIPES[name] for name in weights if RECIPES[name].is_op and name not in shunned]
@@ -114,9 +120,9 @@ def _neglected_attributes(swarm: list[Recipe], evidence: _Evidence) -> dict[str,
     neglected = [
         feature
         for recipe in swarm
-        if evidence.compared[recipe.name]
+        if evidence.taken(recipe.name)
         for attribute in _optional_attributes(recipe.name)
-        if not evidence.compared[feature := f"{recipe.name}:{attribute}"]
+        if not evidence.taken(feature := f"{recipe.name}:{attribute}")
         and not evidence.refused[feature]
     ]
     return dict.fromkeys(neglected[:_PAIRS], 0.8)

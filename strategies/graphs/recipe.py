@@ -22,6 +22,7 @@ class Recipe:
     trait: str  # what a graph must have for this recipe to be drawn, or ""
     nodes: int  # the room that it takes to be worth starting
     is_op: bool
+    group: str  # the name of its file
 
 
 RECIPES: dict[str, Recipe] = {}
@@ -50,10 +51,11 @@ def _register(
     names: list[str], need: Need, weight: float, trait: str, nodes: int, is_op: bool
 ) -> Callable[[Build], Build]:
     def register(build: Build) -> Build:
+        group = build.__module__.rpartition(".")[2]
         for name in names:
             if name in RECIPES:
                 raise ValueError(f"{name!r} has two recipes")
-            RECIPES[name] = Recipe(name, build, need, weight, trait, nodes, is_op)
+            RECIPES[name] = Recipe(name, build, need, weight, trait, nodes, is_op, group)
         return build
 
     return register

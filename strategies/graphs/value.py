@@ -15,6 +15,11 @@ MODERATE = within(1e8)  # sums and products of these stay far from overflow
 NONZERO = Domain(-1e6, 1e6, gap=0.02)
 POSITIVE = Domain(1e-20, 1e12)
 
+# For `Need.edges`.
+STEPS = ("ties", "halves")  # an op that jumps, or chooses among equals
+EXTREMES = ("large", "wide", "tiny")  # a formula that overflows, saturates or cancels
+SPREADS = ("offset", "tiny")  # a variance
+
 
 class Span(NamedTuple):
     """The range of the finite elements over all rounds, and whether there are no others."""
@@ -108,6 +113,7 @@ class Need:
     empty: bool = False  # whether it may have no elements
     max_elements: int = 1 << 17
     spatial: int = 0  # trailing axes that a window slides along
+    edges: tuple[str, ...] = ()  # value classes at which such an op tends to go wrong
 
     def takes_shape(self, value: Value) -> bool:
         return (

@@ -6,7 +6,7 @@ from typing import Any
 from parityfuzz.strategies.graphs.attributes import factor, level, maybe, scalar, some
 from parityfuzz.strategies.graphs.builder import Builder
 from parityfuzz.strategies.graphs.recipe import op
-from parityfuzz.strategies.graphs.value import ANYWHERE, MODERATE, NONZERO, Value
+from parityfuzz.strategies.graphs.value import ANYWHERE, EXTREMES, MODERATE, NONZERO, STEPS, Value
 from parityfuzz.strategies.values import DTYPES, EXACT, FLOATS, INTEGERS, NUMBERS, Domain, within
 
 _FACTORS = within(2e4)  # a product of two fits int32
@@ -69,7 +69,7 @@ def div(g: Builder, x: Value, name: str) -> None:
         g.call("div.Tensor", x, _divisor(g, x))
 
 
-@op("floor_divide remainder fmod", 0.7, dtypes=NUMBERS, empty=True)
+@op("floor_divide remainder fmod", 0.7, dtypes=NUMBERS, empty=True, edges=STEPS)
 def modular(g: Builder, x: Value, name: str) -> None:
     if x.floating and x.magnitude > 1e4:  # the quotient's last digits would be rounding noise
         x = g.leaf(x.shape, x.dtype, within(1e3), const=0)
@@ -97,7 +97,7 @@ def power(g: Builder, x: Value, name: str) -> None:
 
 
 @op("maximum minimum", 1.2, dtypes=NUMBERS, empty=True)
-@op("fmax fmin hypot logaddexp", 0.25)
+@op("fmax fmin hypot logaddexp", 0.25, edges=EXTREMES)
 def symmetric(g: Builder, x: Value, name: str) -> None:
     _either_way(g, name, x, _partner(g, x) if name.endswith("imum") else g.partner(x))
 
@@ -133,7 +133,15 @@ def add_scaled(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, first, second, value=factor(g, x) if g.sets("value") else None)
 
 
-@op("eq ne lt le gt ge", 1.5, trait="exact", dtypes=NUMBERS, domain=ANYWHERE, empty=True)
+@op(
+    "eq ne lt le gt ge",
+    1.5,
+    trait="exact",
+    dtypes=NUMBERS,
+    domain=ANYWHERE,
+    empty=True,
+    edges=STEPS,
+)
 def compare(g: Builder, x: Value, name: str) -> None:
     if g.draw.chance(0.5):
         g.call(f"{name}.Scalar", x, _number(g, x) if g.draw.chance(0.3) else level(g, x))

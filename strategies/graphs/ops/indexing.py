@@ -1,4 +1,4 @@
-"""Gathers and scatters. Indices are in range in every round, and a plain store has no duplicates."""
+"""Gathers and scatters. Indices are in range in every round, and a plain store has no repeats."""
 
 import math
 

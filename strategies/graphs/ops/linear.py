@@ -9,7 +9,7 @@ from parityfuzz.strategies.graphs.attributes import factor, maybe, some
 from parityfuzz.strategies.graphs.builder import Builder
 from parityfuzz.strategies.graphs.recipe import op
 from parityfuzz.strategies.graphs.tape import UnfitError
-from parityfuzz.strategies.graphs.value import Value
+from parityfuzz.strategies.graphs.value import SPREADS, Value
 from parityfuzz.strategies.shapes import (
     Shape,
     draw_boundary,
@@ -108,7 +108,7 @@ def attention(g: Builder, x: Value, name: str) -> None:
     value = g.tensor((*batch, keys, value_depth), x.dtype, FACTORS._replace(finite=True), const=0.1)
     if g.sets("attn_mask"):
         options["attn_mask"] = _attention_mask(g, x, (*x.shape[:-1], keys))
-    elif g.sets("is_causal"):
+    elif options.get("scale", 1) > 0 and g.sets("is_causal"):  # torch masks before it scales
         options["is_causal"] = True
     g.call(name, x, key, value, **options)
 
@@ -134,8 +134,8 @@ def _affine(g: Builder, x: Value, shape: Shape, *names: str) -> dict[str, Value 
     return {name: g.weight(shape, x) if usual or g.sets(name) else None for name in names}
 
 
-@op("layer_norm", 2.5, domain=within(1e6), min_rank=1)
-@op("rms_norm", 1.5, domain=within(1e6), min_rank=1)
+@op("layer_norm", 2.5, domain=within(1e6), min_rank=1, edges=SPREADS)
+@op("rms_norm", 1.5, domain=within(1e6), min_rank=1, edges=SPREADS)
 def layer_norm(g: Builder, x: Value, name: str) -> None:
     shape = x.shape[-g.draw.integer(1, x.rank) :] if g.draw.chance(0.35) else x.shape[-1:]
     eps = maybe(g, "eps", EPSILONS)
@@ -145,7 +145,7 @@ def layer_norm(g: Builder, x: Value, name: str) -> None:
         g.call(name, x, shape, **_affine(g, x, shape, "weight"), eps=eps or 1e-5)
 
 
-@op("group_norm", 1.2, domain=within(1e6), min_rank=2)
+@op("group_norm", 1.2, domain=within(1e6), min_rank=2, edges=SPREADS)
 def group_norm(g: Builder, x: Value, name: str) -> None:
     groups = draw_divisor(g.draw, x.shape[1])
     if x.size == x.shape[0] * groups:
@@ -155,7 +155,7 @@ def group_norm(g: Builder, x: Value, name: str) -> None:
 
 
 @op("batch_norm", 1.5, domain=within(1e6), min_rank=2, max_rank=5)
-@op("instance_norm", 0.7, domain=within(1e6), min_rank=3, max_rank=5, spatial=1)
+@op("instance_norm", 0.7, domain=within(1e6), min_rank=3, max_rank=5, spatial=1, edges=SPREADS)
 def batch_norm(g: Builder, x: Value, name: str) -> None:
     channels = x.shape[1:2]
     weight, bias = _affine(g, x, channels, "weight", "bias").values()

@@ -6,7 +6,7 @@ from parityfuzz.strategies.graphs.attributes import axes, axis, maybe, result_dt
 from parityfuzz.strategies.graphs.builder import Builder
 from parityfuzz.strategies.graphs.recipe import op
 from parityfuzz.strategies.graphs.tape import UnfitError
-from parityfuzz.strategies.graphs.value import ANYWHERE, Value
+from parityfuzz.strategies.graphs.value import ANYWHERE, EXTREMES, SPREADS, STEPS, Value
 from parityfuzz.strategies.values import DTYPES, FLOATS, NUMBERS, Domain, within
 
 _ORDERED = Domain(finite=True)  # where NaN sorts is each library's own choice
@@ -60,7 +60,7 @@ def extreme(g: Builder, x: Value, name: str) -> None:
 
 
 @op("aminmax", 0.2, dtypes=NUMBERS, domain=ANYWHERE, min_rank=1)
-@op("argmax argmin", 1.5, trait="exact", dtypes=NUMBERS, domain=ANYWHERE)
+@op("argmax argmin", 1.5, trait="exact", dtypes=NUMBERS, domain=ANYWHERE, edges=STEPS)
 def along_one_axis_or_all(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, dim=None if g.draw.chance(0.25) else axis(g, x), keepdim=_keepdim(g))
 
@@ -70,7 +70,7 @@ def _offer_indices(g: Builder, indices: Value, specified: bool = True) -> None:
         g.withhold(indices)
 
 
-@op("max min", 1.2, dtypes=NUMBERS, domain=ANYWHERE)
+@op("max min", 1.2, dtypes=NUMBERS, domain=ANYWHERE, edges=STEPS)
 def extreme_with_index(g: Builder, x: Value, name: str) -> None:
     if g.draw.chance(0.35):
         g.call(name, x)
@@ -94,8 +94,8 @@ def count_nonzero(g: Builder, x: Value, name: str) -> None:
     g.call("count_nonzero.dim_IntList", x, axes(g, x))
 
 
-@op("var std", min_rank=1, domain=within(1e6))
-@op("var_mean std_mean", 0.3, min_rank=1, domain=within(1e6))
+@op("var std", min_rank=1, domain=within(1e6), edges=SPREADS)
+@op("var_mean std_mean", 0.3, min_rank=1, domain=within(1e6), edges=SPREADS)
 def spread(g: Builder, x: Value, name: str) -> None:
     dims = None if g.draw.chance(0.12) else axes(g, x)
     count = math.prod(x.shape[dim] for dim in dims) if dims else x.size
@@ -108,7 +108,7 @@ def spread(g: Builder, x: Value, name: str) -> None:
         g.call(f"{name}.correction", x, dim=dims, correction=correction, keepdim=_keepdim(g))
 
 
-@op("logsumexp", 0.7, min_rank=1)
+@op("logsumexp", 0.7, min_rank=1, edges=EXTREMES)
 def logsumexp(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, axes(g, x), keepdim=_keepdim(g))
 
@@ -127,7 +127,7 @@ def cumsum(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, dim, dtype=result_dtype(g, x, _WIDE))
 
 
-@op("logcumsumexp", 0.25, min_rank=1, domain=within(1e4), max_elements=2048)
+@op("logcumsumexp", 0.25, min_rank=1, domain=within(1e4), max_elements=2048, edges=EXTREMES)
 def logcumsumexp(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, axis(g, x))
 
@@ -146,14 +146,23 @@ def diff(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, n=order, dim=dim, **ends)
 
 
-@op("softmax", 3, domain=within(1e5), empty=True)
-@op("log_softmax", 1.2, domain=within(1e5), empty=True)
+@op("softmax", 3, domain=within(1e5), empty=True, edges=EXTREMES)
+@op("log_softmax", 1.2, domain=within(1e5), empty=True, edges=EXTREMES)
 def softmax(g: Builder, x: Value, name: str) -> None:
     g.call(f"{name}.int", x, -1 if g.draw.chance(0.3) else axis(g, x), dtype=result_dtype(g, x))
 
 
-@op("sort", 0.7, dtypes=NUMBERS, domain=_ORDERED, min_rank=1, max_elements=1 << 13)
-@op("argsort", 0.5, trait="exact", dtypes=NUMBERS, domain=_ORDERED, min_rank=1, max_elements=4096)
+@op("sort", 0.7, dtypes=NUMBERS, domain=_ORDERED, min_rank=1, max_elements=1 << 13, edges=STEPS)
+@op(
+    "argsort",
+    0.5,
+    trait="exact",
+    dtypes=NUMBERS,
+    domain=_ORDERED,
+    min_rank=1,
+    max_elements=4096,
+    edges=STEPS,
+)
 def sort(g: Builder, x: Value, name: str) -> None:
     options = {"dim": axis(g, x), **some(g, descending=(True,))}
     if g.sets("stable") or x.has_ties():
@@ -164,7 +173,7 @@ def sort(g: Builder, x: Value, name: str) -> None:
         _offer_indices(g, results[1])
 
 
-@op("topk", 0.8, dtypes=NUMBERS, domain=_ORDERED, min_rank=1)
+@op("topk", 0.8, dtypes=NUMBERS, domain=_ORDERED, min_rank=1, edges=STEPS)
 def topk(g: Builder, x: Value, name: str) -> None:
     dim = axis(g, x)
     count = g.draw.integer(0 if "empty" in g.traits else 1, x.shape[dim])

@@ -107,8 +107,10 @@ def expand(g: Builder, x: Value, name: str) -> None:
 
 def slice_bounds(g: Builder, side: int) -> dict[str, int | None]:
     """Bounds that keep an element, unless the graph has empty tensors. Some lie past the ends."""
-    start = g.draw.integer(0, side - 1) if side and not g.draw.chance(0.3) else 0
-    end = g.draw.integer(min(start + 1, side), side)
+    start = 0
+    if side > 1 and g.draw.chance(0.65):
+        start = g.draw.integer(1, side // 2 if g.draw.chance(0.7) else side - 1)
+    end = g.draw.integer(min(start + 1, side), side) if g.draw.chance(0.6) else side
     if "empty" in g.traits and g.draw.chance(0.2):
         end = g.draw.integer(0, start)
     return {

@@ -134,7 +134,7 @@ def adaptive_pool(g: Builder, x: Value, name: str) -> None:
 def resize(g: Builder, x: Value, name: str) -> None:
     sides = x.shape[2:]
     if max(sides) > 40 or not ("nearest" in name or x.span.finite):
-        raise UnfitError  # source coordinates lose digits, and 0 times infinity is each kernel's own
+        raise UnfitError  # far coordinates lose digits, and kernels differ on 0 times infinity
     size = scales = None
     if g.draw.chance(0.5):
         size = [g.draw.integer(1, min(2 * side + 1, side + 5)) for side in sides]

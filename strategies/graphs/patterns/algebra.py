@@ -10,8 +10,8 @@ from parityfuzz.strategies.values import DTYPES, FLOATS, NUMBERS, Domain, within
 
 _BETWEEN = "relu add mul softmax sum mean amax cat slice pad cumsum flip tril layer_norm squeeze"
 _MERGING = (
-    "add sub rsub mul div neg",
-    "clamp clamp_min clamp_max relu hardtanh relu6 maximum minimum",
+    "add mul sub div rsub neg",
+    "clamp relu hardtanh clamp_min clamp_max relu6 maximum minimum",
     "slice narrow select flip roll",
     "reshape flatten unsqueeze squeeze expand permute",
     "pad slice constant_pad_nd",
@@ -40,9 +40,11 @@ def strided_view(g: Builder, x: Value, name: str) -> None:
     then(g, view, "slice select reshape matmul cat split unbind sum softmax add index_select pad")
 
 
-@pattern("merging run", 3, nodes=2, dtypes=NUMBERS, min_rank=1)
+@pattern("merging run", 5, nodes=2, dtypes=NUMBERS, min_rank=1)
 def merging_run(g: Builder, x: Value, name: str) -> None:
     names = g.draw.choice(_MERGING)
+    if g.draw.chance(0.5):  # the first of each kind are those that simplifiers know best
+        names = " ".join(names.split()[: g.draw.integer(1, 3)])
     for _ in range(g.draw.integer(2, 3)):
         x = then(g, x, names)
 
