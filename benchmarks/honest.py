@@ -4,6 +4,7 @@ They share no code with the oracle. Each is a function that runs one node.
 """
 
 import math
+import re
 
 import numpy as np
 import torch
@@ -11,48 +12,9 @@ import torch
 from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Graph, Node, Round
 
-TRANSCENDENTAL = set(
-    [
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atan",
-        "atan2",
-        "atanh",
-        "celu",
-        "cos",
-        "cosh",
-        "elu",
-        "erf",
-        "erfc",
-        "exp",
-        "exp2",
-        "expm1",
-        "gelu",
-        "hypot",
-        "log",
-        "log10",
-        "log1p",
-        "log2",
-        "log_sigmoid",
-        "log_softmax",
-        "logaddexp",
-        "logit",
-        "logsumexp",
-        "mish",
-        "pow",
-        "rsqrt",
-        "selu",
-        "sigmoid",
-        "silu",
-        "sin",
-        "sinh",
-        "softmax",
-        "softplus",
-        "tan",
-        "tanh",
-    ]
+TRANSCENDENTAL = re.compile(
+    r"a?(sin|cos|tan)h?|atan2|[cs]?elu|gelu|silu|mish|erfc?|exp(2|m1)?|hypot|pow|rsqrt|sigmoid"
+    r"|softmax|softplus|log(10|1p|2|it|_sigmoid|_softmax|addexp|sumexp)?"
 )
 # For each product: its factors, with the axis of each that is summed over.
 CONTRACTED = {
@@ -155,7 +117,7 @@ def reversed_sums(node: Node, arguments: dict):
 
 @_replacing
 def last_bit_errors(node: Node, arguments: dict):
-    if node.name.strip("_") not in TRANSCENDENTAL:
+    if not TRANSCENDENTAL.fullmatch(node.name.strip("_")):
         return None
     result = aten.call(node.op, arguments)[0]
     if not result.is_floating_point():

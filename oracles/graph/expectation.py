@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from parityfuzz.cases import aten
-from parityfuzz.cases.graph import COND, Graph, all_nodes
+from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.verdict import Precision
 from parityfuzz.oracles.graph.reference import Reference
 from parityfuzz.oracles.graph.rounding import Noise
@@ -81,7 +81,7 @@ def _expected(value: Value) -> Expected:
 
 def written_consts(graph: Graph) -> Collection[str]:
     """Whether a write to a const lasts into the next round is each back end's own choice."""
-    if not any(n.op != COND and aten.writes_in_place(n.op) for n in all_nodes(graph.nodes)):
+    if not any(map(aten.writes, all_nodes(graph.nodes))):
         return ()
     tensors = aten.leaf_tensors(graph)
     versions = {leaf.id: tensors[leaf.id]._version for leaf in graph.consts}

@@ -12,6 +12,7 @@ from parityfuzz.oracles.graph import failures
 from parityfuzz.oracles.graph.expectation import Expected, expectations
 from parityfuzz.oracles.graph.failures import Place
 from parityfuzz.oracles.graph.reference import UnjudgeableError
+from parityfuzz.oracles.graph.shortcut import is_plainly_right
 
 # Most cases pass without replicas, so the masked share is measured on a blind sample.
 _MEASURED_ONE_IN = 32
@@ -66,6 +67,8 @@ def judge(
                 counts = judged.counts()
         except (UnjudgeableError, *aten.REJECTIONS) as error:
             reasons.append(f"the reference cannot run it: {str(error).partition(chr(10))[0]}")
+        if failures.WRONG_VALUES in found:
+            break
     if len(reasons) == len(observation) and not found:
         return Verdict(inconclusive=reasons[0])
     return Verdict(failures.worth_reporting(found.values()), counts=counts)
@@ -96,7 +99,7 @@ class _RoundJudge:
                 malformed.append(failures.wrong_shape(seen.place, Array.of(right), seen.array))
             elif seen.array.dtype not in (name, self._precision.dtypes.get(name)):
                 malformed.append(failures.wrong_dtype(seen.place, Array.of(right), seen.array))
-            elif seen.array != Array.of(right):
+            elif not is_plainly_right(graph, seen.id, seen.array, right):
                 suspects.append(seen)
         del eager
         if malformed:
@@ -119,6 +122,19 @@ class _RoundJudge:
             yield _Seen(self._place("input", number), self._graph.inputs[number].id, array)
 
     def _wrong_values(self, suspects: Sequence[_Seen]) -> Iterator[Failure]:
+        """The first output with wrong finite values, and any failure before it."""
+        if len(suspects) > 1:
+            first = next(self._expectations([suspect.id for suspect in suspects]))
+            pairs = zip(suspects, first, strict=True)
+            suspects = [seen for seen, one in pairs if one.wrong(seen.array.torch()).any()]
+        # The earliest suspect depends on the fewest nodes, so it is the cheapest to convict.
+        for group in filter(None, (suspects[:1], suspects[1:])):
+            for failure in self._convicted(group):
+                yield failure
+                if failure.symptom == failures.WRONG_VALUES:
+                    return
+
+    def _convicted(self, suspects: Sequence[_Seen]) -> Iterator[Failure]:
         tensors = [suspect.array.torch() for suspect in suspects]
         for expected in self._expectations([suspect.id for suspect in suspects]):
             wrong = [one.wrong(seen) for one, seen in zip(expected, tensors, strict=True)]

@@ -47,7 +47,8 @@ class Reference:
         self._index, self._precision, self._noise, self._stale = index, precision, noise, stale
 
     def run(self, graph: Graph, wanted: Sequence[str]) -> list[Value]:
-        return self._run_block(graph.nodes, _Scope(self, graph.leaves), wanted)
+        nodes = aten.live_nodes(graph.nodes, wanted)
+        return self._run_block(nodes, _Scope(self, graph.leaves), wanted)
 
     def load(self, leaf: Leaf) -> Value:
         tensor = aten.laid_out(leaf.in_round(self._index).torch(), leaf.layout)

@@ -39,6 +39,9 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
     name = call.name
     if call.writes and _reads_what_it_writes(call):
         return EVERYWHERE
+    if name in ops.ATTENTION and call.attribute("is_causal"):
+        scale = call.attribute("scale")  # torch's kernel masks first, and so scales its -inf
+        return EVERYWHERE if scale is not None and scale <= 0 else None
     if name in _SCATTERS and not (call.attribute("accumulate") or call.attribute("reduce")):
         return _written_twice(call)
     if is_real(result) or result.dtype == torch.bool or not call.operands:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -65,6 +65,25 @@ def writes_in_place(op: str) -> bool:
     overload = resolve(op)
     alias = overload._schema.arguments[0].alias_info if overload._schema.arguments else None
     return alias is not None and alias.is_write and torch.Tag.inplace_view not in overload.tags
+
+
+@functools.cache
+def _mutates(op: str) -> bool:
+    return op != COND and bool(resolve(op)._schema.is_mutable)
+
+
+def writes(node: Node) -> bool:
+    return node.op != COND and writes_in_place(node.op)
+
+
+def live_nodes(nodes: Sequence[Node], wanted: Iterable[str]) -> tuple[Node, ...]:
+    """The nodes that `wanted` may depend on. Every write is one, since it acts through aliases."""
+    live, kept = set(wanted), []
+    for node in reversed(nodes):
+        if _mutates(node.op) or not live.isdisjoint(node.results):
+            kept.append(node)
+            live.update(node.operands())
+    return tuple(reversed(kept))
 
 
 @functools.cache

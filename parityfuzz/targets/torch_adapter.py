@@ -1,5 +1,6 @@
 """A user's own system: `torch:FILE.py:FUNC`."""
 
+import importlib
 import re
 from typing import Any
 
@@ -24,6 +25,9 @@ class TorchAdapter(Target[Graph]):
     """Every round of a case gets the same module, so the function may cache what it compiled."""
 
     def __init__(self, location: str, function: str) -> None:
+        # Export, compile and dispatch modes all load this on first use, which would cost every
+        # forked worker seconds.
+        importlib.import_module("torch._dynamo")
         self._location, self._name = location, function
         self._function = user_code.load_function(location, function)
 

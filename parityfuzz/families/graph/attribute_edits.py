@@ -53,9 +53,9 @@ def fewer_attributes(graph: Graph) -> Iterator[Edit]:
                 plain = at_default(plain, role) or plain
             changed = with_node(graph, position, plain)
             yield (node.results, roles), changed
-            if len(roles) == 1 and roles[0] in _WINDOW:
-                if refitted := shape_edits.refitted(changed, graph, node):
-                    yield (node.results, roles, "refitted"), refitted
+            moves_window = len(roles) == 1 and roles[0] in _WINDOW
+            if moves_window and (refitted := shape_edits.refitted(changed, graph, node)):
+                yield (node.results, roles, "refitted"), refitted
         yield from shorter_lists(graph, position)
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases import aten
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import COND, Argument, Block, Graph, Leaf, Node, Ref, all_nodes
+from parityfuzz.cases.graph import Argument, Block, Graph, Leaf, Node, Ref, all_nodes
 
 # A label for what was changed, so that a change which made the failure vanish is tried only once.
 Edit = tuple[object, Graph]
@@ -42,18 +42,8 @@ def without_leaves(graph: Graph, names: Collection[str]) -> Graph:
     return replace(graph, leaves=tuple(leaf for leaf in graph.leaves if leaf.id not in names))
 
 
-def writes(node: Node) -> bool:
-    return node.op != COND and aten.writes_in_place(node.op)
-
-
 def without_dead_nodes(graph: Graph) -> Graph:
-    """Writes stay, since they act through aliases."""
-    live, kept = set(graph.outputs), []
-    for node in reversed(graph.nodes):
-        if writes(node) or not live.isdisjoint(node.results):
-            kept.append(node)
-            live.update(node.operands())
-    return replace(graph, nodes=tuple(reversed(kept)))
+    return replace(graph, nodes=aten.live_nodes(graph.nodes, graph.outputs))
 
 
 def exposed(graph: Graph) -> Graph:
@@ -94,8 +84,8 @@ def _as_leaves(graph: Graph, readers: Collection[int], cut: Collection[str]) -> 
         rounds.append(seen)
     varying = {leaf.id for leaf in graph.inputs}
     for node in graph.nodes:
-        if writes(node) or not varying.isdisjoint(node.operands()):
-            varying.update((*node.results, *itertools.islice(node.operands(), writes(node))))
+        if aten.writes(node) or not varying.isdisjoint(node.operands()):
+            varying.update((*node.results, *itertools.islice(node.operands(), aten.writes(node))))
     for name, value in rounds[0].items():
         if name in varying:
             yield Leaf(name, value, reruns=tuple(later[name] for later in rounds[1:]))
@@ -230,7 +220,7 @@ def separate_operands(graph: Graph) -> Iterator[Edit]:
 
 def out_of_place(graph: Graph) -> Iterator[Edit]:
     for position, node in enumerate(graph.nodes):
-        if writes(node):
+        if aten.writes(node):
             pure = replace(node, op=node.op.replace("_.", ".", 1))
             changed = with_node(graph, position, pure)
             target = next(node.operands())

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.graph_facts import graph_facts, topic
+from parityfuzz.cases.graph_facts import computed_by, graph_facts, topic
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import KnownCause, StillFails
-from parityfuzz.families.graph import attribute_edits, edits, leaf_edits, shape_edits
+from parityfuzz.families.graph import attribute_edits, decomposition, edits, leaf_edits, shape_edits
 from parityfuzz.families.graph.edits import Edit
 from parityfuzz.families.graph.soundness import is_sound, output_types
 from parityfuzz.oracles.graph.failures import (
@@ -70,7 +70,7 @@ class Reducer:
         self._may_be_undefined = not is_sound(graph)
         self._spent: set[object] = set()
         self._visited = [graph]
-        self._values_matter = True
+        self._values_matter, self._has_decomposed = True, False
         # A leaf can matter without being read: by its name, or by being there at all.
         self._pinned = {*edits.unused_leaves(graph), *(x.id for x in graph.consts if x.name)}
 
@@ -89,7 +89,7 @@ class Reducer:
             if self._is_known():
                 return self.graph
             self._polish()
-            if self.graph == before:
+            if self.graph == before and not self._decompose():
                 break
         self._run(leaf_edits.shorter_values, leaf_edits.plainer_names)
         self._attempt(edits.renumbered(self.graph), prune=False)
@@ -102,6 +102,23 @@ class Reducer:
             self._values_matter &= self.graph == before and self.failure.kind == "mismatch"
             self._run(self._smaller_shapes, attribute_edits.smaller_attributes)
             self._run(shape_edits.lower_ranks)
+
+    def _decompose(self) -> bool:
+        """Move to a part of a composite op, where that part alone fails."""
+        graph, failure = self.graph, self.failure
+        if len(graph.nodes) > 2 or self._has_decomposed:
+            return False
+        self._has_decomposed = True
+        for candidate in decomposition.decomposed(graph):
+            if self._attempt(candidate):
+                self._locate()
+                self._run(_node_removals, follow=True)
+                computed = [list(map(computed_by, one.nodes)) for one in (graph, self.graph)]
+                if len(self.graph.nodes) <= len(graph.nodes) and computed[0] != computed[1]:
+                    self._spent.clear()
+                    return True
+                self.graph, self.failure = graph, failure
+        return False
 
     def _reduce_rounds(self) -> None:
         indices = sorted(set(self.graph.rounds))
@@ -143,7 +160,7 @@ class Reducer:
     def _smaller_shapes(self, graph: Graph) -> Iterator[Edit]:
         focus: shape_edits.Focus = ()
         detail, types = self.failure.detail, output_types(graph)
-        if self._values_matter and types and "elements" in detail and "output" in detail:
+        if types and "elements" in detail and "output" in detail:
             shape = types[detail["output"]][1]
             place = np.unravel_index(detail["elements"][0]["index"], shape)
             focus = list(zip(shape, map(int, place), strict=True))
@@ -210,7 +227,8 @@ class Reducer:
 
     def _enters_known_cause(self, candidate: Graph) -> bool:
         triggers = self._triggers()
-        if not triggers or len(candidate.nodes) > _DETAILED_UP_TO:
+        # An error's message already tells its cause from most others.
+        if not triggers or self.failure.kind == "error" or len(candidate.nodes) > _DETAILED_UP_TO:
             return False
         entered = list(filter(graph_facts(candidate).issuperset, triggers))
         before = graph_facts(self.graph) if entered else frozenset()

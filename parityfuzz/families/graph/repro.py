@@ -154,7 +154,8 @@ class _Script:
         note = "  # inf: any value will do" if tolerance.isinf().any() else ""
         yield f"tolerance = {self._array('tolerance', Array.of(tolerance))}{note}"
         if value.is_floating_point() or value.is_complex():
-            yield "close = np.isclose(seen, expected, rtol=0, atol=np.nan_to_num(tolerance), equal_nan=True)"
+            slack = "np.nan_to_num(tolerance)" if note else "tolerance"
+            yield f"close = np.isclose(seen, expected, rtol=0, atol={slack}, equal_nan=True)"
         else:
             yield "close = seen == expected"
         close = "(close | np.isinf(tolerance))" if note else "close"

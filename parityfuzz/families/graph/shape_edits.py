@@ -105,7 +105,7 @@ def _companies(graph: Graph, axis: Axis, new: int) -> Iterator[Sizes]:
     for group in dict.fromkeys(map(frozenset, groups)):
         yield dict.fromkeys(group, new)
     for other, size in itertools.islice(sizes.items(), 2 * _PAIRS):
-        if old and size > old and size % old == 0:
+        if old and size > old and size % old == 0 and other[0] != axis[0]:
             yield {axis: new, other: size // old * new}
 
 

@@ -6,6 +6,7 @@ changes by accident is not taken for the cause.
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
@@ -47,6 +48,8 @@ class Trigger:
             needed |= self._facts & {"layout: offset"}
         if len(graph.nodes) > _EXPERIMENTS_UP_TO:
             return frozenset(needed | {f"op: {computed_by(node)}" for node in graph.nodes})
+        if not graph.nodes and self._fails(variants.with_consumers(graph)):
+            needed -= {"outputs: an input", "outputs: a const"}
         scopes = [self._scope(position) for position in range(len(graph.nodes))]
         needed |= {f"op: {scope}" for scope in scopes if scope}
         needed |= self._edges(scopes)
@@ -100,16 +103,25 @@ class Trigger:
                 return scope
         kind = next((group for group in op_groups.groups_of(name) if group in op_groups.KINDS), "")
         for group in sorted(op_groups.KINDS, key=lambda group: group != kind):
-            if not self._all_fail(position, variants.stand_ins(node, group), 2):
+            stand_ins = variants.stand_ins(node, group)
+            if self._failure.kind == "error":
+                # An unrelated op with the very same message is evidence enough.
+                swaps = (variants.with_other_node(self._graph, position, one) for one in stand_ins)
+                if any(map(self._fails, itertools.islice(swaps, 2))):
+                    if group != kind:
+                        return ""
+                    scope = kind
+            elif self._all_fail(position, stand_ins, 2):
+                scope = kind or scope
+            else:
                 return scope
-            scope = kind or scope
-        return ""
+        return scope if self._failure.kind == "error" else ""
 
     def _all_fail(self, position: int, nodes: Iterable[Node | None], least: int) -> bool:
         failed = 0
         for node in filter(None, nodes):
             swapped = variants.with_other_node(self._graph, position, node)
-            outcome = self._fails(swapped)
+            outcome = self._fails(swapped, other_values=least == 1)
             if outcome is False:
                 return False
             failed += bool(outcome)
@@ -135,7 +147,10 @@ class Trigger:
             elif not attribute_edits.does_nothing(node, role):
                 if attribute_edits.at_default(node, role):
                     needed.add(f"{about}: given")
-                needed |= self._explain(about, variants.other_values(graph, position, role))
+                others = list(variants.other_values(graph, position, role))
+                needed |= self._explain(about, others)
+                if isinstance(word := node.args[role], str) and not any(map(self._fails, others)):
+                    needed.add(f"{about}: {word.lower()}")
             else:
                 # A flip that changes a shape can hide the bug without touching its cause.
                 flips = variants.set_attribute(graph, position, role)

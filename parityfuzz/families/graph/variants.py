@@ -75,6 +75,16 @@ def with_other_node(graph: Graph, position: int, node: Node) -> Graph:
     return replace(edits.with_node(graph, position, node), outputs=outputs)
 
 
+def with_consumers(graph: Graph) -> Graph:
+    """A graph without nodes, with an op between each leaf and its output."""
+    first = int(edits.fresh_id(graph)[1:])
+    nodes = tuple(
+        Node("mul.Tensor", {"self": Ref(name), "other": 3}, (f"v{number}",))
+        for number, name in enumerate(graph.outputs, first)
+    )
+    return replace(graph, nodes=nodes, outputs=tuple(node.results[0] for node in nodes))
+
+
 def other_axes(graph: Graph, position: int, role: str) -> Iterator[Graph]:
     node = graph.nodes[position]
     value = node.args.get(role, aten.defaults(node.op).get(role))
@@ -105,6 +115,8 @@ def other_values(graph: Graph, position: int, role: str) -> Iterator[Graph]:
     """For an attribute that is set: values of other classes."""
     value = graph.nodes[position].args[role]
     choices: list[Argument] = []
+    if role == "groups" and isinstance(value, int):
+        return _other_groupings(graph, graph.nodes[position], value)
     if isinstance(value, str):
         choices = [word for word in _OTHER_WORDS.get(role, ()) if word != value]
     elif isinstance(value, TorchConstant):
@@ -116,6 +128,18 @@ def other_values(graph: Graph, position: int, role: str) -> Iterator[Graph]:
         is_count = "int" in schema_type(graph.nodes[position], role).lower()
         choices = [abs(value), 2, 1] if is_count else [3.0, 3, 0.75]
     return (with_argument(graph, position, role, choice) for choice in choices)
+
+
+def _other_groupings(graph: Graph, node: Node, groups: int) -> Iterator[Graph]:
+    """A grouped convolution with one or several filters, and channels, in each group."""
+    sizes = shape_edits.axes_of(graph)
+    weight = node.args.get("weight")
+    for dim in (0, 1) if isinstance(weight, Ref) else ():
+        axis, one = (weight.id, dim), (groups, 1)[dim]
+        if axis in sizes:
+            yield from shape_edits.with_size(graph, axis, one * (2 if sizes[axis] == one else 1))[
+                :1
+            ]
 
 
 def set_attribute(graph: Graph, position: int, role: str) -> Iterator[Graph]:
