@@ -86,15 +86,6 @@ class CoreML(Compiler):
         stretch=16,
         instrument=("coremltools.converters.mil.mil.passes",),
     )
-    imports = (
-        *(f"import {name}" for name in ("functools", "math", "re", "tempfile")),
-        "",
-        "import coremltools as ct",
-        "import numpy as np",
-        "import torch",
-        "from coremltools.converters.mil import mil",
-        "from coremltools.converters.mil.frontend.milproto.load import load",
-    )
 
     def __init__(self) -> None:
         logging.getLogger("coremltools").setLevel(logging.CRITICAL)
@@ -102,6 +93,17 @@ class CoreML(Compiler):
 
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
         return convert
+
+    def preamble(self, case: Graph) -> list[str]:
+        return [
+            *(f"import {name}" for name in ("functools", "math", "re", "tempfile")),
+            "",
+            "import coremltools as ct",
+            "import numpy as np",
+            "import torch",
+            "from coremltools.converters.mil import mil",
+            "from coremltools.converters.mil.frontend.milproto.load import load",
+        ]
 
     def screen(self, graph: Graph) -> None:
         if any(len(leaf.value.shape) > _MAX_RANK for leaf in graph.inputs):

@@ -68,7 +68,7 @@ def max_and_index(x: Any, axes: int, pool: Any) -> Any:
     """A max pool, and the flat position of each maximum. `pool` must keep its argument's type."""
     flat = x.reshape(*x.shape[:-axes], -1)
     # Pooling the ranks finds the positions: the first of equal values ranks highest.
-    order = flat.shape[-1] - 1 - jnp.argsort(flat[..., ::-1], stable=True).astype(jnp.int64)
+    order = flat.shape[-1] - 1 - jnp.argsort(flat[..., ::-1], stable=True).astype(int)
     best = pool(jnp.argsort(order).reshape(x.shape))
     index = jnp.take_along_axis(order, best.reshape(*x.shape[:-axes], -1), -1)
     return pool(x), index.reshape(best.shape)

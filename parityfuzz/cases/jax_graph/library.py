@@ -68,7 +68,7 @@ def running(scan: Any, x: Any, axis: int) -> Any:
 
 
 def ranked(x: Any, axis: int, descending: bool, ranks: Any = None) -> Any:
-    order = jnp.argsort(x, axis, stable=True, descending=descending).astype(jnp.int64)
+    order = jnp.argsort(x, axis, stable=True, descending=descending).astype(int)
     order = order if ranks is None else jnp.take(order, ranks, axis)
     return jnp.take_along_axis(x, order, axis), order
 
