@@ -48,7 +48,7 @@ def step_sources(case: WeightsCase) -> list[str]:
 
 
 def open_source(case: WeightsCase, index: int) -> str:
-    """Lines that bind `program` and `spec` to what piece `index` saved; none if it saved nothing."""
+    """Lines that bind `program` and `spec` to what piece `index` saved, if anything."""
     if index == len(case.steps):
         return RELOAD
     step = case.steps[index]

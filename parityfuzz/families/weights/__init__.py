@@ -19,7 +19,7 @@ from parityfuzz.cases.weights import (
     WeightsCase,
     step_name,
 )
-from parityfuzz.families.base import Family, StillFails
+from parityfuzz.families.base import Family, Feedback, StillFails
 from parityfuzz.families.weights.repro import repro_source
 from parityfuzz.families.weights.shrinking import simpler_cases
 from parityfuzz.families.weights.validation import validate
@@ -49,8 +49,13 @@ class WeightsFamily(Family[WeightsCase]):
     case_type = WeightsCase
     all_ops = tuple(step.__struct_config__.tag for step in get_args(Step))
 
+    def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
+        # Saving models costs ten times as much, so a run begins without that.
+        weights = {} if feedback.compared else {"models": 0.0}
+        return Plan(size, weights, feedback.triggers)
+
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> WeightsCase:
-        saves_models = draw.chance(0.25)  # these cost ten times as much
+        saves_models = draw.chance(plan.weights.get("models", 0.25))
         recipe, usual = (draw_model_case, (1, 2)) if saves_models else (draw_program_case, (2, 4))
         while True:
             case = recipe(draw, min(plan.size or draw.integer(*usual), MAX_FUNCTIONS))
