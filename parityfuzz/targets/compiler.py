@@ -42,10 +42,9 @@ class Compiler(PackingTarget):
     """`run` calls the recipe, and repro.py quotes it, so the two cannot drift.
 
     A recipe is `function(model, inputs, ...)`, which returns a callable on input tensors. Its
-    further parameters are options. It uses nothing but `imports`, and `stage`.
+    further parameters are options. It uses nothing but its preamble, and `stage`.
     """
 
-    imports: tuple[str, ...]
     shows_inputs = False
 
     def __init__(self) -> None:
@@ -65,6 +64,10 @@ class Compiler(PackingTarget):
 
     @abstractmethod
     def recipe(self, case: Graph) -> Callable[..., Compiled]: ...
+
+    @abstractmethod
+    def preamble(self, case: Graph) -> list[str]:
+        """The lines before the recipe in repro.py."""
 
     def refusal(self, error: BaseException) -> str:
         """The reason, where `error` is the target's way to say "not supported"."""
@@ -90,7 +93,7 @@ class Compiler(PackingTarget):
 
     def repro(self, case: Graph) -> str:
         source = _standalone(self.recipe(case), self.arguments(case))
-        return "\n".join([*self.imports, "", "", source, ""])
+        return "\n".join([*self.preamble(case), "", "", source, ""])
 
     @contextlib.contextmanager
     def telling_refusals(self, graph: Graph) -> Iterator[None]:

@@ -14,7 +14,7 @@ from executorch.runtime import Runtime
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
-from parityfuzz.targets.base import stage
+from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
 
 
@@ -22,7 +22,8 @@ def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool
     """The bindings take an input that is contiguous or channels-last, and no other."""
 
     def accepted(x: torch.Tensor) -> torch.Tensor:
-        return x if x.is_contiguous(memory_format=torch.channels_last) else x.contiguous()
+        last = x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
+        return x.clone(memory_format=torch.channels_last if last else torch.contiguous_format)
 
     stage("export")
     exported = torch.export.export(model, tuple(map(accepted, inputs)))
@@ -36,17 +37,18 @@ def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool
     return lambda *xs: loaded.load_method("forward").execute([accepted(x) for x in xs])[-count:]
 
 
-_REFUSALS = re.compile("is not in Core ATen opset|Missing operator|Unhandled dtype")
+_REFUSALS = re.compile(
+    r"is not in Core ATen opset|Missing operator|Missing out variants|Unhandled dtype"
+    r"|not (yet )?(supported|implemented)|unsupported|only support",
+    re.IGNORECASE,
+)
+_COMPLAINT = re.compile(
+    r"fail|error|missing|unhandled|invalid|attempted|expected|not ", re.IGNORECASE
+)
 
 
 class Portable(Compiler):
     traits = Traits(stretch=16, instrument=("executorch.exir",))
-    imports = (
-        "import torch",
-        "from executorch import exir",
-        "from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner",
-        "from executorch.runtime import Runtime",
-    )
 
     def __init__(self) -> None:
         portable_lib._unsafe_reset_threadpool(1)  # idle threads spin, and do not survive a fork
@@ -58,13 +60,28 @@ class Portable(Compiler):
     def arguments(self, case: Graph) -> dict[str, Option]:
         return {"xnnpack": False, "per_op": False}
 
+    def preamble(self, case: Graph) -> list[str]:
+        return [
+            "import torch",
+            "from executorch import exir",
+            "from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner",
+            "from executorch.runtime import Runtime",
+        ]
+
     def refusal(self, error: BaseException) -> str:
         return first_line(error) if _REFUSALS.search(str(error)) else ""
 
     @contextlib.contextmanager
     def telling_refusals(self, graph: Graph) -> Iterator[None]:
-        with super().telling_refusals(graph), _log_in_errors():
-            yield
+        try:
+            with super().telling_refusals(graph), _log_in_errors():
+                yield
+        except RuntimeError as error:
+            # Kernels state the layouts that they take. To fail on one of its own making is a bug.
+            laid_out = any(leaf.layout.order for leaf in graph.leaves)
+            if laid_out and re.search("dim[ _]order", str(error)):
+                raise UnsupportedError(first_line(error)) from error
+            raise
 
 
 class Xnnpack(Portable):
@@ -88,7 +105,7 @@ def _log_in_errors() -> Iterator[None]:
         lines = []
         with contextlib.suppress(OSError):
             log = os.pread(2, 1 << 16, start).decode(errors="replace")
-            lines = re.findall(r"(?m)^\[(?!program\.cpp)\w+\.(?:cpp|h):\d+\] .*", log)
-        if not lines:
+            lines = re.findall(r"(?m)^\[\w+\.(?:cpp|h):\d+\] .*", log)
+        if not (lines := list(filter(_COMPLAINT.search, lines))):
             raise
         raise RuntimeError("\n".join([*lines, str(error)])) from None

@@ -69,7 +69,6 @@ class GgmlCompiler(Compiler):
         stretch=64,
         instrument=("ggml_compiler",),
     )
-    imports = ("import subprocess", "import tempfile", "", "import ggml_compiler")
 
     def __init__(self) -> None:
         os.environ["GGML_NO_BACKTRACE"] = "1"  # or a failed assertion starts gdb
@@ -81,6 +80,12 @@ class GgmlCompiler(Compiler):
         if not shutil.which("c++"):
             raise UnavailableError("its emitted C++ needs `c++` on the PATH: install g++ or clang")
         return emitted
+
+    def preamble(self, case: Graph) -> list[str]:
+        return ["import subprocess"] * bool(self.option(case, "cpp")) + [
+            "import tempfile",
+            "import ggml_compiler",
+        ]
 
     def refusal(self, error: BaseException) -> str:
         if isinstance(error, ggml_compiler.CompileError):

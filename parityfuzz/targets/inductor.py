@@ -33,7 +33,6 @@ class Inductor(Compiler):
         stretch=16,
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),
     )
-    imports = ("import torch", "import torch._inductor.config")
     shows_inputs = True
 
     def __init__(self) -> None:
@@ -47,6 +46,9 @@ class Inductor(Compiler):
 
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
         return compiled
+
+    def preamble(self, case: Graph) -> list[str]:
+        return ["import torch", "import torch._inductor.config"]
 
     def refusal(self, error: BaseException) -> str:
         refused = isinstance(error, torch._dynamo.exc.Unsupported | torch._dynamo.exc.UserError)

@@ -45,16 +45,18 @@ class OnnxRuntime(Compiler):
         stretch=64,
         instrument=("torch.onnx._internal.exporter", "onnxscript"),
     )
-    imports = (
-        "import os",
-        "",
-        'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
-        "import onnxruntime",
-        "import torch",
-    )
 
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
         return through_onnx
+
+    def preamble(self, case: Graph) -> list[str]:
+        return [
+            "import os",
+            "",
+            'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
+            "import onnxruntime",
+            "import torch",
+        ]
 
     def refusal(self, error: BaseException) -> str:
         reason = first_line(error)

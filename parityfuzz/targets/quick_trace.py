@@ -21,6 +21,8 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from parityfuzz.cases.graph import COND
+
 Table = Mapping[Any, Callable[..., Any]]
 
 
@@ -48,7 +50,7 @@ def _skip_recompile(module: torch.fx.GraphModule) -> None:
 
 
 def export(model: torch.nn.Module, inputs: Sequence[torch.Tensor], **_: Any) -> ExportedProgram:
-    if torch.cond.__name__ in model.forward.__code__.co_names:
+    if COND in model.forward.__code__.co_names:
         raise TooHardError
     kinds, names = signature.InputKind, model.forward.__code__.co_varnames[1:]
     leaves = [
@@ -88,6 +90,7 @@ class _Tracer(TorchDispatchMode):
         self.graph = torch.fx.Graph()
         self.fakes = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, export=True)
         self.nodes: dict[int, tuple[torch.Tensor, torch.fx.Node]] = {}
+        self.leaves: list[torch.Tensor] = []
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -99,6 +102,7 @@ class _Tracer(TorchDispatchMode):
             node = self.graph.placeholder(name)
             node.target = node.name
             self._bind(tensor, node)
+            self.leaves.append(tensor)
             persistent = True if kind is signature.InputKind.BUFFER else None
             argument = signature.TensorArgument(node.name)
             specs.append(signature.InputSpec(kind, argument, target, persistent))
@@ -157,11 +161,11 @@ class _Tracer(TorchDispatchMode):
             result = getattr(functional, op._overloadname)(*args, **kwargs)
         if torch.Tag.inplace_view in op.tags or result.dtype != written.dtype:
             raise TooHardError
+        if any(torch._C._is_alias_of(leaf, written) for leaf in self.leaves):
+            raise TooHardError
         node = self.nodes[id(result)][1]
-        for key, (tensor, other) in list(self.nodes.items()):
+        for key, (tensor, _) in list(self.nodes.items()):
             if torch._C._is_alias_of(tensor, written):
-                if other.op == "placeholder":
-                    raise TooHardError
                 del self.nodes[key]
         self.nodes[id(written)] = written, node
         return written.copy_(result)
