@@ -11,10 +11,11 @@ from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import BadInputError, Plan
 from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref, Round
 from parityfuzz.cases.jax_graph import InexpressibleError, translate
+from parityfuzz.cases.jax_graph.translation import RULES
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.oracles.jax_opinion import second_opinion
 from parityfuzz.strategies.draw import RandomDraw
-from parityfuzz.strategies.graphs import draw_graph
+from parityfuzz.strategies.graphs import ALL_OPS, draw_graph
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.xla import JaxAdapter, Xla
 
@@ -188,3 +189,10 @@ def test_the_second_opinion_takes_the_side_that_is_right():
 def test_the_second_opinion_says_when_it_has_none():
     _, said = opinion(one_op("i0.default", torch.ones(1)), torch.zeros(1))
     assert said == "No second opinion: the JAX reference has no i0."
+
+
+def test_the_drawn_ops_without_a_rule_are_those_that_the_docs_list():
+    known = {name.partition(".")[0] for name in RULES} | {COND}
+    assert {name for name in ALL_OPS if not {name, name.removesuffix("_")} & known} == {
+        "grid_sampler"
+    }

@@ -2,7 +2,7 @@
 
 import torch
 
-from parityfuzz.cases.jax_graph.call import Call, Rule
+from parityfuzz.cases.jax_graph.call import Call, Rule, dtype_source
 
 
 def _each(template: str, names: str) -> dict[str, Rule]:
@@ -115,6 +115,14 @@ def _is_close(call: Call) -> str:
     return "jnp.isclose({self}, {other}, {rtol}, {atol}, {equal_nan})"
 
 
+def _bucketize(call: Call) -> str:
+    if call.node.op != "bucketize.Tensor" or call.raw("boundaries").dtype != call.raw("self").dtype:
+        raise call.refuse("of a scalar or of mixed types")
+    side = "right" if call.raw("right") else "left"
+    dtype = dtype_source(call.results[0].dtype, call.wide)
+    return f"jnp.searchsorted({{boundaries}}, {{self}}, {side!r}).astype({dtype})"
+
+
 def _gelu(call: Call) -> str:
     return f"jax.nn.gelu({{self}}, approximate={call.raw('approximate') == 'tanh'})"
 
@@ -214,6 +222,7 @@ TESTS: dict[str, Rule] = {
     "any": _any_or_all("any"),
     "all": _any_or_all("all"),
     "argsort": _along("ranked(@, {dim}, {descending})[1]"),
+    "bucketize": _bucketize,
     "isclose": _is_close,
     "eq": "{self} == {other}",
     "ne": "{self} != {other}",

@@ -116,6 +116,11 @@ def diag_embed(x: Any, offset: int, first: int, second: int) -> Any:
     return jnp.moveaxis(square, (-2, -1), (first, second))
 
 
+def diagonal_scatter(x: Any, source: Any, offset: int, first: int, second: int) -> Any:
+    places = np.arange(x.size).reshape(x.shape).diagonal(offset, first, second)
+    return jnp.ravel(x).at[places].set(source).reshape(x.shape)
+
+
 def pixel_shuffle(x: Any, f: int) -> Any:
     *batch, c, h, w = x.shape
     blocks = jnp.moveaxis(x.reshape(*batch, c // f**2, f, f, h, w), (-4, -3), (-3, -1))

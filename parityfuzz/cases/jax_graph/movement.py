@@ -182,6 +182,7 @@ RULES: dict[str, Rule] = {
     "unfold": _with_axis("unfold({self}, {dimension}, {size}, {step})"),
     "diagonal": "jnp.diagonal({self}, {offset}, {dim1}, {dim2})",
     "diag_embed": "diag_embed({self}, {offset}, {dim1}, {dim2})",
+    "diagonal_scatter": "diagonal_scatter({self}, {src}, {offset}, {dim1}, {dim2})",
     "tril": "jnp.tril({self}, {diagonal})",
     "triu": "jnp.triu({self}, {diagonal})",
     # Parts

@@ -22,7 +22,7 @@ from parityfuzz.cases.quoting import global_names, quote
 
 _IMPORTS = "import jax\nimport jax.numpy as jnp\nimport numpy as np\nfrom jax import lax\n"
 _COMPUTED = arithmetic.RULES | layers.RULES
-_RULES = _COMPUTED | arithmetic.TESTS | movement.RULES
+RULES = _COMPUTED | arithmetic.TESTS | movement.RULES
 _LONGEST_LITERAL = 256  # elements
 
 
@@ -136,7 +136,7 @@ class _Writer:
                 yield f"{other} = overlay({old}, {new})"
 
     def _assignment(self, node: Node, values: aten.Values) -> Iterator[str]:
-        rule = _RULES.get(node.op) or _RULES.get(node.name)
+        rule = RULES.get(node.op) or RULES.get(node.name)
         if rule is None:
             raise InexpressibleError(f"the JAX reference has no {node.name}", node.name)
         try:
