@@ -62,7 +62,7 @@ def lower(model: Any, inputs: Sequence[Any] | None = None, *, weights: Any = Non
     if not isinstance(inputs, list | tuple) and not (exported and inputs is None):
         raise LoweringError("pass the model's example inputs as a tuple")
     if not exported and not isinstance(model, torch.nn.Module):
-        from parityfuzz.lowering.frontends.jaxpr import read_function
+        from parityfuzz.lowering.frontends.jax import read_function
 
         return translate(read_function(model, inputs or (), weights))
     if weights is not None:

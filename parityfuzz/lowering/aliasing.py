@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from parityfuzz.lowering.algebra.movement import concat, take
 from parityfuzz.lowering.algebra.tensor import Tensor
-from parityfuzz.lowering.errors import UnsupportedOpError
 from parityfuzz.lowering.source import COND, Block, bind, run_in_torch, schema
 
 
@@ -95,10 +94,6 @@ def _run(block: Block, arguments: Sequence[torch.Tensor]) -> dict[str, torch.Ten
             inner = _run(branch, args["operands"])
             results = tuple(inner[name] for name in branch.outputs)
         else:
-            try:
-                results = run_in_torch(op, values)
-            except (RuntimeError, IndexError) as error:
-                reason = f"torch cannot run it on the example inputs ({error})"
-                raise UnsupportedOpError(op.name, reason) from error
+            results = run_in_torch(op, values)
         values.update(zip(op.results, results, strict=True))
     return values

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from parityfuzz.lowering.errors import UnsupportedOpError
+
 COND = "cond"  # args `pred` and `operands`, and two branches
 
 
@@ -79,5 +81,9 @@ def bind(args: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_in_torch(op: Op, values: Mapping[str, torch.Tensor]) -> tuple[torch.Tensor, ...]:
-    result = schema(op.name).overload._op(**bind(op.args, values))
+    try:
+        result = schema(op.name).overload._op(**bind(op.args, values))
+    except (RuntimeError, IndexError) as error:
+        reason = f"torch rejects its constant or example operands ({error})"
+        raise UnsupportedOpError(op.name, reason) from error
     return (result,) if isinstance(result, torch.Tensor) else tuple(result)

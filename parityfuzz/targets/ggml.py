@@ -1,5 +1,6 @@
 """Our lowering, interpreted on the real ggml library."""
 
+import importlib
 import itertools
 import platform
 import tempfile
@@ -40,6 +41,11 @@ def compile_model(model, inputs):
 
 class Ggml(Target[Graph]):
     traits = Traits(PRECISION, pack=32, stretch=256, instrument=("parityfuzz.lowering",))
+
+    def __init__(self) -> None:
+        # torch.export would import these again in every fresh worker, for seconds.
+        for module in ("torch._dynamo", "torch.export._trace"):
+            importlib.import_module(module)
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         with refusals(), tempfile.TemporaryDirectory() as folder:

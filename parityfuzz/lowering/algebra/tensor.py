@@ -6,6 +6,7 @@ and each primitive folds the dims that it does not touch. Operators know nothing
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +22,6 @@ TOO_LARGE = "an integer reaches 2^24, and ggml computes in float32"
 CARRIED = frozenset(
     ("float32", "float16", "bfloat16", "bool", "uint8", "int8", "int16", "int32", "int64")
 )
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 class Constant:
@@ -51,10 +51,11 @@ class Constant:
 class Tensor:
     __slots__ = ("_node", "data", "dtype", "shape", "size")
 
-    def __init__(self, shape: Shape, dtype: str, data: int | Constant) -> None:
-        self.shape, self.dtype, self.data = shape, dtype, data
+    def __init__(
+        self, shape: Shape, dtype: str, data: int | Constant, node: int | None = None
+    ) -> None:
+        self.shape, self.dtype, self.data, self._node = shape, dtype, data, node
         self.size: int = math.prod(shape)
-        self._node: int | None = None
 
     @property
     def rank(self) -> int:
@@ -89,13 +90,15 @@ class Tensor:
             return self
         if isinstance(self.data, Constant):
             self.base()  # refuses what float32 cannot hold
-        result = Tensor(self.shape, dtype, self.data)
-        result._node = self._node
-        return result
+        return Tensor(self.shape, dtype, self.data, self._node)
 
     def map(self, function: str, *scalars: float | str) -> Tensor:
-        """Apply a ggml function that keeps the shape."""
-        return call(function, self.shape, self, *scalars)
+        """Apply a ggml function that keeps the shape. Most calls are these, hence the shortcut."""
+        if self._node is None:
+            return call(function, self.shape, self, *scalars)
+        builder = current.get()
+        index = builder.add(function, builder.sizes[self._node], (self._node,), scalars)
+        return Tensor(self.shape, "float32", index, index)
 
     def __add__(self, other: Operand) -> Tensor:
         if not isinstance(other, Tensor) and single(other):  # a zero bias would keep -0.0
@@ -142,10 +145,7 @@ def require_carried(dtype: str) -> None:
 
 def single(number: float) -> float:
     """`number` rounded to float32."""
-    if abs(number) > _LARGEST_FLOAT:
-        with np.errstate(over="ignore"):
-            return float(np.float32(number))
-    return float(np.float32(number))
+    return ctypes.c_float(number).value
 
 
 def constant(values: ArrayLike, dtype: str = "float32", name: str = "") -> Tensor:
@@ -183,9 +183,7 @@ def call(function: str, shape: Shape, *arguments: Any, dtype: str = "float32") -
             break
     scalars = arguments[len(tensors) :]
     index = current.get().add(function, ggml_sizes(shape), tuple(tensors), scalars)
-    result = Tensor(shape, dtype, index)
-    result._node = index
-    return result
+    return Tensor(shape, dtype, index, index)
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:

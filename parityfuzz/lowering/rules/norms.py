@@ -52,6 +52,11 @@ def _normalized(function: str, rows: Tensor, eps: float) -> Tensor:
     return rows.map(function, single(eps))
 
 
+def _standardized(rows: Tensor, eps: float) -> Tensor:
+    """ggml_norm alone keeps the rounding error of the mean, which a small spread magnifies."""
+    return _normalized("ggml_norm", rows - row_mean(rows), eps)
+
+
 def _affine(x: Tensor, weight: Maybe, bias: Maybe) -> Tensor:
     x = x if weight is None else x * weight
     return x if bias is None else x + bias
@@ -65,7 +70,7 @@ def _per_channel(x: Tensor, *vectors: Maybe) -> list[Any]:
 def layer_norm(
     x: Tensor, shape: Sequence[int], weight: Maybe, bias: Maybe, eps: float, *_: Any
 ) -> Tensor:
-    normal = _normalized("ggml_norm", _rows(x, len(shape)), eps)
+    normal = _standardized(_rows(x, len(shape)), eps)
     return _affine(normal.reshape(*x.shape), weight, bias)
 
 
@@ -97,7 +102,7 @@ def _groups(x: Tensor, groups: int) -> Tensor:
 
 @float_rule("group_norm")
 def group_norm(x: Tensor, groups: int, weight: Maybe, bias: Maybe, eps: float, *_: Any) -> Tensor:
-    normal = _normalized("ggml_norm", _groups(x, groups), eps)
+    normal = _standardized(_groups(x, groups), eps)
     return _affine(normal.reshape(*x.shape), *_per_channel(x, weight, bias))
 
 
@@ -126,7 +131,7 @@ def batch_norm(x: Tensor, *arguments: Any) -> Tensor:
         return _by_running_statistics(x, vectors, eps)
     _require_stateless(vectors)
     channels_first = transpose(x, 0, 1)
-    normal = _normalized("ggml_norm", _rows(channels_first, x.rank - 1), eps)
+    normal = _standardized(_rows(channels_first, x.rank - 1), eps)
     normal = transpose(normal.reshape(*channels_first.shape), 0, 1)
     return _affine(normal, *_per_channel(x, *vectors[:2]))
 

@@ -44,6 +44,11 @@ def find_compiler() -> list[str]:
     raise NoCompilerError("no C++ compiler was found: install g++ or clang++, or set CXX to one")
 
 
+def ggml_options() -> list[str]:
+    rpath = ["-Xlinker", "-rpath", "-Xlinker", str(_LIBRARIES)]
+    return [f"-I{_INCLUDE}", f"-L{_LIBRARIES}", "-lggml-cpu", "-lggml-base", *rpath]
+
+
 def build(programs: Sequence[Program], folder: Path) -> Path:
     """One executable for all `programs`. It only builds graphs, so it is not optimised."""
     source, executable = folder / "models.cpp", folder / "models"
@@ -56,9 +61,8 @@ def build(programs: Sequence[Program], folder: Path) -> Path:
         "int main(int, char ** argv) { return parityfuzz::serve(loads, argv); }\n",
     ]
     source.write_text("\n".join(parts))
-    command = [*find_compiler(), "-std=c++17", "-O0", "-pipe", f"-I{_INCLUDE}", str(source)]
-    command += ["-o", str(executable), f"-L{_LIBRARIES}", "-lggml-cpu", "-lggml-base"]
-    command += ["-Xlinker", "-rpath", "-Xlinker", str(_LIBRARIES)]
+    options = ["-std=c++17", "-O0", "-pipe", "-o", str(executable), *ggml_options()]
+    command = [*find_compiler(), str(source), *options]
     built = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if built.returncode:
         errors = [line for line in built.stderr.splitlines() if "error" in line]

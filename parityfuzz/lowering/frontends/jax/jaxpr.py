@@ -1,4 +1,4 @@
-"""The front end for JAX: traces a function, and spells its jaxpr in ATen calls."""
+"""Traces a function, and spells its jaxpr in ATen calls."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import torch
 from jax.extend import core
 
 from parityfuzz.lowering.errors import UnsupportedOpError
-from parityfuzz.lowering.frontends.primitives import PRIMITIVES, Aten, torch_dtype
+from parityfuzz.lowering.frontends.jax.recorder import PRIMITIVES, Aten, torch_dtype
 from parityfuzz.lowering.source import Block, Source, Use
 
 # Primitives that only wrap a jaxpr, and the parameter that holds it.

@@ -1,0 +1,72 @@
+"""With each known mistake put back, the fuzzer finds it. No case is written for any of them."""
+
+import functools
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from parityfuzz import lowering
+from parityfuzz.cases.base import Plan
+from parityfuzz.cases.graph import all_nodes
+from parityfuzz.engine.campaign import Settings, run_campaign
+from parityfuzz.families.graph import FAMILY
+from parityfuzz.strategies.draw import RandomDraw
+from parityfuzz.targets.base import UnsupportedError
+from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.targets.ggml import Ggml
+from tests.lowering.wrong_rules import FAULTS
+
+BUDGET = 20_000  # cases; the search stops at the first failure
+
+
+@functools.cache
+def drawn(index):
+    return FAMILY.draw(RandomDraw(index), Plan(), Counter())
+
+
+def fails(case):
+    try:
+        [observation] = Ggml().run_packed([case])
+    except lowering.LoweringError:
+        return True
+    if isinstance(observation, UnsupportedError):
+        return False
+    return bool(FAMILY.judge(case, observation, Ggml.traits).failures)
+
+
+def could_show(fault, case):
+    """Only saves time: every fault faces the same stream of graphs."""
+    if not fault.ops:
+        return any(len(leaf.name) > 20 or not leaf.name.isalnum() for leaf in case.consts)
+    return any(node.name in fault.ops.split() for node in all_nodes(case.nodes))
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_fuzzer_finds(name, monkeypatch):
+    fault = FAULTS[name]
+    with monkeypatch.context() as patch:
+        fault.plant(patch)
+        cases = (case for case in map(drawn, range(BUDGET)) if could_show(fault, case))
+        found = next(filter(fails, cases), None)
+    assert found is not None
+    assert not fails(found), "it fails without the fault too"
+
+
+def test_the_fuzzer_finds_a_fixed_arena(tmp_path):
+    planted = TargetInfo(
+        "planted", "graph", f"{Path(__file__).with_name('wrong_rules.py')}:FixedArena"
+    )
+    settings = Settings(
+        targets=(planted,),
+        ops=400,
+        cases=4,
+        seed=1,
+        jobs=1,
+        corpus=tmp_path,
+        max_findings=1,
+        reduce_time=0.1,
+        timeout=120,
+    )
+    [finding] = run_campaign(settings).findings
+    assert (finding.entry.failure.kind, finding.entry.failure.stage) == ("crash", "load")
