@@ -50,6 +50,7 @@ PRODUCTS = _names("ldexp leaky_relu mul outer prelu square")
 QUOTIENTS = _names("div pow reciprocal rsqrt sqrt")
 WHOLE_QUOTIENTS = _names("floor_divide fmod remainder")
 CONTRACTIONS = _names("addbmm addmm addmv baddbmm convolution einsum linear matmul tensordot")
+CENTRING_NORMS = _names("batch_norm group_norm instance_norm layer_norm")
 EXPONENTIAL_SUMS = _names("log_softmax logcumsumexp logsumexp safe_softmax softmax")
 INTERPOLATIONS = _names("""
     grid_sampler grid_sampler_2d upsample_bicubic2d upsample_bicubic2d_aa upsample_bilinear2d_aa

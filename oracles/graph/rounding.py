@@ -135,6 +135,8 @@ def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
     if name in ops.ERROR_OF_OPERAND:
         summed = call.operands[: 2 if name == "lerp" else 1]
         return sum((_finite(operand.eager) for operand in summed), torch.zeros(())) / 2
+    if name in ops.CENTRING_NORMS and result.numel():
+        return _normalised_mean(call)
     if name == "pow":  # exp(y * log(x))
         return _finite(result) * _finite(_finite(result).log()) / 4
     if name in ops.RANGES and result.numel():
@@ -148,6 +150,29 @@ def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
     if name in ops.ATTENTION and (value := call.operand("value")) and value.eager.numel():
         return _finite(value.eager).max() / 4  # tiny weights may be rounded to nothing
     return 0.0
+
+
+def _normalised_mean(call: Call) -> Tensor | float:
+    """The mean in units of the result. Its rounding shifts a whole group, as no noisy input does."""
+    source = call.operands[0].eager.double()
+    if call.name == "layer_norm":
+        groups = source.flatten(-len(call.attribute("normalized_shape")))
+    elif call.name == "group_norm":
+        count = call.attribute("num_groups") or call.attribute("group")
+        groups = source.reshape(len(source), count, -1)
+    elif call.attribute("use_input_stats"):
+        groups = source.reshape(*source.shape[:2], -1)
+    elif call.attribute("training"):
+        source = source.transpose(0, 1)
+        groups = source.flatten(1)
+    else:
+        return 0.0
+    variance, mean = torch.var_mean(groups, -1, correction=0, keepdim=True)
+    scale = _finite(mean * (variance + call.attribute("eps")).rsqrt()).expand_as(groups)
+    scale = scale.reshape(source.shape)
+    weight = call.operand("weight")
+    gain = _finite(weight.eager).max() if weight else 1.0
+    return (scale.transpose(0, 1) if call.attribute("training") else scale) * gain / 2
 
 
 def _finite(tensor: Tensor) -> Tensor:
