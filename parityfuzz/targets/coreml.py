@@ -137,7 +137,7 @@ class CoreML(Compiler):
 
     def repro(self, case: Graph) -> str:
         try:
-            compiled: Any = convert(
+            compiled: Any = self.recipe(case)(
                 to_module(case), aten.input_tensors(case), **self.arguments(case)
             )
             used = op_types(*compiled.args)
@@ -152,7 +152,7 @@ class CoreML(Compiler):
 
 def _op_at(error: BaseException | None) -> set[str]:
     """The names that the ATen op under conversion may have had in the graph."""
-    for frame, _ in traceback.walk_tb(error and error.__traceback__):
+    for frame, _ in traceback.walk_tb(error.__traceback__ if error else None):
         if frame.f_code.co_name in ("convert_single_node", "from_exir_node"):
             kind = frame.f_locals.get("kind") or getattr(frame.f_locals["node"], "kind", "")
             name = kind.partition(".")[0]

@@ -44,7 +44,7 @@ def pool(
 
 
 def max_pool(x: Any, kernel: Any, stride: Any, padding: Any, dilation: Any) -> Any:
-    lowest = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min
+    lowest = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else np.iinfo(x.dtype).min
     return pool(x, lowest, lax.max, kernel, stride, padding, dilation)
 
 
@@ -152,7 +152,7 @@ def attention(query: Any, key: Any, value: Any, mask: Any, causal: bool, scale: 
         key, value = (jnp.repeat(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     scores = query @ key.mT * scale
     if causal:
-        mask = jnp.tri(*scores.shape[-2:], dtype=bool)
+        mask = jnp.tril(jnp.ones(scores.shape[-2:], bool))
     if mask is not None:
         scores += (jnp.where(mask, 0, -jnp.inf) if mask.dtype == bool else mask).astype(key.dtype)
     hidden = jnp.all(scores == -jnp.inf, -1, keepdims=True)

@@ -29,7 +29,7 @@ def per_channel(values: Any, x: Any) -> Any:
 def integer_power(base: Any, exponent: Any) -> Any:
     result = jnp.ones(jnp.broadcast_shapes(base.shape, exponent.shape), base.dtype)
     square = base
-    for bit in range(jnp.iinfo(exponent.dtype).bits):
+    for bit in range(np.iinfo(exponent.dtype).bits):
         result, square = jnp.where((exponent >> bit) & 1, result * square, result), square * square
     return jnp.where((exponent < 0) & (jnp.abs(base) != 1), 0, result)
 

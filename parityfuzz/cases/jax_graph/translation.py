@@ -127,7 +127,8 @@ class _Writer:
             yield f"{result} = {result}.astype({dtype_source(written.dtype, self.wide)})"
         for other in sorted(live & values.keys() - {result}):
             alias = values[other]
-            if not (torch._C._is_alias_of(alias, written) and alias.numel() and written.numel()):
+            shared = alias.untyped_storage().data_ptr() == written.untyped_storage().data_ptr()
+            if not (shared and alias.numel() and written.numel()):
                 continue
             if (_place(alias), alias.shape) == (_place(written), written.shape):
                 yield f"{_id(other)} = {result}"
