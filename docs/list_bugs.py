@@ -11,8 +11,9 @@ ROOT = Path(__file__).parent.parent
 OURS = ("aligner", "materializer", "ggml", "ggml-cpp", "sidecar-ggml")
 INTRODUCTION = """# Bugs found
 
-Generated from `corpus/` by `make docs`. Each entry's `repro.py` shows its bug. The triage that kept these as real and
-distinct is model-labelled, and no upstream maintainer has confirmed one unless its link says so.
+Generated from `corpus/` by `make docs`. Each entry's `repro.py` shows its bug. The triage that
+kept these as real and distinct is model-labelled, and no upstream maintainer has confirmed one
+unless its link says so.
 """
 
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.engine.corpus import Corpus
 from parityfuzz.engine.events import Listener, Notice, Progress, ignore
+from parityfuzz.engine.ledger import is_unfinished
 from parityfuzz.engine.messages import Request, Start, Trouble
 from parityfuzz.engine.pool import LocalPool, Pool
 from parityfuzz.engine.selection import select_targets
@@ -95,7 +96,8 @@ class _Campaign:
     def run(self, pool: Pool, stop: threading.Event) -> None:
         try:
             self._work(pool, stop)
-            self.summary.postponed = sum(track.close() for track in self._tracks)
+            for track in self._tracks:
+                self.summary.postponed += track.close(interrupted=stop.is_set())
         except OSError as error:
             self.summary.errors.append(f"cannot write to {self._settings.corpus}: {error.strerror}")
         self.summary.interrupted = stop.is_set()
@@ -183,12 +185,12 @@ class _Campaign:
             self._listener(Notice(text))
 
     def _has_enough(self) -> bool:
-        found = sum(f.fails_the_run for track in self._tracks for f in track.settled_findings())
+        found = sum(f.fails_the_run and not is_unfinished(f) for f in self.summary.findings)
         return self._settings.max_findings is not None and found >= self._settings.max_findings
 
     def _refresh_summary(self) -> None:
         self.summary.seconds = self._elapsed()
-        self.summary.findings = [f for track in self._tracks for f in track.findings.values()]
+        self.summary.findings = [f for track in self._tracks for f in track.ledger.findings]
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

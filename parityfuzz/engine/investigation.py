@@ -150,7 +150,9 @@ class Investigation:
                 for value in values:
                     changed = replace(self._case, options=self._case.options | {name: value})
                     is_other = value != self._case.options.get(name, values[0])
-                    if is_other and self._verdict(changed).passed:
+                    # An option that only widens the tolerance hides the bug, and cures nothing.
+                    hides = f"{name}={value}" in self._session.traits.option_precision
+                    if is_other and not hides and self._verdict(changed).passed:
                         cures.append(f"{name}={value}")
         return tuple(cures)
 

@@ -15,7 +15,7 @@ from typing import Any
 from parityfuzz.cases.base import BadInputError, Case
 from parityfuzz.cases.verdict import Failure, Severity
 from parityfuzz.engine import overlay, symptoms
-from parityfuzz.engine.process import Child, connection_pair, describe_exit
+from parityfuzz.engine.process import Child, connection_pair, describe_exit, kill_group
 from parityfuzz.engine.server import SCRATCH_VARIABLE, Ready
 from parityfuzz.engine.settings import Settings
 from parityfuzz.engine.worker import STAGE_BYTES, Observed, Raised, Refused, Unavailable
@@ -45,6 +45,7 @@ class Sandbox:
     def __init__(self, info: TargetInfo, settings: Settings) -> None:
         """Start the server. It loads in the background until `ready` is called."""
         self._name = info.name
+        self._workers: set[int] = set()
         environment = dict(info.environment)
         if settings.release:
             folder = overlay.install(*overlay.parse_release(info, settings.release))
@@ -76,13 +77,16 @@ class Sandbox:
             reduction.send_handle(
                 self._server.connection, theirs.fileno(), self._server.process.pid
             )
-        return WorkerHandle(self._answer("cannot fork"), ours)
+        pid = self._answer("cannot fork")
+        self._workers.add(pid)
+        return WorkerHandle(pid, ours)
 
     def end(self, worker: WorkerHandle) -> str:
         """End a worker, and say how it ended."""
         if worker.connection.closed:
             return ""
         ending: str = self.ask("reap", worker.pid)
+        self._workers.remove(worker.pid)
         worker.connection.close()
         return ending
 
@@ -120,6 +124,8 @@ class Sandbox:
         return outcome
 
     def close(self) -> None:
+        for pid in list(self._workers):  # the server does this too, unless it was killed
+            kill_group(pid)
         self._server.close()
         self._server.connection.close()
         self._output.close()

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from parityfuzz.cases.verdict import Traits
-from parityfuzz.engine import lifecycle
 from parityfuzz.engine.corpus import Corpus, Finding
 from parityfuzz.engine.entry import Cause, Entry
-from parityfuzz.engine.events import Found, Listener, Notice
+from parityfuzz.engine.events import Listener
 from parityfuzz.engine.history import History
+from parityfuzz.engine.ledger import Ledger, is_unfinished
 from parityfuzz.engine.messages import (
     Confirm,
     Explore,
@@ -37,7 +37,6 @@ _SLICE_SECONDS = 10.0
 class Job:
     task: Task
     on_answer: Callable[[Any], None]
-    saved: Path | None = None  # the unreduced entry that this job reduces
 
 
 class Track:
@@ -45,12 +44,12 @@ class Track:
         self, info: TargetInfo, settings: Settings, corpus: Corpus, listener: Listener
     ) -> None:
         self.info, self.tally = info, Tally()
-        self.findings = {finding.path: finding for finding in corpus.findings(info.name)}
+        self.ledger = Ledger(corpus, info.name, listener)
         self.traits: Traits | None = None  # known once it has started
         self.faults = 0  # in a row
-        self._settings, self._corpus, self._listener = settings, corpus, listener
+        self._settings = settings
         self._history = History(corpus, info.name)
-        self._replays = deque(self.findings.values())
+        self._replays = deque(self.ledger.findings)
         self._suspects = deque(self._history.postponed())
         self._ready = deque([Job(Start(tuple(f.entry for f in self._replays)), self._started)])
         self._running: list[Job] = []
@@ -90,17 +89,21 @@ class Track:
         if retry and not isinstance(job.task, Explore):
             self._ready.appendleft(job)
 
-    def close(self) -> int:
+    def close(self, *, interrupted: bool) -> int:
         """Keep for the next run what was not examined, and return how many failures that is."""
         jobs = [*self._running, *self._ready]
-        for job in jobs:
-            if job.saved in self.findings:
-                self._listener(Found(self.findings[job.saved]))
         left = [job.task.suspect for job in jobs if isinstance(job.task, Confirm)]
-        left += [suspect for suspect in self._suspects if not self._explanation(suspect)]
+        left += [suspect for suspect in self._suspects if not self.ledger.explanation(suspect)]
+        # Beside known causes, an unreduced failure is likely one of them, and must wake nobody.
+        may_be_known = self.ledger.causes and self.tally.compared and not interrupted
+        doubtful = list(filter(is_unfinished, self.ledger.findings)) if may_be_known else []
+        left = [*(Suspect.of(finding.entry) for finding in doubtful), *left]
         if self.tally.compared:
             self._history.postpone(left)
             self._history.add_coverage(self.tally)
+        for finding in doubtful:
+            self.ledger.discard(finding.path)
+        self.ledger.announce_unfinished()
         return len(left)
 
     def _started(self, started: Started) -> None:
@@ -115,13 +118,14 @@ class Track:
 
     def _replayed(self, before: Finding, replayed: Replayed) -> None:
         # What another release does says nothing of the state of an entry.
-        finding = lifecycle.after_replay(before, replayed, store=not self._settings.release)
-        self.findings[finding.path] = finding
-        if finding.status != before.status:
-            self._listener(Found(finding))
+        finding = self.ledger.note_replay(before, replayed, store=not self._settings.release)
         if replayed.result == "differs" and finding.status != "regressed":
             self._suspects.append(Suspect.of(finding.entry, replayed.failure))
-        elif replayed.result == "reproduces" and not finding.entry.reduced:
+        elif (
+            replayed.result == "reproduces"
+            and finding.status == "known"
+            and not finding.entry.reduced
+        ):
             self._ready.append(self._reduce_job(Suspect.of(finding.entry), finding.path))
 
     def _explore_job(self, traits: Traits, seconds: float) -> Job | None:
@@ -134,7 +138,7 @@ class Track:
             return None
         if self._settings.time is not None:
             seconds = min(seconds, _SLICE_SECONDS)
-        task = Explore(self._next_index, count, self._known(), seconds)
+        task = Explore(self._next_index, count, self.ledger.causes, seconds)
         self._next_index += stretch
         return Job(task, lambda explored: self._explored(task, explored))
 
@@ -157,7 +161,7 @@ class Track:
             if suspect.failure.signature in examining and len(self._suspects) < 4:
                 continue  # its twin may be under reduction right now
             self._suspects.remove(suspect)
-            cause = self._explanation(suspect)
+            cause = self.ledger.explanation(suspect)
             if cause is None:
                 return Job(Confirm(suspect), self._confirmed)
             # It may still hold another bug, so reduce a share that falls as they add up.
@@ -169,46 +173,15 @@ class Track:
     def _confirmed(self, entry: Entry | None) -> None:
         if entry is None or entry.state == "flaky":
             self.tally.unconfirmed += 1
-            self._reduced(entry, None)
-        elif (finding := self._record(entry, None)).path not in self.findings:
-            self.findings[finding.path] = finding
-            self._ready.appendleft(self._reduce_job(Suspect.of(entry), finding.path))
+        finding = entry and self.ledger.add(entry)
+        if finding and is_unfinished(finding):
+            self._ready.appendleft(self._reduce_job(Suspect.of(finding.entry), finding.path))
 
     def _reduce_job(self, suspect: Suspect, saved: Path | None) -> Job:
-        return Job(Reduce(suspect, self._known()), lambda entry: self._reduced(entry, saved), saved)
+        return Job(Reduce(suspect, self.ledger.causes), lambda entry: self._reduced(entry, saved))
 
     def _reduced(self, entry: Entry | None, saved: Path | None) -> None:
-        if entry and not entry.reduced and saved is None and entry.state != "flaky":
-            return  # it looked like a known cause, and time ran out before that could be ruled out
-        finding = entry and self._record(entry, saved)
-        unreduced = self.findings.pop(saved) if saved else None
-        if finding is None and saved:
-            self._corpus.discard(saved)
-        if finding and finding.path not in self.findings:
-            if unreduced and unreduced.status == "known":  # an earlier run has reported it
-                finding = Finding(finding.entry, finding.path, "known")
-            self.findings[finding.path] = finding
-            if finding.status != "known":
-                self._found_at.append(self.tally.seconds)
-                self._listener(Found(finding))
-
-    def _record(self, entry: Entry, replacing: Path | None) -> Finding:
-        try:
-            finding = self._corpus.record(entry, replacing)
-        except OSError:
-            self._listener(Notice("this finding could not be saved:"))
-            self._listener(Found(Finding(entry, self._corpus.path_of(entry), "new")))
-            raise
-        return finding
-
-    def _known(self) -> tuple[Cause, ...]:
-        live = (f for f in self.findings.values() if f.status in ("new", "known", "regressed"))
-        return tuple(finding.entry.cause for finding in live if finding.entry.reduced)
-
-    def _explanation(self, suspect: Suspect) -> Cause | None:
-        return next((c for c in self._known() if c.explains(suspect.failure, suspect.facts)), None)
-
-    def settled_findings(self) -> list[Finding]:
-        """Those that are not waiting for their reduction."""
-        waiting = {job.saved for job in (*self._running, *self._ready)}
-        return [finding for path, finding in self.findings.items() if path not in waiting]
+        if entry is None and saved:
+            self.ledger.discard(saved)
+        if entry and self.ledger.add(entry, saved):
+            self._found_at.append(self.tally.seconds)

@@ -5,6 +5,15 @@ import sys
 
 import pytest
 
+from parityfuzz.cases.verdict import Severity
+from parityfuzz.engine.corpus import Corpus
+from parityfuzz.engine.events import ignore
+from parityfuzz.engine.history import History
+from parityfuzz.engine.settings import Settings
+from parityfuzz.engine.track import Track
+from parityfuzz.targets import TargetInfo
+from tests.engine.test_reports import entry as entry_of
+
 
 def test_a_sound_target_passes_and_the_summary_names_its_ops(project):
     project.plant({"hen": "refuse"})
@@ -192,3 +201,15 @@ def test_listing_imports_no_framework(arguments):
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "click" in imported
     assert not {"torch", "jax", "numpy", "hypothesis", "coremltools"} & set(imported)
+
+
+def test_a_failure_left_unreduced_beside_known_causes_waits_for_the_next_run(tmp_path):
+    corpus, info = Corpus(tmp_path), TargetInfo("ggml", "graph", "")
+    corpus.record(entry_of("known", Severity.CRASH))
+    track = Track(info, Settings(), corpus, ignore)
+    track.tally.compared = 1
+    assert track.ledger.add(entry_of("large", Severity.CRASH, reduced=False)).fails_the_run
+    assert track.close(interrupted=False) == 1
+    assert [finding.status for finding in track.ledger.findings] == ["known"]
+    assert len(Corpus(tmp_path).findings()) == 1
+    assert [suspect.facts for suspect in History(corpus, "ggml").postponed()] == [("large",)]
