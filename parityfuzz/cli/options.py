@@ -7,7 +7,7 @@ import json
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,8 @@ from parityfuzz.cases.base import BadInputError
 if TYPE_CHECKING:
     from parityfuzz.engine.settings import Settings
     from parityfuzz.engine.tally import Summary
+
+_Option = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -38,12 +40,12 @@ def _writable(context: click.Context, parameter: click.Parameter, path: Path | N
     return path
 
 
-def output_file(flag: str, name: str, text: str) -> Any:
+def output_file(flag: str, name: str, text: str) -> _Option:
     kind = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
     return click.option(flag, name, type=kind, callback=_writable, help=text)
 
 
-def duration_option(flag: str, text: str) -> Any:
+def duration_option(flag: str, text: str) -> _Option:
     return click.option(flag, metavar="DURATION", callback=duration, help=text)
 
 

@@ -136,7 +136,8 @@ class Investigation:
 
     def _repeat(self, case: Case) -> list[bool]:
         """Whether each of a few plain runs fails. It keeps the failure as they show it."""
-        until, failed = time.monotonic() + min(_REPEAT_SECONDS, self._time_left() / 4), []
+        until = time.monotonic() + min(_REPEAT_SECONDS, self._time_left() / 4)
+        failed: list[bool] = []
         while not failed or (len(failed) < _REPEATS and time.monotonic() < until):
             failure = matching(self._plain(case), self._failure)
             self._failure = failure or self._failure

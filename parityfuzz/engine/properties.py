@@ -35,7 +35,7 @@ class Properties:
             return self._failed[1] if encode_case(case) == encode_case(self._failed[0]) else None
         with contextlib.chdir(self._root):  # an adapter's path starts there
             finding = self._examine(target, case)
-        self._failed = finding and (case, finding)
+        self._failed = (case, finding) if finding else None
         return finding
 
     def _examine(self, target: str, case: Case) -> Finding | None:

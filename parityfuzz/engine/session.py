@@ -163,7 +163,7 @@ class Sessions:
             self.discard(name)
         if name not in self._open and len(self._open) >= self._KEPT:
             self.discard(next(iter(self._open)))
-        self._open[name] = self._open.pop(name, None) or Session(target, settings)
+        self._open[name] = self._open.pop(name) if name in self._open else Session(target, settings)
         return self._open[name]
 
     def discard(self, name: str) -> None:

@@ -28,7 +28,8 @@ def junit_report(findings: Sequence[Finding]) -> str:
             element.set(attribute, str(sum(1 for _ in element.iter(tag))))
         element.set("errors", "0")
     ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
+    declaration = '<?xml version="1.0" encoding="utf-8"?>'
+    return f"{declaration}\n{ElementTree.tostring(root, encoding='unicode')}\n"
 
 
 def _add_result(case: ElementTree.Element, finding: Finding) -> None:
