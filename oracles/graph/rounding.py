@@ -153,7 +153,7 @@ def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
 
 
 def _normalised_mean(call: Call) -> Tensor | float:
-    """The mean in units of the result. Its rounding shifts a whole group, as no noisy input does."""
+    """The mean in units of the result. Its rounding shifts a group, as no noisy input does."""
     source = call.operands[0].eager.double()
     if call.name == "layer_norm":
         groups = source.flatten(-len(call.attribute("normalized_shape")))

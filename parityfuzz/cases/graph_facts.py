@@ -58,8 +58,7 @@ def node_facts(
             source = computed_by(producers[operand])
             facts.update((f"edge: {source}>{name}", f"edge: {source}>*", f"edge: *>{name}"))
         elif leaves and operand in leaves:
-            role = leaves[operand].role
-            facts.update(("role: input",) if role == "input" else ("role: const", f"role: {role}"))
+            facts.update(_leaf_facts(leaves[operand]))
     return frozenset(facts)
 
 
@@ -79,6 +78,7 @@ def graph_facts(graph: Graph) -> frozenset[str]:
     leaves = {leaf.id: leaf for leaf in graph.leaves}
     producers: dict[str, Node] = {}
     facts = set(_whole_graph_facts(graph))
+    read = {operand for node in graph.nodes if node.op != COND for operand in node.operands()}
 
     def step(node: Node, values: aten.Values) -> aten.Results:
         facts.update(node_facts(node, values, producers, leaves))
@@ -87,8 +87,8 @@ def graph_facts(graph: Graph) -> frozenset[str]:
 
     for index in sorted(set(graph.rounds)):
         values = aten.leaf_tensors(graph, index)
-        returned = [values[output] for output in graph.outputs if output in leaves]
-        facts.update(_operand_facts(returned))
+        for name in leaves.keys() - read:
+            facts.update(_operand_facts([values[name]]))
         aten.run_nodes(graph.nodes, values, step)
     return frozenset(facts)
 
@@ -121,8 +121,18 @@ def _whole_graph_facts(graph: Graph) -> Iterator[str]:
         if leaf.id not in used:
             yield "leaves: unused"
         yield from name_facts(leaf.name)
+        yield from _leaf_facts(leaf)
     if not graph.inputs:
         yield "leaves: no input"
+
+
+def _leaf_facts(leaf: Leaf) -> Iterator[str]:
+    yield f"role: {leaf.role}"
+    if leaf.role != "input":
+        yield "role: const"
+    # torch calls it contiguous where only axes of one element moved, but exporters see the order.
+    if list(leaf.layout.order) != sorted(leaf.layout.order):
+        yield "layout: not contiguous"
 
 
 def name_facts(name: str) -> Iterator[str]:

@@ -23,6 +23,7 @@ from parityfuzz.families.graph.soundness import is_sound, output_types
 
 # The reducer removes these wherever it can, so those that are left are needed.
 _LEFT_BY_THE_REDUCER = ("graph", "leaves", "name", "ops", "outputs", "rounds")
+_TRUE_OF_MOST_NODES = {"dtype: floating", "dtype: float32", "values: negative"}
 _EXPERIMENTS_UP_TO = 4  # nodes
 # Among facts that explain the same experiments, the one that holds for more cases.
 _WIDEST_FIRST = (
@@ -60,7 +61,9 @@ class Trigger:
             needed |= self._explain(about, _guarded(make, graph, self._facts))
         if "role: const" in self._facts:
             needed.add("role: const")
-        return frozenset(needed & self._facts)
+        needed &= self._facts
+        # With these alone, steering would turn away from nearly every graph.
+        return frozenset() if needed <= _TRUE_OF_MOST_NODES else frozenset(needed)
 
     def _fails(self, variant: Graph, *, other_values: bool = False) -> bool | None:
         """None where the variant is no fair test."""
