@@ -65,12 +65,14 @@ _CLASSES: dict[str, Callable[[Numbers, int], Numbers]] = {
     "offset": lambda noise, seed: noise + (30, 300, -100, 1000)[seed % 4],
     "past_float32": _past_float32,  # integers that float32 cannot hold
 }
+_PEAKS = {"normal": 5, "wide": 60}  # no class exceeds 2**25
 PLAIN_CLASSES = ("normal", "normal", "wide")
 INTEGER_CLASSES = ("normal", "ties", "wide", "past_float32")  # the last fills a narrow type
 RARE_CLASSES = tuple(name for name in _CLASSES if name not in PLAIN_CLASSES)
 _SPECIALS = ((math.nan,), (math.inf, -math.inf), (-math.inf,), (-0.0, 0.0, math.nan, math.inf))
 
 _NOISE_SIZE = 1 << 17
+_numpy_dtype = functools.cache(numpy_dtype)
 
 
 @functools.cache
@@ -99,7 +101,9 @@ def make_values(
     if dtype in FLOATS:
         gap = domain.gap and max(domain.gap, 0.25)
         low = max(low, 1e-3) if low > 0 and dtype == "float16" else low
-        values = _fit(values * scale if scale != 1 else values, low, high, gap)
+        values = values * scale if scale != 1 else values
+        if gap or min(high, -low) < _PEAKS.get(value_class, 2**25) * scale:
+            values = _fit(values, low, high, gap)
     else:
         values = values if value_class in ("ties", "past_float32") else values * 5
         values = np.rint(_fit(values, math.ceil(low), math.floor(high), math.ceil(domain.gap)))
@@ -107,7 +111,7 @@ def make_values(
 
 
 def as_dtype(values: Numbers, dtype: str) -> Numbers:
-    return values.astype(numpy_dtype(dtype))
+    return values.astype(_numpy_dtype(dtype))
 
 
 def _fit(values: Numbers, low: float, high: float, gap: float) -> Numbers:

@@ -10,6 +10,7 @@ conv2d>relu       how often this consumer directly follows this producer
 
 import functools
 import itertools
+import re
 from collections import defaultdict
 
 from parityfuzz.cases.base import Plan
@@ -45,6 +46,12 @@ SETTINGS = {
 }
 _TABLE_TRAITS = frozenset(("exact", "writes", "cond", *THEMES))  # these change the recipes' odds
 
+# Facts of most nodes. To steer from a trigger that has no others would leave nothing to draw.
+_COMMONPLACE = re.compile(
+    r"dtype: (floating|float32)|rank: at (least [12]|most [3-6])|values: negative|role: input"
+    r"|op writes: a new value|rounds: several|graph: several ops|\.\w+: default"
+)
+
 Table = tuple[list[Recipe], list[float]]
 
 
@@ -67,7 +74,11 @@ class Knobs:
             elif ">" in key:
                 producer, _, consumer = key.partition(">")
                 self.followers[producer].append((RECIPES[consumer], weight))
-        self.trigger_ops = [(t, [f for f in t if f.startswith("op: ")]) for t in plan.avoid]
+        self.trigger_ops = [
+            (trigger, [fact for fact in trigger if fact.startswith("op: ")])
+            for trigger in plan.avoid
+            if not all(map(_COMMONPLACE.fullmatch, trigger))
+        ]
         self.triggers_read_values = any(f.startswith("values: ") for t in plan.avoid for f in t)
         self._tables: dict[frozenset[str], Table] = {}
 

@@ -88,7 +88,10 @@ def plan_stretch(
     weights |= _uncompared_pairs(draw, swarm, compared)
     weights |= _neglected_attributes(swarm, evidence)
     weights |= _traits(draw, shunned)
-    weights |= {f"-{key}": share for key, share in shunned.items() if key[0] != "+"}
+    for feature, share in shunned.items():
+        op = feature.partition(":")[0]
+        if op in RECIPES and (op == feature or op not in shunned):
+            weights[f"-{feature}"] = share
     weights["=attributes"] = draw.choice((0.45, 0.2, 0.75))
     # One refused op costs the whole graph, so a choosy target gets small graphs.
     weights["=usual_ops"] = max(2, round(SETTINGS["usual_ops"] * min(1, evidence.accepted / 0.7)))
@@ -137,8 +140,8 @@ def _optional_attributes(name: str) -> tuple[str, ...]:
 
 
 def _traits(draw: Draw, shunned: dict[str, float]) -> dict[str, float]:
-    """A third of the stretches have each trait, in three times its usual share of graphs."""
+    """Half of the stretches have each trait, in twice its usual share of graphs."""
     return {
-        f"+{name}": min(0.9, 3 * odds) * shunned.get(f"+{name}", 1.0) * draw.chance(1 / 3)
+        f"+{name}": 2 * odds * shunned.get(f"+{name}", 1.0) * draw.chance(0.5)
         for name, odds in TRAITS.items()
     }

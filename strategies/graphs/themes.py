@@ -38,7 +38,7 @@ THEMES = {
     "high_rank": Theme(
         lambda value: value.rank > 4,
         lambda need: need.max_rank > 4,
-        ("views", "joins", "reductions"),
+        ("views", "joins", "reductions", "algebra"),
     ),
     "boundary": Theme(
         lambda value: max(value.shape, default=0) > LONG_AXIS,

@@ -1,7 +1,8 @@
 """Short runs that simplifiers cancel, merge or reorder."""
 
-from parityfuzz.strategies.graphs.attributes import axis, castable, torch_dtype
+from parityfuzz.strategies.graphs.attributes import axis, castable, spelled, torch_dtype
 from parityfuzz.strategies.graphs.builder import Builder
+from parityfuzz.strategies.graphs.ops.views import slice_bounds
 from parityfuzz.strategies.graphs.patterns.steps import cube, near_miss, then
 from parityfuzz.strategies.graphs.recipe import pattern
 from parityfuzz.strategies.graphs.tape import UnfitError
@@ -40,7 +41,20 @@ def strided_view(g: Builder, x: Value, name: str) -> None:
     then(g, view, "slice select reshape matmul cat split unbind sum softmax add index_select pad")
 
 
-@pattern("merging run", 5, nodes=2, dtypes=NUMBERS, min_rank=1)
+@pattern("subscript", 2, nodes=2, dtypes=DTYPES, domain=ANYWHERE, min_rank=2)
+def subscript(g: Builder, x: Value, name: str) -> None:
+    """`x[1:, 0, ::2]`, which torch.export spells as one op for each axis, outermost first."""
+    dim = 0
+    for side in x.shape[: g.draw.integer(2, x.rank)]:
+        if g.draw.chance(0.2):
+            x = g.call("select.int", x, dim, spelled(g, g.draw.integer(0, side - 1), side))
+            continue
+        if not g.draw.chance(0.25):
+            x = g.call("slice.Tensor", x, dim=dim, **slice_bounds(g, side))
+        dim += 1
+
+
+@pattern("merging run", 5, nodes=2, dtypes=NUMBERS, min_rank=1, spatial=2)
 def merging_run(g: Builder, x: Value, name: str) -> None:
     names = g.draw.choice(_MERGING)
     if g.draw.chance(0.5):  # the first of each kind are those that simplifiers know best
