@@ -11,7 +11,8 @@ from parityfuzz.strategies.draw import Draw, strategy_of
 ACCIDENTS: tuple[Accident, ...] = tuple(GROUP_OF)
 MAX_LAYERS = 32
 _WIDTHS = (4, 2, 3, 8, 17, 64)  # the largest carry a weight across a page
-_FREQUENCY = {"cut": 4.0, "zeroed": 2.0, "lacks_weight": 2.0}  # these differ with their position
+# The commonest accident, and those that differ with their position.
+_FREQUENCY = {"not_passed": 2.0, "cut": 4.0, "zeroed": 2.0, "lacks_weight": 2.0}
 
 
 def draw_model(draw: Draw, layers: int) -> Model:

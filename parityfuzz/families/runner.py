@@ -194,6 +194,9 @@ def _simpler_simulations(call: Simulation) -> Iterator[Simulation]:
         listed = tuple(Monitor(monitor.path, monitor.index) for monitor in monitors)
         yield replace(call, monitors=listed, monitor_dict=False)
     yield from _defaults(call)
+    if call.runner != "DSRunner" and is_binary(call.dt):
+        # The runners share a base class and its faults, but each counts its steps itself.
+        yield replace(call, runner="DSRunner")
     for position, monitor in enumerate(monitors):
         before, after = monitors[:position], monitors[position + 1 :]
         yield replace(call, monitors=before + after)

@@ -16,7 +16,7 @@ from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.sidecars import ACCIDENTS, MAX_LAYERS, draw_accident, draw_model
 
 _MAX_WIDTH = 1024
-_PLAINEST = Model((Layer(),))
+_PLAINEST, _PLAIN_CASES = Model((Layer(),)), 48
 _STORIES = {
     "not_passed": "the weights file is not passed to the loader",
     "missing": "a weights file is deleted",
@@ -77,7 +77,9 @@ class SidecarFamily(Family[SidecarCase]):
 
     def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
         """One model for the whole stretch, since an export costs a hundred accidents."""
-        weights = {"model": float(draw.seed())}
+        # The plainest goes first: most faults show on it, and need no reduction there.
+        seen = feedback.compared.total() + feedback.failed.total()
+        weights = {"model": float(draw.seed())} if seen >= _PLAIN_CASES else {"plainest": 1.0}
         for accident in ACCIDENTS:
             if feedback.refused[accident] >= 3 and not feedback.compared[accident]:
                 weights[accident] = 0.0
@@ -86,6 +88,8 @@ class SidecarFamily(Family[SidecarCase]):
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> SidecarCase:
         fixed = RandomDraw(int(plan.weights["model"])) if "model" in plan.weights else draw
         model = draw_model(fixed, min(plan.size or fixed.choice((1, 2, 2, 3, 6)), MAX_LAYERS))
+        if "plainest" in plan.weights and not plan.size:
+            model = _PLAINEST
         accidents = [name for name in ACCIDENTS if plan.weights.get(name, 1.0)] or ACCIDENTS
 
         def recipe(draw: Draw) -> SidecarCase:

@@ -67,7 +67,7 @@ def test_a_known_trigger_becomes_rare_but_not_impossible(family):
 
 
 def test_a_sidecar_stretch_keeps_one_model_and_drops_accidents_that_cannot_happen():
-    feedback = Feedback(refused=Counter(lacks_weight=3))
+    feedback = Feedback(compared=Counter(cut=100), refused=Counter(lacks_weight=3))
     cases = drawn(sidecar.FAMILY, 200, sidecar.FAMILY.plan(RandomDraw(0), feedback, None))
     assert len({case.model for case in cases if case.model.layers}) == 1
     assert "lacks_weight" not in {case.accident for case in cases}

@@ -19,8 +19,8 @@ _DEVICE_FLAG = (
     f'import os\n\nos.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count={DEVICES}"\n'
 )
 # Importing BrainPy computes with JAX, and a fork after that hangs. So each worker imports it, and
-# only the slow imports beneath it are shared.
-_BENEATH = ("matplotlib.pyplot", "mpl_toolkits.mplot3d", "scipy.stats", "scipy.signal", "optax")
+# only the slow imports beneath it are shared. Its units package imports the last two if it can.
+_BENEATH = ("matplotlib.pyplot", "scipy.stats", "scipy.signal", "optax", "torch", "dask.array")
 
 
 class BrainPy(Target[RunnerCase]):

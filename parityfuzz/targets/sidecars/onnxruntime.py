@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ import onnxruntime
 import torch
 from torch import nn
 
-from parityfuzz.targets.export_shortcuts import quick_export
+from parityfuzz.targets.export_shortcuts import quick_decompositions
+from parityfuzz.targets.onnx_shortcuts import quick_onnx_export
 from parityfuzz.targets.sidecars.base import Run, SidecarTarget
 
 
@@ -41,5 +43,7 @@ import onnx
 import onnxruntime
 """
 
-    def exporting(self) -> contextlib.AbstractContextManager[Any]:
-        return quick_export()
+    @contextlib.contextmanager
+    def exporting(self) -> Iterator[None]:
+        with quick_decompositions(), quick_onnx_export():
+            yield
