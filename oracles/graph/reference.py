@@ -108,7 +108,7 @@ class Reference:
             if undefined.shares_storage(results[0], operand.eager):
                 if results[0].dtype == operand.eager.dtype:
                     return [Value(result, operand.storage) for result in results]
-                return [_reinterpreted(result, operand) for result in results]
+                return [_reinterpreted(call, result, operand) for result in results]
         masks = self._doubts(call, results)
         rows, settled = self._rows(call, results, masks)
         computed = call.name not in ops.MOVEMENT or any(o.storage.computed for o in call.operands)
@@ -303,8 +303,11 @@ def _does_not_fit(tensor: Tensor, precision: Precision) -> Tensor | None:
     return None if held == tensor.dtype else tensor.to(held).to(tensor.dtype) != tensor
 
 
-def _reinterpreted(result: Tensor, operand: Value) -> Value:
+def _reinterpreted(call: Call, result: Tensor, operand: Value) -> Value:
+    """A view in another dtype."""
     value = Value(result.clone(), Storage(computed=True))
-    if operand.storage.rows is not None or operand.storage.doubt is not None:
+    if call.name in ("view_as_real", "view_as_complex") and operand.doubt() is None:
+        value.write(call.run_rows([operand.rows()], {})[0] if operand.is_noisy else None, None)
+    elif operand.storage.rows is not None or operand.storage.doubt is not None:
         value.write(None, EVERYWHERE)
     return value

@@ -49,8 +49,9 @@ class Trigger:
             needed |= self._facts & {"layout: offset"}
         if len(graph.nodes) > _EXPERIMENTS_UP_TO:
             return frozenset(needed | {f"op: {computed_by(node)}" for node in graph.nodes})
-        if not graph.nodes and self._fails(variants.with_consumers(graph)):
-            needed -= {"outputs: an input", "outputs: a const"}
+        for fact, ordinary in variants.MADE_ORDINARY.items():
+            if fact in needed and self._fails(ordinary(graph)):
+                needed.remove(fact)
         scopes = [self._scope(position) for position in range(len(graph.nodes))]
         needed |= {f"op: {scope}" for scope in scopes if scope}
         needed |= self._edges(scopes)

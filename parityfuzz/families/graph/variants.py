@@ -7,7 +7,8 @@ import torch
 from msgspec.structs import replace
 
 from parityfuzz.cases import aten, op_groups
-from parityfuzz.cases.graph import Argument, Graph, Node, Ref, TorchConstant
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.graph import Argument, Graph, Leaf, Node, Ref, TorchConstant
 from parityfuzz.cases.graph_facts import computed_by
 from parityfuzz.families.graph import attribute_edits, edits, leaf_edits, shape_edits
 from parityfuzz.families.graph.attribute_edits import schema_type, with_argument
@@ -75,14 +76,34 @@ def with_other_node(graph: Graph, position: int, node: Node) -> Graph:
     return replace(edits.with_node(graph, position, node), outputs=outputs)
 
 
-def with_consumers(graph: Graph) -> Graph:
-    """A graph without nodes, with an op between each leaf and its output."""
-    first = int(edits.fresh_id(graph)[1:])
-    nodes = tuple(
-        Node("mul.Tensor", {"self": Ref(name), "other": 3}, (f"v{number}",))
+def _with_consumers(graph: Graph) -> Graph:
+    """With an op between each leaf that is an output, and that output."""
+    leaves, first = {leaf.id for leaf in graph.leaves}, int(edits.fresh_id(graph)[1:])
+    nodes = {
+        name: Node("mul.Tensor", {"self": Ref(name), "other": 3}, (f"v{number}",))
         for number, name in enumerate(graph.outputs, first)
-    )
-    return replace(graph, nodes=nodes, outputs=tuple(node.results[0] for node in nodes))
+        if name in leaves
+    }
+    outputs = tuple(nodes[name].results[0] if name in nodes else name for name in graph.outputs)
+    return replace(graph, nodes=(*graph.nodes, *nodes.values()), outputs=outputs)
+
+
+def _with_every_leaf_used(graph: Graph) -> Graph:
+    return _with_consumers(replace(graph, outputs=(*graph.outputs, *edits.unused_leaves(graph))))
+
+
+def _with_an_input(graph: Graph) -> Graph:
+    extra = Leaf(edits.fresh_id(graph), Array.of(torch.ones(2)))
+    return _with_every_leaf_used(replace(graph, leaves=(*graph.leaves, extra)))
+
+
+# Oddities that reducing brings about, each with the edit that undoes it.
+MADE_ORDINARY: dict[str, Callable[[Graph], Graph]] = {
+    "outputs: an input": _with_consumers,
+    "outputs: a const": _with_consumers,
+    "leaves: unused": _with_every_leaf_used,
+    "leaves: no input": _with_an_input,
+}
 
 
 def other_axes(graph: Graph, position: int, role: str) -> Iterator[Graph]:
