@@ -59,6 +59,7 @@ def resnet() -> Subject:
 def fastvit() -> Subject:
     """MobileCLIP2-S2's image tower, reparameterized, with seeded weights."""
     import timm
+    import timm.utils
 
     torch.manual_seed(0)
     model = timm.create_model("fastvit_mci2", num_classes=512)

@@ -28,7 +28,7 @@ class Place(NamedTuple):
 
 def mutates(block: Block) -> bool:
     return any(
-        any(map(mutates, op.branches)) if op.name == COND else schema(op.name).mutates
+        any(map(mutates, op.branches)) if op.name == COND else schema(op.name).writes
         for op in block.ops
     )
 

@@ -52,7 +52,7 @@ class Schema(NamedTuple):
     arguments: tuple[str, ...]
     positional: tuple[str, ...]
     defaults: dict[str, Any]
-    mutates: bool  # it writes to its first argument
+    writes: tuple[str, ...]  # the arguments that it writes to
 
 
 @functools.cache
@@ -65,7 +65,7 @@ def schema(op: str) -> Schema:
         tuple(a.name for a in arguments),
         tuple(a.name for a in arguments if not a.kwarg_only),
         {a.name: a.default_value for a in arguments if a.has_default_value()},
-        any(a.alias_info is not None and a.alias_info.is_write for a in arguments),
+        tuple(a.name for a in arguments if a.alias_info is not None and a.alias_info.is_write),
     )
 
 

@@ -65,8 +65,8 @@ def _lower_block(
     for position, op in enumerate(block.ops):
         calls.origin = op.name
         results = _lower_cond(op, values, aliases) if op.name == COND else _lower_op(op, values)
-        if aliases and op.name != COND and schema(op.name).mutates:
-            target = op.args[schema(op.name).positional[0]].id
+        if aliases and op.name != COND and schema(op.name).writes:
+            target = op.args[schema(op.name).writes[0]].id
             results = [expand(dtypes.cast(results[0], values[target].dtype), values[target].shape)]
             aliases.write(values, target, results[0], position)
             if any(values[name] is not before for name, before in fixed):
@@ -76,28 +76,34 @@ def _lower_block(
 
 
 def _lower_op(op: Op, values: Values) -> Sequence[Tensor]:
-    operands = {name: values[name] for name in op.operands()}
-    if _foldable(op.name) and all(isinstance(x.data, Constant) for x in operands.values()):
+    found, operands = schema(op.name), {name: values[name] for name in op.operands()}
+    if _depends_on_memory(op.name):
+        raise unsupported("it reads or changes strides, or writes to more than its first operand")
+    if all(isinstance(x.data, Constant) for x in operands.values()) and not _is_seeded(op.name):
         return _fold(op, operands)
-    found = schema(op.name)
-    rule = RULES.get(op.name.replace("_.", ".") if found.mutates else op.name)
-    if rule is None or _changes_strides(op.name):
+    rule = RULES.get(_functional(op.name) if found.writes else op.name)
+    if rule is None:
         raise unsupported("it has no rule")
     args = found.defaults | bind(op.args, values)
     result = rule(*[args.pop(name) for name in found.positional], **args)
     return [result] if isinstance(result, Tensor) else result
 
 
-@functools.cache
-def _changes_strides(op: str) -> bool:
-    return torch.Tag.inplace_view in schema(op).overload.tags and op != "detach_.default"
+def _functional(op: str) -> str:
+    """Of an in-place op, such as "add_.Tensor" or "__iand__.Tensor"."""
+    return op.replace("__i", "__", 1) if op.startswith("__i") else op.replace("_.", ".")
 
 
 @functools.cache
-def _foldable(op: str) -> bool:
-    """Not where the result is random, or depends on the operands' strides."""
-    seeded = torch.Tag.nondeterministic_seeded in schema(op).overload.tags
-    return not seeded and not _changes_strides(op) and "as_strided" not in op
+def _depends_on_memory(op: str) -> bool:
+    found = schema(op)
+    reshapes = torch.Tag.inplace_view in found.overload.tags and op != "detach_.default"
+    return reshapes or "as_strided" in op or found.writes not in ((), ("self",))
+
+
+@functools.cache
+def _is_seeded(op: str) -> bool:
+    return torch.Tag.nondeterministic_seeded in schema(op).overload.tags
 
 
 def _fold(op: Op, operands: Values) -> list[Tensor]:

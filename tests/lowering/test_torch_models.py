@@ -117,7 +117,8 @@ def test_a_constant_subgraph_needs_no_rule(loaded):
         (lambda x: x.long() + 2**30, "add.Tensor", "2^24"),
         (lambda x: F.dropout(x, 0.5, True), "dropout.default", "random"),
         (lambda x: x + torch.rand(3), "rand.default", "no rule"),
-        (lambda x: x.clone().unsqueeze_(0), "unsqueeze_.default", "no rule"),
+        (lambda x: x.clone().unsqueeze_(0), "unsqueeze_.default", "strides"),
+        (lambda x: x + torch.neg(torch.ones(3), out=torch.zeros(3)), "neg.out", "first operand"),
     ],
 )
 def test_a_refusal_names_the_op_and_the_reason(function, op, reason):
@@ -125,6 +126,14 @@ def test_a_refusal_names_the_op_and_the_reason(function, op, reason):
         lowering.lower(Function(function), (torch.ones(3),))
     assert refusal.value.op == op
     assert reason in refusal.value.reason
+
+
+def test_a_program_keeps_the_weights_that_it_was_lowered_with(tmp_path):
+    net, x = nn.Linear(2, 2, bias=False), torch.eye(2)
+    program, before = lowering.lower(net, (x,)), net.weight.T.tolist()
+    nn.init.zeros_(net.weight)
+    lowering.save(program, tmp_path / "model.json")
+    assert lowering.load(tmp_path / "model.json")(x)[0].tolist() == before
 
 
 def test_a_write_to_a_buffer_is_refused():

@@ -9,7 +9,7 @@ import pytest
 from parityfuzz import lowering
 from parityfuzz.cases.base import Plan
 from parityfuzz.cases.graph import all_nodes
-from parityfuzz.engine.campaign import Settings, run_campaign
+from parityfuzz.engine.session import Session
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.targets.base import UnsupportedError
@@ -53,20 +53,9 @@ def test_the_fuzzer_finds(name, monkeypatch):
     assert not fails(found), "it fails without the fault too"
 
 
-def test_the_fuzzer_finds_a_fixed_arena(tmp_path):
-    planted = TargetInfo(
-        "planted", "graph", f"{Path(__file__).with_name('wrong_rules.py')}:FixedArena"
-    )
-    settings = Settings(
-        targets=(planted,),
-        ops=400,
-        cases=4,
-        seed=1,
-        jobs=1,
-        corpus=tmp_path,
-        max_findings=1,
-        reduce_time=0.1,
-        timeout=120,
-    )
-    [finding] = run_campaign(settings).findings
-    assert (finding.entry.failure.kind, finding.entry.failure.stage) == ("crash", "load")
+def test_the_fuzzer_finds_a_fixed_arena():
+    factory = f"{Path(__file__).with_name('wrong_rules.py')}:FixedArena"
+    cases = (FAMILY.draw(RandomDraw(seed), Plan(400), Counter()) for seed in range(10))
+    with Session(TargetInfo("planted", "graph", factory)) as session:
+        failure = next(failure for case in cases for failure in session.verdict(case).failures)
+    assert (failure.kind, failure.stage) == ("crash", "load")

@@ -36,7 +36,7 @@ class Constant:
     def enter(self, dtype: str) -> int:
         if self.call is None:
             require_carried(dtype)
-            values = np.ascontiguousarray(self.values, np.float32)
+            values = np.array(self.values, np.float32, order="C", ndmin=1)  # the model may change
             if self.values.dtype.kind == "i" and values.size and np.abs(values).max() >= EXACT:
                 raise unsupported(TOO_LARGE)
             bits = values.reshape(-1).view(np.uint32)
