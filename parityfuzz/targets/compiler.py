@@ -61,6 +61,11 @@ class Compiler(PackingTarget):
                 f"it cannot compile even a linear layer ({type(error).__name__}: {error}): "
                 "reinstall its packages at the versions that parityfuzz pins"
             ) from error
+        self._traces_quickly = True
+        try:
+            self.run_quickly(_WARM_UP)
+        except Exception:  # another release may ask more of an exported program
+            self._traces_quickly = False
 
     @abstractmethod
     def recipe(self, case: Graph) -> Callable[..., Compiled]: ...
@@ -87,9 +92,13 @@ class Compiler(PackingTarget):
 
     def run_quickly(self, graph: Graph) -> Observation:
         with self.shortcuts():
-            with contextlib.suppress(TooHardError), quick_tracing():
-                return self.run(graph)
+            if self._traces_quickly:
+                with contextlib.suppress(TooHardError), quick_tracing():
+                    return self.run(graph)
             return self.run(graph)
+
+    def environment(self) -> dict[str, str]:
+        return {} if self._traces_quickly else {"quick tracing": "off"}
 
     def repro(self, case: Graph) -> str:
         source = _standalone(self.recipe(case), self.arguments(case))

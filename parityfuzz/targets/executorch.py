@@ -64,7 +64,7 @@ class Portable(Compiler):
         return [
             "import torch",
             "from executorch import exir",
-            "from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner",
+            f"from {XnnpackPartitioner.__module__} import XnnpackPartitioner",
             "from executorch.runtime import Runtime",
         ]
 

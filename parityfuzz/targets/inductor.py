@@ -15,6 +15,7 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.packing import Observation
 
 
 def compiled(
@@ -66,5 +67,6 @@ class Inductor(Compiler):
                 stage("compile")  # it compiles within the first call
                 raise
 
-    def shortcuts(self) -> contextlib.AbstractContextManager[object]:
-        return torch._inductor.config.patch(fx_graph_cache=False)  # no graph comes twice
+    def run_quickly(self, graph: Graph) -> Observation:
+        with torch._inductor.config.patch(fx_graph_cache=False):  # no graph comes twice
+            return self.run(graph)

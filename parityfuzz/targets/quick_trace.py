@@ -25,6 +25,8 @@ from parityfuzz.cases.graph import COND
 
 Table = Mapping[Any, Callable[..., Any]]
 
+_recompile = torch.fx.GraphModule.recompile
+
 
 class TooHardError(BaseException):
     """The graph needs the real torch.export. It passes through a compiler's `except Exception`."""
@@ -35,18 +37,23 @@ def quick_tracing() -> Iterator[None]:
     with (
         mock.patch.object(torch.export, "export", export),
         mock.patch.object(ExportedProgram, "run_decompositions", run_decompositions),
-        mock.patch.object(torch.fx.GraphModule, "recompile", _skip_recompile),
+        mock.patch.object(torch.fx.GraphModule, "recompile", _recompile_lazily),
     ):
         yield
 
 
-def _skip_recompile(module: torch.fx.GraphModule) -> None:
+def _recompile_lazily(module: torch.fx.GraphModule) -> Any:
     """Passes write a graph's Python source after each step, and hardly any runs it."""
+    if type(module.graph._codegen) is not torch.fx.CodeGen:
+        return _recompile(module)
 
-    def forward(*_: Any) -> None:
-        raise TooHardError
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        _recompile(self)
+        return self.forward(*args, **kwargs)
 
+    module._code = ""
     type(module).forward = forward  # each module has a class of its own
+    return None
 
 
 def export(model: torch.nn.Module, inputs: Sequence[torch.Tensor], **_: Any) -> ExportedProgram:
