@@ -67,8 +67,8 @@ def _spread(call: Call, masks: list[Tensor], results: Sequence[Tensor]) -> Seque
     by_role = dict(zip(call.roles, masks, strict=True))
     if name == "where":
         chosen = call.operands[call.roles.index("condition")].eager.bool()
-        branches = (by_role.get(role, ~EVERYWHERE) for role in ("self", "other"))
-        return [torch.where(chosen, *branches) | by_role["condition"]]
+        then, otherwise = (by_role.get(role, ~EVERYWHERE) for role in ("self", "other"))
+        return [torch.where(chosen, then, otherwise) | by_role["condition"]]
     if name in ("to", "copy"):
         return [by_role.get("src", masks[0])]
     if call.pointwise:

@@ -54,7 +54,7 @@ def judge(
         measure = _is_sampled(graph)
     found: dict[str, Failure] = {}
     counts: dict[str, int] = {}
-    reasons = []
+    reasons: list[str] = []
     for position, observed in enumerate(observation):
         if position and graph.rounds[position] == 0 and observed == observation[0]:
             reasons += reasons[:1]

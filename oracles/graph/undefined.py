@@ -80,7 +80,7 @@ def _reads_what_it_writes(call: Call) -> bool:
 
 
 def shares_storage(first: Tensor, second: Tensor) -> bool:
-    return first.untyped_storage()._cdata == second.untyped_storage()._cdata
+    return bool(first.untyped_storage()._cdata == second.untyped_storage()._cdata)
 
 
 def _places(tensor: Tensor) -> Tensor:

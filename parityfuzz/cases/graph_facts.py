@@ -6,6 +6,7 @@ Entries store facts, so a released spelling stays.
 """
 
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ _IMPLIED = {
     "div": ("rounding_mode",),
     **dict.fromkeys(("sum", "mean", "prod", "max", "min", "any", "all"), ("dim", "keepdim")),
 }
+_SPATIAL = re.compile(r"([123])d(_with_indices)?$")
 _SIZES = (8, 16, 32, 64, 128, 256, 1024, 4096, 32768)
 _NAME_BYTES = (16, 32, 63, 127, 255)
 
@@ -51,6 +53,8 @@ def node_facts(
         facts.add("op writes: in place" if node.name.endswith("_") else "op writes: a new value")
         facts.update(_attribute_facts(node, name, values))
     facts.update(_operand_facts([values[operand] for operand in ids]))
+    if ids and lacks_batch_axis(node, values[ids[0]].ndim):
+        facts.add("shape: no batch axis")
     if len(set(ids)) < len(ids):
         facts.add("operands: one value twice")
     for operand in ids:
@@ -100,6 +104,12 @@ def topic(fact: str) -> str:
 def computed_by(node: Node) -> str:
     name = node.name
     return computation(name, str(node.args.get("mode", "")) if name == "pad" else "")
+
+
+def lacks_batch_axis(node: Node, rank: int) -> bool:
+    """For ops such as conv2d and max_pool1d, given the rank of their input."""
+    spatial = _SPATIAL.search(node.name)
+    return spatial is not None and rank == int(spatial[1]) + 1
 
 
 def _whole_graph_facts(graph: Graph) -> Iterator[str]:
@@ -206,6 +216,10 @@ def _value_facts(tensor: torch.Tensor) -> Iterator[str]:
     low, high = min(numbers), max(numbers)
     if low < 0:
         yield "values: negative"
+    if tensor.is_floating_point() and (0 in numbers if few else not tensor.all()):
+        yield "values: zero"
+    if max(high, -low) > 16:
+        yield "values: past 16"
     if max(high, -low) > 2**24:
         yield "values: past 2^24"
 

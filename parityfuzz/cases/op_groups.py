@@ -45,6 +45,7 @@ GROUPS = {
     "any or all": ("any", "all"),
     "var or std": ("var", "std"),
     "cumsum or cumprod": ("cumsum", "cumprod"),
+    "scan": ("cumsum", "cumprod", "logcumsumexp"),
     "cummax or cummin": ("cummax", "cummin"),
     "softmax or log_softmax": ("softmax", "log_softmax"),
     "add or sub": ("add", "sub"),

@@ -64,6 +64,14 @@ def test_one_guilty_op_is_found_in_few_calls():
     assert hunt.calls <= 16
 
 
+def test_reducing_stops_soon_after_the_budget_is_spent():
+    graph = next(stretch_of_cases(0, size=60))
+    asked = []
+    crash = Failure("crash", "run", "SIGABRT", Severity.CRASH)
+    assert FAMILY.reduce(graph, crash, asked.append) == graph
+    assert len(asked) <= 6
+
+
 def test_a_fusion_bug_keeps_both_ops_and_their_edge():
     fused = amid_other_ops(lambda x, w: aten.relu.default(aten.conv2d.default(x, w, None, [2, 1])))
     small, trigger = Hunt(lowering.everything).entry(

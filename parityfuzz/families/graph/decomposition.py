@@ -21,7 +21,7 @@ from parityfuzz.families.graph import edits
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, operands: aten.Values, first_number: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.nodes: list[Node] = []
         self.ids = {id(tensor): name for name, tensor in operands.items()}
         self._alive: list[torch.Tensor] = []  # so that no id() is used twice

@@ -113,16 +113,17 @@ def _is_ramp(leaf: Leaf) -> bool:
     if numbers.is_complex() or numbers.dtype == torch.bool:
         return True
     steps = numbers.double().abs().diff()
-    whole = (numbers.double() * 2).frac().eq(0).all() and numbers.double().abs().le(97).all()
-    return bool(whole and ((steps == 1) | (steps == 0.5) | (steps < -40)).all())
+    highest = min(len(numbers) + 12, 97)
+    whole = (numbers.double() * 2).frac().eq(0).all() and numbers.double().abs().le(highest).all()
+    return bool(whole and numbers.all() and ((steps == 1) | (steps == 0.5) | (steps < -40)).all())
 
 
 def plainer_values(graph: Graph) -> Iterator[Edit]:
     """Counting numbers where they will do; else values that are at least finite and short."""
     drawn = [(number, leaf) for number, leaf in enumerate(graph.leaves) if not _is_ramp(leaf)]
-    counting = (_refilled(leaf, number + 1, 1) for number, leaf in drawn)
+    counting = (_refilled(leaf, number % 8 + 1, 1) for number, leaf in drawn)
     yield from _together_then_apart(graph, "ramp", counting)
-    signed = [_refilled(leaf, number + 1, 0.5) for number, leaf in drawn if is_floating(leaf)]
+    signed = [_refilled(leaf, number % 8 + 1, 0.5) for number, leaf in drawn if is_floating(leaf)]
     if signed:
         yield "signed ramp", with_leaves(graph, signed)
     floats = [leaf for leaf in graph.leaves if is_floating(leaf)]

@@ -55,7 +55,7 @@ def diagram(graph: Graph) -> tuple[tuple[str, tuple[int, ...]], ...]:
 
 
 def _types(graph: Graph) -> dict[str, str]:
-    types = {}
+    types: dict[str, str] = {}
 
     def step(node: Node, values: aten.Values) -> aten.Results:
         results = aten.run_node(node, values)

@@ -28,6 +28,7 @@ Pass = Callable[[Graph], Iterable[Edit]]
 # A step that gains such a fact of a known trigger leaves the bug at hand for the known one.
 _GUARDED_TOPICS = ("dtype", "edge", "leaves", "outputs", "role")
 _MALFORMED = (WRONG_SHAPE, WRONG_DTYPE)
+_MISSES_PER_BUDGET_CHECK = 6
 _DETAILED_UP_TO = 24  # nodes; a graph that stays larger is not worth polishing call by call
 
 
@@ -40,16 +41,12 @@ def shrinks(graph: Graph) -> Iterator[Graph]:
 
 
 def _node_removals(graph: Graph) -> Iterator[Edit]:
-    """All but a run of nodes, from halves down to single ones."""
-    count = len(graph.nodes)
-    size = (count + 1) // 2
-    while size:
-        for start in reversed(range(0, count, size)):
-            removed = range(start, min(start + size, count))
-            kept = set(range(count)).difference(removed)
-            label = tuple(graph.nodes[position].results for position in removed)
-            yield (label, count if size > 1 or count <= 3 else 0), edits.keeping(graph, kept)
-        size = (size + 1) // 2 if size > 1 else 0
+    positions = set(range(len(graph.nodes)))
+    return ((position, edits.keeping(graph, positions - {position})) for position in positions)
+
+
+class _BudgetSpentError(Exception):
+    pass
 
 
 _STRUCTURE: list[Pass] = [edits.fewer_outputs, edits.inlined, edits.bypassed, edits.out_of_place]
@@ -58,6 +55,7 @@ _PLAINNESS: list[Pass] = [
     attribute_edits.fewer_attributes,
     leaf_edits.plainer_dtypes,
     edits.separate_operands,
+    shape_edits.ordinary_ranks,
 ]
 
 
@@ -69,31 +67,34 @@ class Reducer:
         self._still_fails, self._known = still_fails, known
         self._may_be_undefined = not is_sound(graph)
         self._spent: set[object] = set()
-        self._visited = [graph]
+        self._visited, self._misses = [graph], 0
         self._values_matter, self._has_decomposed = True, False
         # A leaf can matter without being read: by its name, or by being there at all.
         self._pinned = {*edits.unused_leaves(graph), *(x.id for x in graph.consts if x.name)}
 
     def reduce(self) -> Graph:
-        if output_types(self.graph) is None:
-            return self.graph
+        if output_types(self.graph) is not None:
+            with contextlib.suppress(_BudgetSpentError):
+                self._reduce()
+        return self.graph
+
+    def _reduce(self) -> None:
         self._reduce_rounds()
         self._locate()
         while True:
             before = self.graph
-            self._run(_node_removals, follow=True)
+            self._remove_nodes()
             self._run(self._fewer_pinned, *_STRUCTURE)
             if len(self.graph.nodes) > _DETAILED_UP_TO and self.graph == before:
                 break
             self._run(*_PLAINNESS)
             if self._is_known():
-                return self.graph
+                return
             self._polish()
             if self.graph == before and not self._decompose():
                 break
         self._run(leaf_edits.shorter_values, leaf_edits.plainer_names)
         self._attempt(edits.renumbered(self.graph), prune=False)
-        return self.graph
 
     def _polish(self) -> None:
         if len(self.graph.nodes) <= _DETAILED_UP_TO:
@@ -111,8 +112,9 @@ class Reducer:
         self._has_decomposed = True
         for candidate in decomposition.decomposed(graph):
             if self._attempt(candidate):
-                self._locate()
-                self._run(_node_removals, follow=True)
+                with contextlib.suppress(_BudgetSpentError):
+                    self._locate()
+                    self._remove_nodes()
                 computed = [list(map(computed_by, one.nodes)) for one in (graph, self.graph)]
                 if len(self.graph.nodes) <= len(graph.nodes) and computed[0] != computed[1]:
                     self._spent.clear()
@@ -142,13 +144,30 @@ class Reducer:
             self.graph, self.failure = graph, failure
         self._observe_only(self._wrong_value())
 
+    def _remove_nodes(self) -> None:
+        """Runs of nodes, from halves down to single ones."""
+        size = len(self.graph.nodes)
+        while size:
+            size = (min(size, len(self.graph.nodes)) + 1) // 2
+            end = len(self.graph.nodes)
+            while end > 0:
+                nodes, start = self.graph.nodes, max(end - size, 0)
+                label = (tuple(node.results for node in nodes[start:end]), min(len(nodes), 4))
+                if label not in self._spent:
+                    self._spent.add(label)
+                    kept = {*range(start), *range(end, len(nodes))}
+                    with contextlib.suppress(*aten.REJECTIONS):
+                        self._attempt(edits.keeping(self.graph, kept), follow=True)
+                end = start
+            size = size if size > 1 else 0
+
     def _wrong_value(self) -> str:
         number = self.failure.detail.get("output")
         return "" if number is None else self.graph.outputs[number]
 
     def _observe_only(self, name: str) -> bool:
         only = edits.without_dead_nodes(replace(self.graph, outputs=(name,)))
-        return bool(name) and self._attempt(only, follow=True)
+        return bool(name and self._attempt(only, follow=True))
 
     def _fewer_pinned(self, graph: Graph) -> Iterator[Edit]:
         unused = edits.unused_leaves(graph)
@@ -193,6 +212,11 @@ class Reducer:
         if prune:
             unused = set(edits.unused_leaves(candidate)) - self._pinned
             candidate = edits.without_leaves(candidate, unused)
+        self._misses += 1
+        # The engine remembers that the graph fails, so this costs no call of the target.
+        is_due = self._misses % _MISSES_PER_BUDGET_CHECK == 0
+        if is_due and self._still_fails(self.graph) is None:
+            raise _BudgetSpentError
         if candidate in self._visited:
             return None
         if not is_sound(candidate, may_be_undefined=self._may_be_undefined):
@@ -202,7 +226,7 @@ class Reducer:
         failure = self._still_fails(candidate)
         if failure is None or not self._is_alike(failure, follow):
             return False
-        self.graph, self.failure = candidate, failure
+        self.graph, self.failure, self._misses = candidate, failure, 0
         self._visited.append(candidate)
         return True
 

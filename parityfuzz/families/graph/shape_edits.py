@@ -13,7 +13,7 @@ from torch import Tensor
 
 from parityfuzz.cases import aten
 from parityfuzz.cases.graph import COND, Argument, Graph, Layout, Leaf, Node, Ref
-from parityfuzz.cases.graph_facts import AXIS_ARGUMENTS
+from parityfuzz.cases.graph_facts import AXIS_ARGUMENTS, lacks_batch_axis
 from parityfuzz.families.graph.edits import Edit, with_leaves, with_node
 from parityfuzz.families.graph.leaf_edits import mapped, ramp
 from parityfuzz.families.graph.soundness import output_types
@@ -170,8 +170,23 @@ def refitted(graph: Graph, like: Graph, node: Node) -> Graph | None:
     return graph if spatial and output_types(graph) == wanted else None
 
 
+def _odd_ranks(graph: Graph) -> list[str]:
+    """Scalars, and images without a batch axis: back ends have bugs of their own for both."""
+    ranks = {leaf.id: len(leaf.value.shape) for leaf in graph.leaves}
+    firsts = ((node, next(node.operands(), "")) for node in graph.nodes)
+    unbatched = {x for node, x in firsts if x in ranks and lacks_batch_axis(node, ranks[x])}
+    return [name for name, rank in ranks.items() if not rank or name in unbatched]
+
+
+def ordinary_ranks(graph: Graph) -> Iterator[Edit]:
+    odd = _odd_ranks(graph)
+    for names in dict.fromkeys([tuple(odd), *((name,) for name in odd[:4])] if odd else []):
+        leaves = (replace(leaf, layout=Layout()) for leaf in graph.leaves if leaf.id in names)
+        yield names, with_leaves(graph, (mapped(leaf, lambda x: x[None]) for leaf in leaves))
+
+
 def lower_ranks(graph: Graph, largest: int = 1) -> Iterator[Edit]:
-    """Each axis of at most `largest` elements removed."""
+    """Each axis of at most `largest` elements removed, short of an odd rank."""
     sizes, ranks = axes_of(graph), {leaf.id: len(leaf.value.shape) for leaf in graph.leaves}
     for (name, dim), size in sizes.items():
         if not 0 < size <= largest:
@@ -183,7 +198,10 @@ def lower_ranks(graph: Graph, largest: int = 1) -> Iterator[Edit]:
             if 0 in (sizes[axis] for axis in dims.items()):
                 continue
             leaves = [_without_axis(x, dims[x.id]) for x in graph.leaves if x.id in dims]
-            guesses = _with_axis_arguments(with_leaves(graph, leaves), graph, dim, -1)
+            squeezed = with_leaves(graph, leaves)
+            if len(_odd_ranks(squeezed)) > len(_odd_ranks(graph)):
+                continue
+            guesses = _with_axis_arguments(squeezed, graph, dim, -1)
             if lower := _first_accepted(guesses):
                 yield (tuple(dims.items()), ranks[name]), lower
                 break

@@ -28,7 +28,7 @@ _EXPERIMENTS_UP_TO = 4  # nodes
 # Among facts that explain the same experiments, the one that holds for more cases.
 _WIDEST_FIRST = (
     *("not float32", "not floating", "floating", "16-bit float", "integer", "narrow integer"),
-    *("not finite", "const", "given", "not the last axis", "not the first axis"),
+    *("not finite", "operands differ", "const", "given", "not the last axis", "not the first axis"),
     *("before the last two axes", "several axes"),
 )
 
@@ -100,39 +100,38 @@ class Trigger:
             if group in op_groups.KINDS:
                 continue
             others = [member for member in op_groups.GROUPS[group] if member not in tested]
-            if self._all_fail(position, (variants.as_op(node, other) for other in others), 1):
+            swaps = [variants.as_op(node, other) for other in others]
+            if self._shared_by(position, swaps, 1):
                 scope = group
                 tested.update(others)
-            else:
+            elif self._failure.kind != "error":
                 return scope
         kind = next((group for group in op_groups.groups_of(name) if group in op_groups.KINDS), "")
+        is_error = self._failure.kind == "error"
         for group in sorted(op_groups.KINDS, key=lambda group: group != kind):
-            stand_ins = variants.stand_ins(node, group)
-            if self._failure.kind == "error":
-                # An unrelated op with the very same message is evidence enough.
-                swaps = (variants.with_other_node(self._graph, position, one) for one in stand_ins)
-                if any(map(self._fails, itertools.islice(swaps, 2))):
-                    if group != kind:
-                        return ""
-                    scope = kind
-            elif self._all_fail(position, stand_ins, 2):
+            if self._shared_by(position, variants.stand_ins(node, group), 2):
+                if is_error and group != kind:
+                    return ""
                 scope = kind or scope
-            else:
+            elif not is_error:
                 return scope
-        return scope if self._failure.kind == "error" else ""
+        return scope if is_error else ""
 
-    def _all_fail(self, position: int, nodes: Iterable[Node | None], least: int) -> bool:
+    def _shared_by(self, position: int, nodes: Iterable[Node | None], least: int) -> bool:
+        """Do these nodes fail in this place too? At least `least` must be a fair test."""
+        swaps = (variants.with_other_node(self._graph, position, n) for n in filter(None, nodes))
+        if self._failure.kind == "error":  # one other op with the very same message is enough
+            return any(map(self._fails, itertools.islice(swaps, 2)))
         failed = 0
-        for node in filter(None, nodes):
-            swapped = variants.with_other_node(self._graph, position, node)
-            outcome = self._fails(swapped, other_values=least == 1)
+        for swap in swaps:
+            outcome = self._fails(swap, other_values=least == 1)
             if outcome is False:
                 return False
             failed += bool(outcome)
         return failed >= least
 
     def _edges(self, scopes: list[str]) -> set[str]:
-        names = {}
+        names: dict[str, str] = {}
         edges = set()
         for node, scope in zip(self._graph.nodes, scopes, strict=True):
             name = scope if scope == computed_by(node) else "*"
@@ -183,7 +182,9 @@ class Trigger:
                 continue
             facts = graph_facts(variant)
             missing = suspects - facts
-            if not missing or any(suspects - other == missing for other in passing):
+            # One choice of values can hide a bug by chance, so those are tried twice.
+            settled = about != "values" and any(suspects - other == missing for other in passing)
+            if not missing or settled:
                 continue
             outcome = self._fails(variant, other_values=about != "values")
             if outcome:

@@ -117,6 +117,8 @@ def other_axes(graph: Graph, position: int, role: str) -> Iterator[Graph]:
     choices = [[axis] for axis in dict.fromkeys((rank - 1, 0, rank - 2, 1)) if 0 <= axis < rank]
     if listed and rank > 1:
         choices += [[0, rank - 1], [0, 1], [rank - 2, rank - 1]]
+    if role not in ("dim", "dims"):
+        choices = []  # one of a pair, which cannot move alone without becoming another op
     if any(axis < 0 for axis in axes):
         choices.insert(0, [axis % max(rank, 1) for axis in axes])
     for choice in choices:
@@ -155,7 +157,9 @@ def _other_groupings(graph: Graph, node: Node, groups: int) -> Iterator[Graph]:
     """A grouped convolution with one or several filters, and channels, in each group."""
     sizes = shape_edits.axes_of(graph)
     weight = node.args.get("weight")
-    for dim in (0, 1) if isinstance(weight, Ref) else ():
+    if not isinstance(weight, Ref):
+        return
+    for dim in (0, 1):
         axis, one = (weight.id, dim), (groups, 1)[dim]
         if axis in sizes:
             yield from shape_edits.with_size(graph, axis, one * (2 if sizes[axis] == one else 1))[
@@ -205,7 +209,7 @@ def _other_dtypes(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
 def _other_ranks(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
     if "rank: at least 3" in facts:
         yield from (lower for _, lower in shape_edits.lower_ranks(graph, largest=3))
-    if "rank: at least 4" in facts or "rank: a scalar operand" in facts:
+    if "rank: at least 3" in facts or "rank: a scalar operand" in facts:
         yield from shape_edits.higher_ranks(graph)
     if "rank: a scalar operand" in facts:
         scalars = (leaf for leaf in graph.leaves if not leaf.value.shape)
@@ -220,12 +224,13 @@ def _other_sizes(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
 
 
 def _other_shapes(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
-    if "shape: operands differ" in facts and f"op: {op_groups.ELEMENTWISE}" in facts:
+    yield from (ordinary for _, ordinary in shape_edits.ordinary_ranks(graph))
+    is_product = not facts.isdisjoint(("op: matmul", "op: convolution", "op: linear", "op: cat"))
+    if "shape: operands differ" in facts and not is_product:
         shape = torch.broadcast_shapes(*(leaf.value.shape for leaf in graph.leaves))
         plain = (leaf for leaf in graph.leaves if not leaf.layout.order)
-        yield edits.with_leaves(
-            graph, (leaf_edits.mapped(x, lambda t: t.expand(shape)) for x in plain)
-        )
+        expanded = (leaf_edits.mapped(leaf, lambda x: x.expand(shape)) for leaf in plain)
+        yield edits.with_leaves(graph, expanded)
 
 
 def _other_values(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
@@ -242,6 +247,14 @@ def _other_values(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
     thresholds = any(fact.startswith((".min", ".max", ".threshold")) for fact in facts)
     if "values: negative" in facts and not thresholds:
         yield changed(torch.abs)
+        yield changed(
+            lambda x: x - x.nan_to_num(0, 0, 0).min().clamp(max=1) + 1 if x.numel() else x
+        )
+    if "values: past 16" in facts and not thresholds and "values: not finite" not in facts:
+        yield changed(lambda x: torch.where(x.double().abs() > 16, x.fmod(13), x))
+    if "values: zero" in facts:
+        yield changed(lambda x: x.masked_fill(x == 0, 0.25) if x.is_floating_point() else x)
+        yield changed(lambda x: x.masked_fill(x == 0, -3) if x.is_floating_point() else x)
 
 
 def _other_roles(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
