@@ -16,8 +16,6 @@ float_rule("hardswish")(lambda x: x.map("ggml_hardswish"))
 float_rule("hardsigmoid")(lambda x: keep_nan(x.map("ggml_hardsigmoid"), x))
 float_rule("mish")(lambda x: x * softplus(x).map("ggml_tanh"))
 float_rule("log_sigmoid")(lambda x: -softplus(-x))
-float_rule("selu")(lambda x: elu(x, 1.6732632423543772, 1.0507009873554805, 1))
-float_rule("celu")(lambda x, alpha: elu(x, alpha, 1, 1 / alpha))
 
 
 @float_rule("gelu")
@@ -30,6 +28,10 @@ def elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     if alpha == scale == input_scale == 1:
         return x.map("ggml_elu")
     return where(greater(x, 0), x * scale, special.expm1(x * input_scale) * (alpha * scale))
+
+
+float_rule("selu")(lambda x: elu(x, 1.6732632423543772, 1.0507009873554805, 1))
+float_rule("celu")(lambda x, alpha: elu(x, alpha, 1, 1 / alpha))
 
 
 @float_rule("leaky_relu")
@@ -94,9 +96,11 @@ rule("clamp_min")(lambda x, low: clamp(x, low, None))
 rule("clamp_max")(lambda x, high: clamp(x, None, high))
 rule("clamp_min.Tensor")(lambda x, low: clamp_to_tensors(x, low, None))
 rule("clamp_max.Tensor")(lambda x, high: clamp_to_tensors(x, None, high))
-rule("relu6")(lambda x: hardtanh(x, 0, 6))
 
 
 @rule("hardtanh")
 def hardtanh(x: Tensor, low: float, high: float) -> Tensor:
     return settle(logic.clamp(x, number(low, x.dtype), number(high, x.dtype)), x.dtype)
+
+
+rule("relu6")(lambda x: hardtanh(x, 0, 6))

@@ -145,4 +145,4 @@ for _dims in (1, 2, 3):
         "adaptive_avg_pool#" + " _adaptive_avg_pool#" * (_dims > 1): _adaptive_avg_pool,
         "adaptive_max_pool#": _adaptive_max_pool,
     }.items():
-        rule(_ops.replace("#", f"{_dims}d"))(functools.partial(_rule, _dims))  # type: ignore[arg-type]
+        rule(_ops.replace("#", f"{_dims}d"))(functools.partial(_rule, _dims))

@@ -16,7 +16,7 @@ from parityfuzz.lowering.rules.registry import rule
 _CUBIC = np.float32(-0.75)
 
 
-def _axes(x: Tensor, sizes: Any, scales: tuple[Any, ...]) -> Iterator[tuple[int, int, int, Any]]:
+def _axes(x: Tensor, sizes: Any, scales: Any) -> Iterator[tuple[int, int, int, Any]]:
     """For each resized dim: the dim, its sizes before and after, and the step between samples."""
     if len(scales) == 1 and not isinstance(scales[0], int | float):  # the "vec" overloads
         scales = scales[0] or [None] * (x.rank - 2)

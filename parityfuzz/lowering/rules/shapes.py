@@ -210,8 +210,14 @@ def above_diagonal(rows: int, columns: int, offset: int) -> Tensor:
     return greater(arange(columns) - arange(rows).reshape(rows, 1), offset)
 
 
-rule("tril")(lambda x, offset: where(above_diagonal(*x.shape[-2:], offset), 0, x).typed(x.dtype))
-rule("triu")(lambda x, k: where(above_diagonal(*x.shape[-2:], k - 1), x, 0).typed(x.dtype))
+@rule("tril")
+def tril(x: Tensor, offset: int) -> Tensor:
+    return where(above_diagonal(x.shape[-2], x.shape[-1], offset), 0, x).typed(x.dtype)
+
+
+@rule("triu")
+def triu(x: Tensor, offset: int) -> Tensor:
+    return where(above_diagonal(x.shape[-2], x.shape[-1], offset - 1), x, 0).typed(x.dtype)
 
 
 def _regroup(x: Tensor, sizes: Sequence[int], order: Sequence[int], *merged: int) -> Tensor:

@@ -30,7 +30,8 @@ class Interpreter(Model):
         self._buffers = [np.zeros(math.prod(port.shape), np.float32) for port in program.inputs]
         self._tables = program.tables
         self._graph, tensors = self._build(program, loaded)
-        read = [tensors[each.call] for each in (*self._results, *self._guards)]
+        read = [tensors[port.call] for port in self._results]
+        read += [tensors[guard.call] for guard in self._guards]
         for tensor in read:
             ggml.ggml_set_output(tensor)
         self._backend = ggml.ggml_backend_cpu_init()
