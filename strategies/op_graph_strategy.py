@@ -2,17 +2,40 @@
 
 from collections import Counter
 from collections.abc import Collection
+from typing import NamedTuple
 
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
 from parityfuzz.cases.base import BadInputError, Plan
 from parityfuzz.cases.graph import Graph
-from parityfuzz.strategies.draw import Draw, RandomDraw, strategy_of
+from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.shapes import MAX_RANK, require_range
 from parityfuzz.strategies.values import DTYPES, FLOATS
 
 _MAX_OPS = 500
+
+
+class _Simplest(Draw):
+    def integer(self, low: int, high: int) -> int:
+        return low
+
+
+class _Choice(NamedTuple):
+    """One node's share of Hypothesis's choices. Were each of its dozens of draws Hypothesis's own,
+    dropping a node would shift them all, and shrinking would stall.
+    """
+
+    variety: int  # 0 keeps the op, and takes the plainest operands and attributes
+    seed: bytes
+
+    def draws(self) -> tuple[Draw, Draw]:
+        seed = self.seed.hex()
+        details = RandomDraw(f"{seed}:{self.variety}") if self.variety else _Simplest()
+        return RandomDraw(seed), details
+
+
+_CHOICES = st.builds(_Choice, st.integers(0, 255), st.binary(min_size=2, max_size=2))
 
 
 def op_graphs(
@@ -30,6 +53,7 @@ def op_graphs(
     mask or a comparison has the dtype that its op demands. No tensor exceeds `max_rank`.
     """
     from parityfuzz.strategies.graphs import ALL_OPS, draw_graph
+    from parityfuzz.strategies.graphs.generate import grow
     from parityfuzz.strategies.graphs.recipe import RECIPES
 
     if max_ops is None:
@@ -52,10 +76,11 @@ def op_graphs(
     except BadInputError as error:
         raise InvalidArgument(f"{error}: {ops=}, {dtypes=}, {max_rank=}") from None
 
-    def graph(draw: Draw) -> Graph:
-        return draw_graph(draw, Plan(draw.integer(min_ops, max_ops), weights), Counter())
+    def graph(start: _Choice, choices: list[_Choice]) -> Graph:
+        steps = [choice.draws() for choice in choices]
+        return grow(start.draws()[1], Plan(len(steps), weights), Counter(), steps).finish()
 
-    return strategy_of(graph)
+    return st.builds(graph, _CHOICES, st.lists(_CHOICES, min_size=min_ops, max_size=max_ops))
 
 
 def _known(argument: str, given: Collection[str], known: Collection[str]) -> set[str]:

@@ -49,7 +49,8 @@ def _tiny(noise: Numbers, seed: int) -> Numbers:
 
 
 def _past_float32(noise: Numbers, seed: int) -> Numbers:
-    return np.copysign(2**24 + 1 + np.rint(abs(noise) * 50), noise + seed % 2 * 9)
+    signs = np.where(noise + seed % 2 * 9 < 0, -1, 1)
+    return np.asarray(signs * (2**24 + 1 + np.rint(abs(noise) * 50)))
 
 
 # Each shapes standard normal noise. Integer tensors get five times these values, rounded.

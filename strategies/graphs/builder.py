@@ -62,7 +62,8 @@ class Builder(Tape):
         )
 
     def meets(self, value: Value, need: Need) -> bool:
-        return value.dtype in need.dtypes and need.takes_shape(value) and value.lies_in(need.domain)
+        usable = value.dtype in need.dtypes and value.dtype in self.knobs.dtypes
+        return usable and need.takes_shape(value) and value.lies_in(need.domain)
 
     def find(self, suits: Callable[[Value], bool]) -> Value | None:
         """A value at hand: mostly the newest that suits, so that chains form."""
@@ -116,6 +117,7 @@ class Builder(Tape):
             and 0 < need.min_rank <= self.max_rank
             and 8 <= value.size <= need.max_elements
             and value.dtype in need.dtypes
+            and value.dtype in self.knobs.dtypes
             and value.depth < _MAX_DEPTH
             and self.knobs.allows("reshape")
             and self.draw.chance(0.4)
@@ -196,7 +198,9 @@ class Builder(Tape):
         draw, size = self.draw, math.prod(shape)
         specials = "non_finite" in self.traits and dtype in values.FLOATS and not domain.finite
 
-        usual = values.PLAIN_CLASSES if dtype in values.FLOATS else values.INTEGER_CLASSES
+        usual: Sequence[str] = (
+            values.PLAIN_CLASSES if dtype in values.FLOATS else values.INTEGER_CLASSES
+        )
         if scale != 1:  # a weight
             usual = usual[:1]
 

@@ -1,9 +1,11 @@
 """The loop that grows a graph, one recipe at a time."""
 
+import contextlib
 import functools
 import math
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 
 import torch
 
@@ -19,7 +21,9 @@ from parityfuzz.strategies.graphs.value import Value
 
 ALL_OPS = tuple(sorted(name for name, recipe in RECIPES.items() if recipe.is_op))
 
-_DRAWN_NODES = 24  # Hypothesis and libFuzzer hold only so many choices: a PRNG makes the rest
+Step = tuple[Draw, Draw]  # one for the choice of recipe, and one for all that the recipe draws
+
+_DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes the rest
 _PATIENCE = 20  # recipes in a row that add nothing
 
 
@@ -28,26 +32,28 @@ def draw_graph(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Gra
     return grow(draw, plan, steered).finish()
 
 
-def grow(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Builder:
+def grow(
+    draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]], steps: Sequence[Step] = ()
+) -> Builder:
+    """`steps` gives the first nodes choices of their own, so that one can go and the rest stay."""
     _spend_performance_warnings()
     knobs = knobs_of(plan)
     g = Builder(draw, knobs, plan.size or 0, steered)
     g.size = g.size or _draw_size(draw, knobs, "long" in g.traits)
     stuck = 0
     while g.room:
-        if g.draw is draw and (len(g.nodes) >= _DRAWN_NODES or stuck > 3):
-            g.draw = g.steering.draw = RandomDraw(draw.seed())
-        recipe, x = _next_step(g)
-        if not plan.size and 2 < recipe.nodes <= knobs.settings["usual_ops"] and not stuck:
-            g.size = min(
-                max(g.size, len(g.nodes) + recipe.nodes + 2), int(knobs.settings["max_ops"])
-            )
-        count = len(g.nodes)
-        try:
-            if recipe.nodes <= g.room:
+        count, chooser = len(g.nodes), g.draw
+        if count < len(steps) and stuck < 3:
+            chooser, g.draw = steps[count]
+        elif (count >= _DRAWN_NODES or stuck >= 3) and type(g.draw) is not RandomDraw:
+            chooser = g.draw = g.steering.draw = RandomDraw(g.draw.seed())
+        recipe, x = _next_step(g, chooser)
+        if not plan.size and 2 < recipe.nodes <= knobs.settings["usual_ops"]:
+            whole = max(g.size, count + recipe.nodes + 2)  # room for a pattern to finish
+            g.size = min(whole, int(knobs.settings["max_ops"]))
+        if recipe.nodes <= g.room or stuck > _PATIENCE:
+            with contextlib.suppress(UnfitError):
                 g.apply(recipe.name, x)
-        except UnfitError:
-            pass
         stuck = stuck + 1 if len(g.nodes) == count else 0
         g.steering.yields = stuck > _PATIENCE
         if stuck > 50 * _PATIENCE:
@@ -70,8 +76,9 @@ def _draw_size(draw: Draw, knobs: Knobs, long: bool) -> int:
     return draw.integer(1, int(min(usual, most)))
 
 
-def _next_step(g: Builder) -> tuple[Recipe, Value | None]:
+def _next_step(g: Builder, draw: Draw) -> tuple[Recipe, Value | None]:
     """A recipe, and its operand where the step is about that operand."""
+    drawn = draw.cumulative(*g.knobs.table(g.traits))
     if g.nodes and g.pool:
         node, newest = g.nodes[-1], g.pool[-1]
         for follower, odds in g.knobs.followers.get(node.name, ()):
@@ -83,4 +90,4 @@ def _next_step(g: Builder) -> tuple[Recipe, Value | None]:
                 return recipe, newest
             first = next(node.operands(), None)  # twice on one value, which they take for one
             return recipe, next((value for value in g.pool[-8:] if value.id == first), None)
-    return g.draw.cumulative(*g.knobs.table(g.traits)), None
+    return drawn, None

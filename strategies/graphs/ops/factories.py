@@ -24,7 +24,8 @@ def _fill(g: Builder, x: Value, dtype: str) -> float:
 @mover("full", 0.8)
 @mover("zeros ones scalar_tensor new_full new_zeros new_ones", 0.25)
 def filled(g: Builder, x: Value, name: str) -> None:
-    dtype, arguments = _dtype(g, x), []
+    dtype = _dtype(g, x)
+    arguments: list[object] = []
     if name.startswith("new_"):
         arguments.append(x)
     if name != "scalar_tensor":
