@@ -84,6 +84,10 @@ class HypothesisDraw(Draw):
     def integer(self, low: int, high: int) -> int:
         return self._draw(st.integers(low, high))
 
+    def fraction(self) -> float:
+        # Hypothesis's integers crowd near zero, which would starve every rare choice.
+        return int.from_bytes(self._draw(st.binary(min_size=2, max_size=2))) / _STEPS
+
 
 def strategy_of(recipe: Callable[[Draw], T]) -> st.SearchStrategy[T]:
     """A recipe as a Hypothesis strategy."""
