@@ -39,7 +39,8 @@ def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool
 
 _REFUSALS = re.compile(
     r"is not in Core ATen opset|Missing operator|Missing out variants|Unhandled dtype"
-    r"|not (yet )?(supported|implemented)|unsupported|only support",
+    r"|not (yet )?(supported|implemented)|unsupported|only support"
+    r"|Padding values must be non-negative",  # on purpose: pytorch/executorch pull request 18018
     re.IGNORECASE,
 )
 _COMPLAINT = re.compile(
