@@ -37,6 +37,8 @@ def draw_shape(
     max_elements: int = 1 << 17,
 ) -> Shape:
     """A small shape. Its last `spatial` axes are long enough for a window to slide along."""
+    # First, so that they keep their place among the choices while Hypothesis shrinks the rank.
+    long, empty = draw.chance(odds.boundary), draw.chance(odds.empty)
     ranks = [rank for rank in _RANK_WEIGHTS if min_rank <= rank <= max_rank]
     rank = draw.weighted(ranks, [_RANK_WEIGHTS[rank] for rank in ranks])
     if not rank:
@@ -48,9 +50,9 @@ def draw_shape(
         sides = [draw_side(draw, longest) for _ in range(rank)]
         for axis in range(max(0, rank - spatial), rank):
             sides[axis] += draw.integer(0, 5 if spatial < 3 else 2)
-    if odds.boundary and draw.chance(odds.boundary):
+    if long:
         _stretch_one_axis(draw, sides, max_elements)
-    if odds.empty and draw.chance(odds.empty):
+    if empty:
         sides[draw.integer(0, rank - 1)] = 0
     return tuple(sides)
 

@@ -80,18 +80,9 @@ class Builder(Tape):
         focus, self.focus = self.focus, None
         if focus and self.meets(focus, need):
             return focus
-        theme = self.draw.choice(self._themes) if self._themes and self.draw.chance(0.8) else None
         edges = need.edges if need.edges and self.draw.chance(0.25) else ()
-        if theme and theme.suits(need):
-            if found := self.find(
-                lambda v: theme.shown_by(v) and self.meets(v, need) and not _is_dull(v)
-            ):
-                return found
-        elif self.pool and not edges and not self.draw.chance(0.06):
-            picky = not self.draw.chance(0.15)
-            found = self.find(lambda v: self.meets(v, need) and not (picky and _is_dull(v)))
-            if found := found or self._adapted(self.pool[-1], need):
-                return found
+        if self.pool and not self.steering.yields and (found := self._at_hand(need, bool(edges))):
+            return found
         if need.min_rank > self.max_rank:
             raise UnfitError
         odds = shapes.ShapeOdds(
@@ -108,6 +99,17 @@ class Builder(Tape):
         )
         const = 0.1 if self.leaves else 0.0
         return self.leaf(shape, self.dtype(need.dtypes), need.domain, const=const, edges=edges)
+
+    def _at_hand(self, need: Need, prefer_new: bool) -> Value | None:
+        theme = self.draw.choice(self._themes) if self._themes and self.draw.chance(0.8) else None
+        if theme and theme.suits(need):
+            shows = theme.shown_by
+            return self.find(lambda v: shows(v) and self.meets(v, need) and not _is_dull(v))
+        if prefer_new or self.draw.chance(0.06):
+            return None
+        picky = not self.draw.chance(0.15)
+        found = self.find(lambda v: self.meets(v, need) and not (picky and _is_dull(v)))
+        return found or self._adapted(self.pool[-1], need)
 
     def _adapted(self, value: Value, need: Need) -> Value | None:
         """`value` reshaped to a rank that the op takes, so that the graph stays connected."""

@@ -5,7 +5,6 @@ import math
 from parityfuzz.strategies.graphs.attributes import axes, axis, maybe, resized, spelled
 from parityfuzz.strategies.graphs.builder import Builder
 from parityfuzz.strategies.graphs.recipe import mover
-from parityfuzz.strategies.graphs.tape import UnfitError
 from parityfuzz.strategies.graphs.value import Value
 from parityfuzz.strategies.shapes import draw_divisor, draw_factors, draw_side
 
@@ -214,6 +213,6 @@ def pixel_shuffle(g: Builder, x: Value, name: str) -> None:
 
 @mover("channel_shuffle", 0.3, min_rank=3, empty=False)
 def channel_shuffle(g: Builder, x: Value, name: str) -> None:
-    if x.shape[1] < 4:
-        raise UnfitError
+    if x.shape[1] < 4 and x.size < 200:  # too few channels to change places
+        x = g.leaf(resized(x.shape, 1, g.draw.choice((4, 6))), x.dtype, const=0)
     g.call(name, x, draw_divisor(g.draw, x.shape[1]))
