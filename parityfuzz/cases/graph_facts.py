@@ -232,15 +232,15 @@ def _attribute_facts(node: Node, name: str, values: Mapping[str, torch.Tensor]) 
         value = node.args.get(attribute)
         if attribute == "transposed" and "transpose" in node.name:
             value = True
-        if is_default(attribute, value, defaults, name):
+        if attribute in AXIS_ARGUMENTS:
+            axes = defaults.get(attribute) if value is None else value
+            yield from (f".{attribute}: {word}" for word in _axis_classes(axes, rank))
+        elif is_default(attribute, value, defaults, name):
             yield f".{attribute}: default"
         else:
             yield f".{attribute}: given"
             yield from (f".{attribute}: {word}" for word in _classes(value))
-        if attribute in AXIS_ARGUMENTS:
-            axes = defaults.get(attribute) if value is None else value
-            yield from (f".{attribute}: {word}" for word in _axis_classes(axes, rank))
-        elif isinstance(value, TorchConstant) and attribute == "dtype":
+        if isinstance(value, TorchConstant) and attribute == "dtype":
             yield from _dtype_facts(".dtype", aten.torch_constant(value.name))
     groups, weight = node.args.get("groups"), node.args.get("weight")
     if isinstance(groups, int) and groups > 1 and isinstance(weight, Ref):
@@ -294,6 +294,9 @@ def _classes(value: Argument) -> Iterator[str]:
 def _axis_classes(value: Any, rank: int) -> Iterator[str]:
     listed = value if isinstance(value, (tuple, list)) else (value,)
     axes = [axis % max(rank, 1) for axis in listed if isinstance(axis, int)]
+    yield "given" if axes else "default"
+    if any(isinstance(axis, int) and axis < 0 for axis in listed):
+        yield "negative"
     if axes:
         yield "several axes" if len(axes) > 1 else "one axis"
         yield "first axis" if 0 in axes else "not the first axis"

@@ -14,6 +14,7 @@ from parityfuzz.families.base import KnownCause, StillFails
 from parityfuzz.families.graph import attribute_edits, decomposition, edits, leaf_edits, shape_edits
 from parityfuzz.families.graph.edits import Edit
 from parityfuzz.families.graph.soundness import is_sound, output_types
+from parityfuzz.families.graph.trigger import is_telling
 from parityfuzz.oracles.graph.failures import (
     NON_FINITE,
     WRONG_DTYPE,
@@ -251,8 +252,7 @@ class Reducer:
 
     def _enters_known_cause(self, candidate: Graph) -> bool:
         triggers = self._triggers()
-        # An error's message already tells its cause from most others.
-        if not triggers or self.failure.kind == "error" or len(candidate.nodes) > _DETAILED_UP_TO:
+        if not triggers or is_telling(self.failure) or len(candidate.nodes) > _DETAILED_UP_TO:
             return False
         entered = list(filter(graph_facts(candidate).issuperset, triggers))
         before = graph_facts(self.graph) if entered else frozenset()

@@ -33,10 +33,15 @@ _WIDEST_FIRST = (
 )
 
 
+def is_telling(failure: Failure) -> bool:
+    """Does its symptom carry a message, which tells its cause from most others?"""
+    return failure.kind == "error" or (failure.kind == "crash" and ": " in failure.symptom)
+
+
 class Trigger:
     def __init__(self, graph: Graph, failure: Failure, still_fails: StillFails[Graph]) -> None:
         self._graph, self._failure, self._still_fails = graph, failure, still_fails
-        self._facts = graph_facts(graph)
+        self._facts, self._is_telling = graph_facts(graph), is_telling(failure)
         self._may_be_undefined = not is_sound(graph)
 
     def find(self) -> frozenset[str]:
@@ -104,23 +109,22 @@ class Trigger:
             if self._shared_by(position, swaps, 1):
                 scope = group
                 tested.update(others)
-            elif self._failure.kind != "error":
+            elif not self._is_telling:
                 return scope
         kind = next((group for group in op_groups.groups_of(name) if group in op_groups.KINDS), "")
-        is_error = self._failure.kind == "error"
         for group in sorted(op_groups.KINDS, key=lambda group: group != kind):
             if self._shared_by(position, variants.stand_ins(node, group), 2):
-                if is_error and group != kind:
+                if self._is_telling and group != kind:
                     return ""
                 scope = kind or scope
-            elif not is_error:
+            elif not self._is_telling:
                 return scope
-        return scope if is_error else ""
+        return scope if self._is_telling else ""
 
     def _shared_by(self, position: int, nodes: Iterable[Node | None], least: int) -> bool:
         """Do these nodes fail in this place too? At least `least` must be a fair test."""
         swaps = (variants.with_other_node(self._graph, position, n) for n in filter(None, nodes))
-        if self._failure.kind == "error":  # one other op with the very same message is enough
+        if self._is_telling:  # one other op with the very same message is enough
             return any(map(self._fails, itertools.islice(swaps, 2)))
         failed = 0
         for swap in swaps:
