@@ -165,8 +165,11 @@ def vector_norm(x: Tensor, order: float, dims: Dims, keepdim: bool, *, dtype: An
             return special.sqrt(row_sum(rows.map("ggml_sqr")))
         if math.isinf(order):
             return (row_max if order > 0 else row_min)(abs(rows))
-        total = row_sum(special.exp(special.log(abs(rows)) * order))
-        return special.exp(special.log(total) / order)
+        # exp(p log x) is precise only near x = 1, so the element that dominates is scaled to 1.
+        peak = (row_max if order > 0 else row_min)(abs(rows))
+        scale = where(positive(peak) * logic.is_finite(peak), peak, 1)
+        total = row_sum(special.exp(special.log(abs(rows) / scale) * order))
+        return special.exp(special.log(total) / order) * scale
 
     x = accumulating(x, dtype)
     return settle(reduce(x, dims, keepdim, of_rows), x.dtype)
