@@ -140,7 +140,7 @@ def _tensor_facts(tensor: Tensor) -> set[str]:
 
 
 def _counting(dtype: str, shape: tuple[int, ...]) -> Array:
-    values = np.arange(1, math.prod(shape) + 1).reshape(shape)
+    values: Any = np.arange(1, math.prod(shape) + 1).reshape(shape)
     numbers = values * (1 + 1j) if dtype == "complex64" else values
     return Array.of(
         np.asarray(numbers % 2 if dtype == "bool" else numbers).astype(numpy_dtype(dtype))

@@ -22,9 +22,10 @@ save_file, load_file = safetensors.numpy.save_file, safetensors.numpy.load_file
 
 @pytest.fixture
 def target():
+    before = jax.config.jax_enable_x64
     with jax.enable_x64(True):
         yield object.__new__(target_module.Safetensors)  # __init__ would change JAX for all tests
-    jax.config.update("jax_enable_x64", False)  # a repro.py may have
+    jax.config.update("jax_enable_x64", before)  # a repro.py may have changed it
 
 
 def refuses(*arguments):
