@@ -15,6 +15,7 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.inductor_shortcuts import quick_kernels
 from parityfuzz.targets.packing import Observation
 
 
@@ -30,6 +31,7 @@ def compiled(
 class Inductor(Compiler):
     traits = Traits(
         options={"dynamic": (False, True), "freezing": (False, True), "patterns": (True, False)},
+        option_share={"dynamic": 0.15, "freezing": 0.3, "patterns": 0.1},
         pack=16,
         stretch=16,
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),
@@ -68,5 +70,5 @@ class Inductor(Compiler):
                 raise
 
     def run_quickly(self, graph: Graph) -> Observation:
-        with torch._inductor.config.patch(fx_graph_cache=False):  # no graph comes twice
+        with quick_kernels():
             return self.run(graph)
