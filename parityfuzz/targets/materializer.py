@@ -36,7 +36,7 @@ class StockMaterializer(Target[WeightsCase]):
         return self.imports
 
     def run(self, case: WeightsCase) -> tuple[Program, ...]:
-        seen = []
+        seen: list[Program] = []
         stages = [*map(step_name, case.steps), "reload"]
         with _own_temporary_folder() as folder:
             scope = self.scope | {"folder": folder}

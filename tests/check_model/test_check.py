@@ -32,7 +32,7 @@ def test_each_cause_is_named_once_even_where_a_shown_intermediate_hides_it(tmp_p
     assert summary.exit_status == 1
     assert [(finding.entry.ops, finding.note) for finding in summary.findings] == [
         (("gelu",), "first wrong: gelu in layers.0.act (node 2 of 23); 5 more like it"),
-        (("linear", "relu"), "first wrong: relu in forward (node 20 of 23), after linear"),
+        (("linear", "relu"), "first wrong: linear then relu in forward (node 20 of 23)"),
     ]
     known = Corpus(tmp_path).findings()
     assert [finding.status for finding in known] == ["known", "known"]

@@ -27,6 +27,7 @@ from parityfuzz.engine.tally import Summary, Tally
 from parityfuzz.families.graph import FAMILY
 
 DEFAULT_TARGET = "ggml"
+_OPS_NAMED = 5
 
 
 class _ModelSummary(Summary):
@@ -198,9 +199,8 @@ def _first_line(failure: Failure) -> str:
 def _whereabouts(model: Graph, places: list[Positions]) -> str:
     if not places[0]:
         return ""
-    *before, last = (model.nodes[position] for position in places[0])
-    text = f"first wrong: {last.name} in {last.origin or 'forward'}"
+    nodes = [model.nodes[position] for position in places[0]]
+    ops = " then ".join(node.name for node in nodes[-_OPS_NAMED:])
+    text = f"first wrong: {ops} in {nodes[-1].origin or 'forward'}"
     text += f" (node {places[0][-1] + 1} of {len(model.nodes)})"
-    if before:
-        text += f", after {', '.join(node.name for node in before[-4:])}"
     return text + f"; {len(places) - 1} more like it" * (len(places) > 1)
