@@ -130,9 +130,10 @@ class Reference:
         masks = doubt.inherited(call, results)
         if masks[0] is EVERYWHERE and _shape_depends_on_values(call):
             raise UnjudgeableError(f"the shape of {call.node.name} depends on rounding")
-        masks[0] = either(masks[0], undefined.undefined(call, first, self._precision))
-        if name == "topk" and not call.attribute("sorted"):
+        unknown = undefined.undefined(call, first, self._precision)
+        if unknown is EVERYWHERE or (name == "topk" and not call.attribute("sorted")):
             return [EVERYWHERE] * len(results)
+        masks[0] = either(masks[0], unknown)
         if name in ops.TIES_ARE_UNSPECIFIED or name in ops.MAX_POOLS:
             masks[-1] = either(masks[-1], undefined.unspecified_indices(call, results))
         if first.is_floating_point():

@@ -42,6 +42,8 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
     if name in ops.ATTENTION and call.attribute("is_causal"):
         scale = call.attribute("scale")  # torch's kernel masks first, and so scales its -inf
         return EVERYWHERE if scale is not None and scale <= 0 else None
+    if name in ("median", "nanmedian") and _is_expanded(call.operands[0].eager):
+        return EVERYWHERE  # torch's kernel reads out of bounds
     if name in _SCATTERS and not (call.attribute("accumulate") or call.attribute("reduce")):
         return _written_twice(call)
     if is_real(result) or result.dtype == torch.bool or not call.operands:
@@ -60,6 +62,12 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
         exact = call.run([operand.eager.double() for operand in call.operands], changes)[0]
         return _outside(exact, result.dtype)
     return None
+
+
+def _is_expanded(tensor: Tensor) -> bool:
+    return any(
+        size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+    )
 
 
 def _outside(exact: Tensor, dtype: torch.dtype) -> Tensor:

@@ -240,6 +240,8 @@ def _attribute_facts(node: Node, name: str, values: Mapping[str, torch.Tensor]) 
         else:
             yield f".{attribute}: given"
             yield from (f".{attribute}: {word}" for word in _classes(value))
+        if attribute.endswith("_mode") and isinstance(value, int):
+            yield f".{attribute}: mode {value}"
         if isinstance(value, TorchConstant) and attribute == "dtype":
             yield from _dtype_facts(".dtype", aten.torch_constant(value.name))
     groups, weight = node.args.get("groups"), node.args.get("weight")

@@ -167,6 +167,11 @@ def test_undefined_elements_are_masked_through_their_consumers_and_no_others():
     assert symptoms(verdict_on(graph, [77, 11])) == ["wrong values"]
 
 
+def test_a_result_that_torch_itself_garbles_is_masked():
+    graph = traced(lambda x: aten.median.dim(aten.expand.default(x, [2]), 0), [1.0])
+    assert verdict_on(graph, 1.0, 0).counts == {"elements": 2, "masked": 2}
+
+
 def test_only_the_element_that_is_scattered_to_twice_is_masked():
     graph = traced(
         lambda x, i, s: aten.scatter.src(x, 0, i, s), [0.0, 0.0], [0, 0, 1], [1.0, 2.0, 3.0]

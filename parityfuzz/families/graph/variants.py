@@ -142,6 +142,8 @@ def other_values(graph: Graph, position: int, role: str) -> Iterator[Graph]:
         return _other_groupings(graph, graph.nodes[position], value)
     if isinstance(value, str):
         choices = [word for word in _OTHER_WORDS.get(role, ()) if word != value]
+    elif role.endswith("_mode"):
+        choices = [0, 1, 2]
     elif isinstance(value, TorchConstant):
         choices = [TorchConstant(name) for name in _OTHER_DTYPES.get(value.name, ("int32",))]
     elif isinstance(value, tuple) and value and all(type(item) is int for item in value):
