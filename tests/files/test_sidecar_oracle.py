@@ -110,7 +110,9 @@ def test_what_a_format_cannot_detect_is_neither_a_finding_nor_a_pass(target, mon
     monkeypatch.setenv("PLANTED_FAULT", "silent")
     target.key_pattern = None
     assert "bare bytes" in verdict(target, "wider").inconclusive
+    assert "bare bytes" in verdict(target, "lfs_pointer", Model((Layer(width=2),), 2)).inconclusive
     assert verdict(target, "narrower").failures
+    assert verdict(target, "not_passed").failures
 
 
 def test_a_model_is_exported_once(target, monkeypatch):

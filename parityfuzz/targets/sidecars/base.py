@@ -103,7 +103,8 @@ class SidecarTarget(Target[SidecarCase]):
         if source := donor_source(case):
             donor = self._victim(case, sorted(self._exported(source).glob(self.weights_files)))[0]
         exec(self._accident(case, keys), {"file": file, "data": data, "donor": donor})
-        fits = self.key_pattern is None and donor is not None and donor.stat().st_size >= len(data)
+        now = file.read_bytes() if file.exists() else b""
+        fits = self.key_pattern is None and now != data and len(now) >= len(data)
         return (file.name, *keys), fits
 
     def _victim(self, case: SidecarCase, files: list[Path]) -> tuple[Path, list[str]]:
