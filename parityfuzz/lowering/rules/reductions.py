@@ -110,20 +110,25 @@ def all_(x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
 rule("count_nonzero count_nonzero.dim_IntList")(lambda x, dims: sum_(cast(x, "bool"), dims))
 
 
-def _variance(x: Tensor, dims: Dims, correction: float | None, keepdim: bool) -> Tensor:
-    def of_rows(rows: Tensor) -> Tensor:
-        freedom = rows.shape[1] - (1 if correction is None else correction)
-        # The second centring removes the rounding error of the first mean.
-        centred = rows - row_mean(rows)
-        return row_sum((centred - row_mean(centred)).map("ggml_sqr")) / max(freedom, 0)
-
-    return reduce(x, dims, keepdim, of_rows) if x.size else reduce(x, dims, keepdim, row_mean)
+def _usable_scale(magnitude: Tensor) -> Tensor:
+    return where(positive(magnitude) * logic.is_finite(magnitude), magnitude, 1)
 
 
-def _spread(name: str, finish: OfRows) -> None:
+def _scaled_variance(rows: Tensor, correction: float) -> tuple[Tensor, Tensor]:
+    """The variance of `rows / scale`, and a scale at which the squares do not underflow."""
+    centred = rows - row_mean(rows)
+    centred = centred - row_mean(centred)  # removes the rounding error of the first mean
+    scale = _usable_scale(row_mean(abs(centred)))
+    return row_sum((centred / scale).map("ggml_sqr")) / max(rows.shape[1] - correction, 0), scale
+
+
+def _spread(name: str, finish: Callable[[Tensor, Tensor], Tensor]) -> None:
     @rule(f"{name}.correction")
     def spread(x: Tensor, dims: Dims, *, correction: float | None, keepdim: bool) -> Tensor:
-        return settle(finish(_variance(x, dims, correction, keepdim)), x.dtype)
+        def of_rows(rows: Tensor) -> Tensor:
+            return finish(*_scaled_variance(rows, 1 if correction is None else correction))
+
+        return settle(reduce(x, dims, keepdim, of_rows if x.size else row_mean), x.dtype)
 
     @rule(f"{name}_mean.correction")
     def with_mean(x: Tensor, dims: Dims, **options: Any) -> tuple[Tensor, Tensor]:
@@ -136,8 +141,8 @@ def _spread(name: str, finish: OfRows) -> None:
     rule(f"{name}.dim")(lambda x, dims, n, keep: spread(x, dims, correction=n, keepdim=keep))
 
 
-_spread("var", lambda variance: variance)
-_spread("std", special.sqrt)
+_spread("var", lambda variance, scale: variance * scale * scale)
+_spread("std", lambda variance, scale: special.sqrt(variance) * scale)
 
 
 def row_logsumexp(rows: Tensor) -> Tensor:
@@ -166,8 +171,7 @@ def vector_norm(x: Tensor, order: float, dims: Dims, keepdim: bool, *, dtype: An
         if math.isinf(order):
             return (row_max if order > 0 else row_min)(abs(rows))
         # exp(p log x) is precise only near x = 1, so the element that dominates is scaled to 1.
-        peak = (row_max if order > 0 else row_min)(abs(rows))
-        scale = where(positive(peak) * logic.is_finite(peak), peak, 1)
+        scale = _usable_scale((row_max if order > 0 else row_min)(abs(rows)))
         total = row_sum(special.exp(special.log(abs(rows) / scale) * order))
         return special.exp(special.log(total) / order) * scale
 
