@@ -60,7 +60,8 @@ class Explorer:
         until = time.monotonic() + task.seconds
         steered: Counter[tuple[str, ...]] = Counter()
         if session.settings.guided:
-            plan = Plan(session.settings.ops)  # fixed, or an input would mean another case tomorrow
+            # Fixed, or a kept input would mean another case tomorrow.
+            plan = Plan(session.settings.ops, session.traits.weights)
             packs = self._guided_packs(task, plan, steered)
         else:
             plan = self._plan(task)
@@ -85,7 +86,8 @@ class Explorer:
             for cause in task.known
         )
         draw = RandomDraw(f"{self._seed}:plan:{task.first}")
-        return self._family.plan(draw, self._feedback, self._session.settings.ops)
+        plan = self._family.plan(draw, self._feedback, self._session.settings.ops)
+        return replace(plan, weights=plan.weights | self._session.traits.weights)
 
     def _packs(
         self, task: Explore, plan: Plan, steered: Counter[tuple[str, ...]]

@@ -20,6 +20,7 @@ from parityfuzz.cases.module import to_module
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.graph_runs import SLOW_COMPILER
 from parityfuzz.targets.mil.program import evaluate, op_types
 from parityfuzz.targets.mil.source import evaluator_source
 from parityfuzz.targets.packing import Observation
@@ -83,6 +84,7 @@ class CoreML(Compiler):
         },
         option_share={"optimize": 0.05, "precision": 0.1, "core_aten": 0.2},
         pack=4,
+        weights=SLOW_COMPILER,
         stretch=16,
         instrument=("coremltools.converters.mil.mil.passes",),
     )

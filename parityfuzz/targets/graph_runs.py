@@ -7,6 +7,9 @@ from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.targets.base import stage
 
+# Where compiling is the cost: more inputs for each compile, and no graph that takes a timeout.
+SLOW_COMPILER = {"=reruns": 3.0, "=max_ops": 40.0}
+
 
 def observe_rounds(
     graph: Graph, compiled: Callable[..., Any], *, shows_inputs: bool = False

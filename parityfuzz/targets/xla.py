@@ -13,6 +13,7 @@ from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.jax_graph import InexpressibleError, Translation, translate
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import Target, UnsupportedError, stage
+from parityfuzz.targets.graph_runs import SLOW_COMPILER
 from parityfuzz.targets.user_code import function_source, load_function
 
 # XLA's compiler options, by the option of ours that sets them when it is false.
@@ -27,6 +28,7 @@ class Xla(Target[Graph]):
         options=dict.fromkeys(_SWITCHES, (True, False)),
         option_share=dict.fromkeys(_SWITCHES, 0.1),
         stretch=16,
+        weights=SLOW_COMPILER,
     )
 
     def __init__(self) -> None:
