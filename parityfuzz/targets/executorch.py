@@ -16,6 +16,7 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.graph_runs import SLOW_COMPILER
 
 
 def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool) -> Compiled:
@@ -49,7 +50,7 @@ _COMPLAINT = re.compile(
 
 
 class Portable(Compiler):
-    traits = Traits(stretch=16, instrument=("executorch.exir",))
+    traits = Traits(weights=SLOW_COMPILER, stretch=16, instrument=("executorch.exir",))
 
     def __init__(self) -> None:
         portable_lib._unsafe_reset_threadpool(1)  # idle threads spin, and do not survive a fork
@@ -88,6 +89,7 @@ class Portable(Compiler):
 class Xnnpack(Portable):
     traits = Traits(
         options={"per_op": (False, True)},
+        weights=SLOW_COMPILER,
         stretch=16,
         instrument=("executorch.backends.xnnpack",),
     )

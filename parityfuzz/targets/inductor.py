@@ -15,6 +15,7 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.graph_runs import SLOW_COMPILER
 from parityfuzz.targets.inductor_shortcuts import quick_kernels
 from parityfuzz.targets.packing import Observation
 
@@ -25,13 +26,15 @@ def compiled(
     torch.compiler.reset()
     torch._inductor.config.freezing = freezing
     torch._inductor.config.pattern_matcher = patterns
-    return torch.no_grad()(torch.compile(model, fullgraph=True, dynamic=dynamic).__call__)
+    optimized = torch.compile(model, fullgraph=True, dynamic=dynamic)
+    return torch.no_grad()(lambda *tensors: optimized(*tensors))
 
 
 class Inductor(Compiler):
     traits = Traits(
         options={"dynamic": (False, True), "freezing": (False, True), "patterns": (True, False)},
         option_share={"dynamic": 0.15, "freezing": 0.3, "patterns": 0.1},
+        weights=SLOW_COMPILER,
         pack=16,
         stretch=16,
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),

@@ -22,6 +22,7 @@ def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level:
     exported = torch.export.export(model, inputs)
     stage("convert")
     program = torch.onnx.export(exported, optimize=optimize, verbose=False)
+    assert program is not None
     stage("load")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

@@ -24,7 +24,8 @@ class PackingTarget(Target[Graph]):
 
     def run_quickly(self, graph: Graph) -> Observation:
         """`run`, with any shortcut. An UnsupportedError should name its ops."""
-        return self.run(graph)
+        observation: Observation = self.run(graph)
+        return observation
 
     def screen(self, graph: Graph) -> None:
         """Raise UnsupportedError for a graph that a cheap check shows to be refused."""

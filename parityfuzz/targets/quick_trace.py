@@ -25,6 +25,7 @@ from parityfuzz.cases.graph import COND
 
 Table = Mapping[Any, Callable[..., Any]]
 
+_is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 _recompile = torch.fx.GraphModule.recompile
 
 
@@ -44,7 +45,7 @@ def quick_tracing() -> Iterator[None]:
 
 def _recompile_lazily(module: torch.fx.GraphModule) -> Any:
     """Passes write a graph's Python source after each step, and hardly any runs it."""
-    if type(module.graph._codegen) is not torch.fx.CodeGen:
+    if type(module.graph._codegen) is not torch.fx.graph.CodeGen:
         return _recompile(module)
 
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -92,7 +93,7 @@ class _Tracer(TorchDispatchMode):
     """Records ATen calls: as they are without a table, and else as the table decomposes them."""
 
     def __init__(self, table: Table | None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.table, self.place = table, ""
         self.graph = torch.fx.Graph()
         self.fakes = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, export=True)
@@ -162,17 +163,17 @@ class _Tracer(TorchDispatchMode):
 
     def _write(self, op: Any, args: Any, kwargs: Any) -> torch.Tensor:
         """An in-place op as its functional form. Reading another alias afterwards is too hard."""
-        written = args[0]
+        written: torch.Tensor = args[0]
         functional = getattr(torch.ops.aten, op._opname.removesuffix("_"))
         with self:
             result = getattr(functional, op._overloadname)(*args, **kwargs)
         if torch.Tag.inplace_view in op.tags or result.dtype != written.dtype:
             raise TooHardError
-        if any(torch._C._is_alias_of(leaf, written) for leaf in self.leaves):
+        if any(_is_alias_of(leaf, written) for leaf in self.leaves):
             raise TooHardError
         node = self.nodes[id(result)][1]
         for key, (tensor, _) in list(self.nodes.items()):
-            if torch._C._is_alias_of(tensor, written):
+            if _is_alias_of(tensor, written):
                 del self.nodes[key]
         self.nodes[id(written)] = written, node
         return written.copy_(result)

@@ -1,0 +1,28 @@
+"""A compiled graph computes what torch does, or the compiler says that it cannot."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+
+from parityfuzz.cases.base import Plan
+from parityfuzz.pytest_plugin import repeatable, share
+from parityfuzz.strategies.graphs import draw_graph
+
+
+def small_graph(draw):
+    return draw_graph(draw, Plan(size=2), Counter())
+
+
+@pytest.mark.parametrize("target", ["ggml-compiler", "onnxruntime"])
+@settings(max_examples=share(0.2))
+@given(case=repeatable(small_graph, count=12))
+def test_an_exported_graph_agrees_with_torch(holds, target, case):
+    holds(target, case)
+
+
+@pytest.mark.parametrize("target", ["executorch", "xnnpack", "inductor"])
+@settings(max_examples=share(0.04))
+@given(case=repeatable(small_graph, count=3))
+def test_a_slowly_compiled_graph_agrees_with_torch(holds, target, case):
+    holds(target, case)
