@@ -11,8 +11,9 @@ import psutil
 
 def start_run(folder: Path, *arguments: object, **keywords) -> subprocess.Popen:
     """`parityfuzz run` on an empty corpus in `folder`, where its summary lands too."""
-    command = [sys.executable, "-m", "parityfuzz", "run", *map(str, arguments)]
+    command = [sys.executable, "-m", "parityfuzz", "run"]
     command += ["--corpus", str(folder / "corpus"), "--json", str(folder / "summary.json")]
+    command += map(str, arguments)  # last, so that they may name another corpus
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, **keywords)
 
 

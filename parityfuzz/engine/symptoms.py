@@ -6,6 +6,7 @@ import traceback
 _MESSAGE_LIMIT = 3000
 _SYMPTOM_LIMIT = 160
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_FOLDERS = re.compile(r"(?<![\w:/)])(?:/[\w.~+-]+){3,}/")
 _FATAL_LINE = re.compile(r"assert|abort|check failed|fatal|panic|what\(\)|not implemented", re.I)
 _DTYPES = r"b?float\d*|u?int\d+|bool|half|double|long|char|byte|short|int|b?fp?\d\d|[iu]\d\d?"
 _VARYING = [
@@ -50,7 +51,7 @@ def of_exception(error: BaseException) -> tuple[str, str]:
     first_line = normalise(text.partition("\n")[0])
     # A bare key or an empty assertion does not tell two causes apart.
     symptom = f"{name}: {first_line}" if len(first_line) > 3 else f"{name} in {function}"
-    return symptom, _printable(f"{name}: {text[:_MESSAGE_LIMIT]}{place}")
+    return symptom, _storable(f"{name}: {text[:_MESSAGE_LIMIT]}{place}")
 
 
 def of_crash(ending: str, output: str) -> tuple[str, str]:
@@ -58,9 +59,11 @@ def of_crash(ending: str, output: str) -> tuple[str, str]:
     lines = _COLOUR.sub("", output).splitlines()
     fatal = [line.strip() for line in lines if _FATAL_LINE.search(line)]
     if fatal and ending != "SIGSEGV":  # a segfault prints nothing, so the line would be older
-        return f"{ending}: {normalise(fatal[-1])}", f"{ending}: {fatal[-1][:_MESSAGE_LIMIT]}"
-    return ending, "\n".join([ending, *(line[:200] for line in lines[-5:])])
+        message = _storable(f"{ending}: {fatal[-1][:_MESSAGE_LIMIT]}")
+        return f"{ending}: {normalise(fatal[-1])}", message
+    return ending, _storable("\n".join([ending, *(line[:200] for line in lines[-5:])]))
 
 
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+def _storable(text: str) -> str:
+    """Entries get committed and pasted, so they leave out the folders of this machine."""
+    return _FOLDERS.sub(".../", text).encode(errors="backslashreplace").decode()

@@ -1,0 +1,1 @@
+collect_ignore = ["1"]  # stored data to open, not bugs to replay
