@@ -1,22 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := brainpy cluster executorch ggml-compiler onnxruntime transformers
-TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml | tail -n 1)
+INSTALL := $(BIN)/python -m pip install --quiet
+EXTRAS := brainpy,cluster,executorch,ggml-compiler,onnxruntime,transformers
+TORCH := $(shell grep -ow 'torch==[0-9.]*' pyproject.toml)
 
 .PHONY: setup fuzz test test-all lint docs
 
 setup: .venv/.installed
 
-# torch goes first, so that no other package picks another build of it.
+# torch goes first, so that no other package picks another build of it. Where the extras do not
+# all install on this platform, each is tried by itself.
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet $(TORCH)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	@for extra in $(EXTRAS); do \
-		echo "installing the extra $$extra"; \
-		$(BIN)/python -m pip install --quiet --editable ".[$$extra]" \
-			|| echo "left out $$extra: it does not install on this platform"; \
-	done
+	$(INSTALL) $(TORCH)
+	$(INSTALL) --editable ".[dev,$(EXTRAS)]" || { \
+		$(INSTALL) --editable ".[dev]" && for extra in $$(echo $(EXTRAS) | tr , ' '); do \
+			$(INSTALL) --editable ".[$$extra]" || echo "left out the extra $$extra"; \
+		done; }
 	touch $@
 
 # Status 1 means that bugs were found, which is what this is for.

@@ -253,7 +253,9 @@ class Reference:
         magnitude = rows.abs()
         smallest, largest = (float(extreme) for extreme in magnitude.aminmax())
         if not smallest >= limits.tiny:
-            denormal = (magnitude[-1] < limits.tiny) & (magnitude[-1] > 0)
+            # The last row alone will not do: an operand of it may have been flushed to zero.
+            ends = magnitude[[0, -1]]
+            denormal = ((ends < limits.tiny) & (ends > 0)).any(0)
             if denormal.any():
                 spacing = denormal * torch.tensor(limits.tiny * limits.eps, dtype=torch.float64)
                 rows[1:] += self._noise.jitter(tuple(tensor.shape)) * spacing

@@ -14,6 +14,7 @@ from parityfuzz.oracles.graph.values import Call, Storage, Value, differ, is_rea
 
 EVERYWHERE = torch.tensor(True)
 _SCATTERS = ("scatter", "index_put", "index_copy", "put")
+_VIEW_SCATTERS = ("slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter")
 _CASTS = ("to", "copy")
 
 
@@ -44,6 +45,8 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
         return EVERYWHERE if scale is not None and scale <= 0 else None
     if name in ("median", "nanmedian") and _is_expanded(call.operands[0].eager):
         return EVERYWHERE  # torch's kernel reads out of bounds
+    if call.node.name in _VIEW_SCATTERS and _overlaps_itself(call.operands[0].eager):
+        return EVERYWHERE  # torch copies the operand with its strides, and so with its overlap
     if name in _SCATTERS and not (call.attribute("accumulate") or call.attribute("reduce")):
         return _written_twice(call)
     if is_real(result) or result.dtype == torch.bool or not call.operands:
@@ -68,6 +71,13 @@ def _is_expanded(tensor: Tensor) -> bool:
     return any(
         size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
     )
+
+
+def _overlaps_itself(tensor: Tensor) -> bool:
+    """As the windows of `unfold` do. torch notices an expanded tensor's overlap by itself."""
+    if tensor.is_contiguous() or _is_expanded(tensor):
+        return False
+    return len(_places(tensor).unique()) < tensor.numel()
 
 
 def _outside(exact: Tensor, dtype: torch.dtype) -> Tensor:

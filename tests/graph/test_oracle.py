@@ -172,6 +172,29 @@ def test_a_result_that_torch_itself_garbles_is_masked():
     assert verdict_on(graph, 1.0, 0).counts == {"elements": 2, "masked": 2}
 
 
+def test_a_scatter_into_overlapping_windows_is_masked_and_into_separate_ones_is_not():
+    def scattered(step):
+        return traced(
+            lambda x, new: aten.slice_scatter.default(aten.unfold.default(x, 0, 2, step), new),
+            [0.0] * (2 + step),
+            [[1.0, 2.0], [3.0, 4.0]],
+        )
+
+    assert verdict_on(scattered(1), [[1.0, 2.0], [3.0, 4.0]]).passed
+    assert symptoms(verdict_on(scattered(3), [[1.0, 3.0], [3.0, 4.0]])) == ["wrong values"]
+
+
+def test_each_op_on_a_denormal_may_round_by_one_step():
+    half = torch.float16
+    graph = traced(
+        lambda x, y: aten.sin.default(aten.mul.Tensor(x, y)),
+        torch.tensor([6e-7], dtype=half),
+        torch.tensor([-0.055], dtype=half),
+    )
+    assert verdict_on(graph, torch.tensor([-(2.0**-23)], dtype=half)).passed
+    assert not verdict_on(graph, torch.tensor([-(2.0**-19)], dtype=half)).passed
+
+
 def test_only_the_element_that_is_scattered_to_twice_is_masked():
     graph = traced(
         lambda x, i, s: aten.scatter.src(x, 0, i, s), [0.0, 0.0], [0, 0, 1], [1.0, 2.0, 3.0]
