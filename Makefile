@@ -24,10 +24,11 @@ fuzz: setup
 	$(BIN)/parityfuzz run --time 2m --corpus findings || test $$? -eq 1
 
 test: setup
-	$(BIN)/pytest tests fuzz --hypothesis-profile=ci -m "not slow" -n auto --dist loadfile
+	$(BIN)/pytest fuzz/ --hypothesis-profile=ci
+	$(BIN)/pytest tests --hypothesis-profile=ci -m "not slow" -n auto --dist loadfile
 
-test-all: setup
-	$(BIN)/pytest tests fuzz --hypothesis-profile=ci -n auto --dist loadfile
+test-all: test
+	$(BIN)/pytest tests --hypothesis-profile=ci -m slow -n auto --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -5,11 +5,14 @@ pytest loads this wherever parityfuzz is installed, so it imports the engine onl
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
+
+from parityfuzz.cases.base import BadInputError
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -114,6 +117,20 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return None
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: isinstance(item, _EntryItem))  # last, so as to be replayed ahead
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> None:
+    config = session.config
+    folders = [item.path.parent for item in session.items if isinstance(item, _EntryItem)]
+    # A worker of pytest-xdist runs only some of these, and has no idle core beside it.
+    if folders[1:] and not config.option.collectonly and not hasattr(config, "workerinput"):
+        with contextlib.suppress(BadInputError):  # each test reports it
+            _properties(config).replay_ahead(folders)
+
+
 class _EntryFile(pytest.File):
     def collect(self) -> list[pytest.Item]:
         return [_EntryItem.from_parent(self, name=self.path.parent.name)]
@@ -123,7 +140,6 @@ class _EntryItem(pytest.Item):
     """A live bug is a strict xfail, and a fixed one must stay fixed."""
 
     def runtest(self) -> None:
-        from parityfuzz.cases.base import BadInputError
         from parityfuzz.engine.corpus import stored
         from parityfuzz.engine.entry import read_entry
         from parityfuzz.engine.selection import NotInstalledError
@@ -133,7 +149,7 @@ class _EntryItem(pytest.Item):
             entry = read_entry(self.path.parent)
             if entry.muted:
                 pytest.skip(f"muted: {entry.muted}")
-            replayed = _properties(self.config).replay(entry)
+            replayed = _properties(self.config).replay(self.path.parent)
         except NotInstalledError as error:
             pytest.skip(str(error))
         except BadInputError as error:

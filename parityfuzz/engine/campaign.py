@@ -90,7 +90,6 @@ class _Campaign:
         self._tracks, self._active = tracks, list(tracks)
         self._running: dict[Future[Any], _Running] = {}
         self._warm: set[tuple[str, str]] = set()
-        self._notices: set[str] = set()
         self._seconds = math.inf if settings.time is None else settings.time - _CLOSING_SECONDS
 
     def run(self, pool: Pool, stop: threading.Event) -> None:
@@ -180,8 +179,8 @@ class _Campaign:
         self._active = [other for other in self._active if other is not track]
 
     def _notice(self, text: str) -> None:
-        if text not in self._notices:
-            self._notices.add(text)
+        if text not in self.summary.notices:
+            self.summary.notices.append(text)
             self._listener(Notice(text))
 
     def _has_enough(self) -> bool:

@@ -1,6 +1,7 @@
 """Where a campaign's requests run: lanes on this machine."""
 
-import subprocess
+import re
+import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
@@ -27,11 +28,21 @@ class LaneProcess:
     def __init__(self) -> None:
         self._child: Child | None = None
         self._closed = False
+        self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+
+    def _start(self) -> Child:
+        self._output.truncate(0)
+        return Child("parityfuzz.engine.lane", {"PYTHONFAULTHANDLER": "1"}, self._output)
+
+    def _last_place(self) -> str:
+        self._output.seek(0)
+        frames = re.findall(rb"most recent call first\):\n +File (.*)", self._output.read())
+        return f" at {frames[-1].decode(errors='replace')}" if frames else ""
 
     def call(self, request: Request) -> Any:
         if self._closed:
             return Trouble("time")
-        child = self._child = self._child or Child("parityfuzz.engine.lane", {}, subprocess.DEVNULL)
+        child = self._child = self._child or self._start()
         settings = request.settings
         patience = _STUCK_SECONDS + 2 * settings.reduce_time + _STUCK_TIMEOUTS * settings.timeout
         try:
@@ -41,7 +52,7 @@ class LaneProcess:
             child.close()
             ending = "no answer"
         except (EOFError, OSError):
-            ending = describe_exit(child.close())
+            ending = describe_exit(child.close()) + self._last_place()
         self._child = None
         if isinstance(request.task, Start):
             return Trouble("target", f"{request.target.name} cannot start: its lane gave {ending}")

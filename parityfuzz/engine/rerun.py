@@ -29,11 +29,16 @@ def read_findings(paths: Sequence[Path]) -> list[Finding]:
     return [stored(read_entry(folder), folder) for folder in dict.fromkeys(folders)]
 
 
-def target_of(entry: Entry) -> str:
-    """An adapter's file is looked for from here, and then from where the entry was found."""
-    location = entry.target.partition(":")[2].rpartition(":")[0]
-    moved = entry.origin.directory and not Path(location).exists()
-    return anchored(entry.target, entry.origin.directory) if moved else entry.target
+def adapter_is_here(target: str) -> bool:
+    """False for an adapter whose file does not open from the working directory."""
+    location = target.partition(":")[2].rpartition(":")[0]
+    return not location.endswith(".py") or Path(location).exists()
+
+
+def target_of(entry: Entry, *folders: Path) -> str:
+    """An adapter's file is looked for from here, from `folders`, and from where it was found."""
+    elsewhere = (anchored(entry.target, folder) for folder in (*folders, entry.origin.directory))
+    return next(filter(adapter_is_here, (entry.target, *elsewhere)), entry.target)
 
 
 def replay_all(

@@ -58,6 +58,7 @@ class Summary:
     targets: dict[str, Tally] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # what kept the run from doing its job
+    notices: list[str] = field(default_factory=list)  # setbacks that it went on from
     postponed: int = 0  # failures left for the next run to examine
     interrupted: bool = False
     seconds: float = 0.0

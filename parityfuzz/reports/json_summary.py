@@ -15,6 +15,7 @@ def summary_json(summary: Summary) -> dict[str, Any]:
         "seconds": round(summary.seconds, 1),
         "interrupted": summary.interrupted,
         "errors": summary.errors,
+        "notices": summary.notices,
     }
 
 
