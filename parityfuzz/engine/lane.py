@@ -4,6 +4,7 @@ It is apart from the campaign so that the reference, too, may crash or hang.
 """
 
 import contextlib
+import faulthandler
 import threading
 import time
 import traceback
@@ -87,6 +88,7 @@ def _investigation(session: Session, suspect: Suspect) -> Investigation:
 
 
 def main() -> None:
+    faulthandler.enable()
     warnings.simplefilter("ignore")
     lane = Lane()
     connection = connect_to_parent(lane.sessions.close)

@@ -32,7 +32,7 @@ class LaneProcess:
 
     def _start(self) -> Child:
         self._output.truncate(0)
-        return Child("parityfuzz.engine.lane", {"PYTHONFAULTHANDLER": "1"}, self._output)
+        return Child("parityfuzz.engine.lane", {}, self._output)
 
     def _last_place(self) -> str:
         self._output.seek(0)
