@@ -9,7 +9,9 @@ the cases up to the first wrong verdict, for all faults in one pass of one proce
 cheaper, and the same on every machine.
 """
 
+import importlib
 import statistics
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -34,7 +36,9 @@ from parityfuzz.targets.user_code import load_module
 FOLDER = Path(__file__).parent / "faults"
 FILES = ("lowering", "attributes", "values", "sizes", "structure")
 
-planting = load_module(str(FOLDER / "planting.py"))
+# The very module that the fault files import: a second copy would not know their exception.
+sys.path.insert(0, str(FOLDER))
+planting = importlib.import_module("planting")
 
 
 class Planted(NamedTuple):

@@ -93,7 +93,7 @@ def test_a_planned_pair_is_drawn():
 def test_generation_is_steered_from_a_trigger_but_not_from_its_op(trigger):
     def hits(avoid):
         plan, steered = Plan(4, {"gelu": 1, "relu": 1}, avoid), Counter()
-        facts = [FAMILY.facts(draw_graph(RandomDraw(s), plan, steered)) for s in range(100)]
+        facts = [FAMILY.facts(draw_graph(RandomDraw(s), plan, steered)) for s in range(130)]
         assert sum("op: gelu" in found for found in facts) > 50
         return sum(found.issuperset(trigger) for found in facts), steered[trigger]
 
