@@ -37,7 +37,8 @@ def adapter_is_here(target: str) -> bool:
 
 def target_of(entry: Entry, *folders: Path) -> str:
     """An adapter's file is looked for from here, from `folders`, and from where it was found."""
-    elsewhere = (anchored(entry.target, folder) for folder in (*folders, entry.origin.directory))
+    folders = (*folders, Path(entry.origin.directory))
+    elsewhere = (anchored(entry.target, folder) for folder in folders)
     return next(filter(adapter_is_here, (entry.target, *elsewhere)), entry.target)
 
 
