@@ -1,6 +1,7 @@
 """Child processes that take pickled messages, and never outlive their parent."""
 
 import contextlib
+import gc
 import os
 import signal
 import socket
@@ -10,6 +11,9 @@ import threading
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from typing import IO
+
+# At Python's default of 700, importing a framework spends much of its time in the collector.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 # One thread each: jobs fill the cores, and a process that has run threads cannot fork safely.
 _ENVIRONMENT = {
@@ -60,6 +64,7 @@ class Child:
 
 def connect_to_parent(tidy_up: Callable[[], None]) -> Connection:
     """In a `Child`. When the parent ends, by any means, `tidy_up` runs and this process ends."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
