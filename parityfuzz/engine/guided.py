@@ -15,10 +15,10 @@ from types import FunctionType, ModuleType
 from parityfuzz.engine.worker import Worker
 from parityfuzz.targets.base import UnavailableError
 
-# Crashes, hangs and memory are the engine's to judge.
+# Crashes, hangs and memory are the engine's to judge. atheris takes a timeout of 0 literally.
 _FLAGS = [
     *(f"-handle_{name}=0" for name in ("segv", "bus", "abrt", "ill", "fpe")),
-    *("-timeout=0", "-rss_limit_mb=0", "-report_slow_units=1000000"),
+    *("-timeout=10000000", "-rss_limit_mb=0", "-report_slow_units=1000000"),
     *("-len_control=0", "-max_len=2048", "-verbosity=0"),
 ]
 

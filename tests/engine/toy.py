@@ -99,6 +99,8 @@ class Echo(Target):
             case "slow":
                 time.sleep(0.2)
                 return True
+            case "pause":
+                time.sleep(3)
             case "eat":
                 hoard = []
                 while len(hoard) < 200:
