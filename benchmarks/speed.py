@@ -21,6 +21,7 @@ from benchmarks.measuring import tree_cpu_seconds
 from parityfuzz.cases.base import Plan
 from parityfuzz.engine.explorer import Explorer, draw_case
 from parityfuzz.engine.messages import Explore
+from parityfuzz.engine.process import collect_rarely
 from parityfuzz.engine.session import Session
 from parityfuzz.engine.settings import Settings
 from parityfuzz.strategies.draw import RandomDraw
@@ -40,12 +41,12 @@ def rate(step, seconds):
 
 
 def generated(seconds):
-    seeds = itertools.count()
+    seeds, plan, steered = itertools.count(), Plan(OPS), Counter()
 
     def step():
-        for _ in range(200):
-            draw_graph(RandomDraw(next(seeds)), Plan(OPS), Counter())
-        return 200
+        for _ in range(1000):
+            draw_graph(RandomDraw(next(seeds)), plan, steered)
+        return 1000
 
     return rate(step, seconds)
 
@@ -120,6 +121,7 @@ ROWS = {
 @click.argument("rows", nargs=-1, type=click.Choice([*ROWS, "growth", "start-up"]))
 def main(seconds, rows):
     torch.set_num_threads(1)
+    collect_rarely()  # as in a campaign's own processes
     for row in rows or [*ROWS, "growth", "start-up"]:
         if row == "growth":
             growth(seconds)

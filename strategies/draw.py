@@ -59,6 +59,16 @@ class RandomDraw(Draw):
     def fraction(self) -> float:
         return self._random()
 
+    # The same answers as the base class gives, in one call: a graph makes some 200 choices.
+    def chance(self, probability: float) -> bool:
+        return self._random() >= 1 - probability
+
+    def choice(self, items: Sequence[T]) -> T:
+        return items[int(self._random() * len(items))]
+
+    def cumulative(self, items: Sequence[T], totals: Sequence[float]) -> T:
+        return items[bisect.bisect(totals, self._random() * totals[-1], 0, len(items) - 1)]
+
 
 class BytesDraw(Draw):
     """For libFuzzer's inputs. Past their end a PRNG goes on, so that any input is a whole case."""

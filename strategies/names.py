@@ -56,7 +56,9 @@ def const_names() -> st.SearchStrategy[str]:
 
 def _fresh(name: str, taken: Sequence[str]) -> str:
     # "_1" is also the suffix that tools add to tell names apart.
-    candidates = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
+    if name not in taken:
+        return name
+    candidates = (f"{name}_{number}" for number in range(1, len(taken) + 1))
     return next(candidate for candidate in candidates if candidate not in taken)
 
 

@@ -73,13 +73,18 @@ RARE_CLASSES = tuple(name for name in _CLASSES if name not in PLAIN_CLASSES)
 _SPECIALS = ((math.nan,), (math.inf, -math.inf), (-math.inf,), (-0.0, 0.0, math.nan, math.inf))
 
 _NOISE_SIZE = 1 << 17
-_numpy_dtype = functools.cache(numpy_dtype)
+_VARIANTS = 12  # a class reads only the seed's remainder by a divisor of this
 
 
 @functools.cache
 def _noise() -> Numbers:
     # Seeding a generator for each tensor would cost more than all the rest of drawing it.
     return np.random.RandomState(0).standard_normal(_NOISE_SIZE)
+
+
+@functools.cache
+def _shaped_noise(value_class: str, variant: int) -> Numbers:
+    return _CLASSES[value_class](_noise(), variant).astype(np.float32)
 
 
 def noise(seed: int, size: int) -> Numbers:
@@ -96,6 +101,10 @@ def make_values(
     """A fresh flat array of `dtype`: values of the class, moved into `domain` where outside it."""
     if dtype == "bool":
         return noise(seed, size) > {"positive": -9, "negative": 9, "tiny": 1}.get(value_class, 0)
+    start, peak = seed % _NOISE_SIZE, _PEAKS.get(value_class, 2**25) * scale
+    fits = not domain.gap and domain.low <= -peak and peak <= domain.high
+    if fits and dtype == "float32" and start + size <= _NOISE_SIZE:
+        return _shaped_noise(value_class, seed % _VARIANTS)[start : start + size] * scale
     values = _CLASSES[value_class](noise(seed, size), seed)
     low, high = RANGES[dtype]
     low, high = max(low, domain.low), min(high, domain.high)
@@ -103,7 +112,7 @@ def make_values(
         gap = domain.gap and max(domain.gap, 0.25)
         low = max(low, 1e-3) if low > 0 and dtype == "float16" else low
         values = values * scale if scale != 1 else values
-        if gap or min(high, -low) < _PEAKS.get(value_class, 2**25) * scale:
+        if gap or min(high, -low) < peak:
             values = _fit(values, low, high, gap)
     else:
         values = values if value_class in ("ties", "past_float32") else values * 5
@@ -112,7 +121,7 @@ def make_values(
 
 
 def as_dtype(values: Numbers, dtype: str) -> Numbers:
-    return values.astype(_numpy_dtype(dtype))
+    return values.astype(numpy_dtype(dtype))
 
 
 def _fit(values: Numbers, low: float, high: float, gap: float) -> Numbers:

@@ -12,10 +12,10 @@ from parityfuzz.oracles.graph import failures
 from parityfuzz.oracles.graph.expectation import Expected, expectations
 from parityfuzz.oracles.graph.failures import Place
 from parityfuzz.oracles.graph.reference import UnjudgeableError
-from parityfuzz.oracles.graph.shortcut import is_plainly_right
+from parityfuzz.oracles.graph.shortcut import Shortcut
 
 # Most cases pass without replicas, so the masked share is measured on a blind sample.
-_MEASURED_ONE_IN = 32
+_STRETCHES_PER_SAMPLE = 2
 
 
 class _Seen(NamedTuple):
@@ -44,24 +44,32 @@ def precision_for(graph: Graph, traits: Traits) -> Precision:
 
 
 def judge(
-    graph: Graph, observation: Sequence[Round], traits: Traits, measure: bool | None = None
+    graph: Graph,
+    observation: Sequence[Round],
+    traits: Traits,
+    measure: bool | None = None,
+    eager: Sequence[aten.Values] = (),
 ) -> Verdict:
-    """With `measure`, the verdict counts the "elements" of the first round and those "masked"."""
-    if len(observation) != len(graph.rounds):
-        raise ValueError(f"a target observed {len(observation)} of {len(graph.rounds)} rounds")
-    precision = precision_for(graph, traits)
+    """With `measure`, the verdict counts the "elements" of the first round and those "masked".
+
+    `eager` holds `aten.run_eagerly` of each set of inputs, where the caller has that already.
+    """
+    rounds = graph.rounds
+    if len(observation) != len(rounds):
+        raise ValueError(f"a target observed {len(observation)} of {len(rounds)} rounds")
+    precision, shortcut = precision_for(graph, traits), Shortcut(graph)
     if measure is None:
-        measure = _is_sampled(graph)
+        measure = _is_sampled(graph, traits.stretch * _STRETCHES_PER_SAMPLE)
     found: dict[str, Failure] = {}
     counts: dict[str, int] = {}
     reasons: list[str] = []
-    for position, observed in enumerate(observation):
-        if position and graph.rounds[position] == 0 and observed == observation[0]:
+    for position, (index, observed) in enumerate(zip(rounds, observation, strict=True)):
+        if position and index == 0 and observed == observation[0]:
             reasons += reasons[:1]
             continue
-        judged = _RoundJudge(graph, position, precision)
+        judged = _RoundJudge(graph, position, precision, shortcut)
         try:
-            for failure in judged.failures(observed):
+            for failure in judged.failures(observed, eager[index] if eager else None):
                 found.setdefault(failure.symptom, failure)
             if measure and not position:
                 counts = judged.counts()
@@ -74,33 +82,34 @@ def judge(
     return Verdict(failures.worth_reporting(found.values()), counts=counts)
 
 
-def _is_sampled(graph: Graph) -> bool:
+def _is_sampled(graph: Graph, one_in: int) -> bool:
     sample = b"".join(leaf.value.data[:64] for leaf in graph.leaves)
-    return zlib.crc32(sample, len(graph.nodes)) % _MEASURED_ONE_IN == 0
+    return zlib.crc32(sample, len(graph.nodes)) % one_in == 0
 
 
 class _RoundJudge:
-    def __init__(self, graph: Graph, position: int, precision: Precision) -> None:
+    def __init__(
+        self, graph: Graph, position: int, precision: Precision, shortcut: Shortcut
+    ) -> None:
         self._graph, self._position, self._precision = graph, position, precision
-        self._size = 0
+        self._shortcut, self._size = shortcut, 0
 
-    def failures(self, observed: Round) -> Iterator[Failure]:
+    def failures(self, observed: Round, eager: aten.Values | None) -> Iterator[Failure]:
         graph = self._graph
-        eager = aten.run_eagerly(graph, graph.rounds[self._position])
-        self._size = max((tensor.numel() for tensor in eager.values()), default=0)
+        eager = eager or aten.run_eagerly(graph, graph.rounds[self._position])
+        self._size = max([tensor.numel() for tensor in eager.values()], default=0)
         if len(observed.outputs) != len(graph.outputs):
             yield failures.wrong_count(self._place("output", 0), graph, observed)
             return
         suspects, malformed = [], []
-        for seen in self._everything_seen(observed):
-            right = eager[seen.id]
-            name = str(right.dtype).removeprefix("torch.")
-            if seen.array.shape != tuple(right.shape):
-                malformed.append(failures.wrong_shape(seen.place, Array.of(right), seen.array))
-            elif seen.array.dtype not in (name, self._precision.dtypes.get(name)):
-                malformed.append(failures.wrong_dtype(seen.place, Array.of(right), seen.array))
-            elif not is_plainly_right(graph, seen.id, seen.array, right):
-                suspects.append(seen)
+        for side, number, name, seen in self._everything_seen(observed):
+            right = Array.of(eager[name])
+            if seen.shape != right.shape:
+                malformed.append(failures.wrong_shape(self._place(side, number), right, seen))
+            elif seen.dtype not in (right.dtype, self._precision.dtypes.get(right.dtype)):
+                malformed.append(failures.wrong_dtype(self._place(side, number), right, seen))
+            elif not self._shortcut.passes(name, seen, right):
+                suspects.append(_Seen(self._place(side, number), name, seen))
         del eager
         if malformed:
             next(self._expectations(graph.outputs))  # raises where rounding decides a shape
@@ -115,11 +124,12 @@ class _RoundJudge:
             "masked": sum(int(expected.masked.sum()) for expected in final),
         }
 
-    def _everything_seen(self, observed: Round) -> Iterator[_Seen]:
-        for number, pair in enumerate(zip(self._graph.outputs, observed.outputs, strict=True)):
-            yield _Seen(self._place("output", number), *pair)
-        for number, array in enumerate(observed.inputs_after or ()):
-            yield _Seen(self._place("input", number), self._graph.inputs[number].id, array)
+    def _everything_seen(self, observed: Round) -> Iterator[tuple[str, int, str, Array]]:
+        for number, name in enumerate(self._graph.outputs):
+            yield "output", number, name, observed.outputs[number]
+        if observed.inputs_after:
+            for number, leaf in enumerate(self._graph.inputs):
+                yield "input", number, leaf.id, observed.inputs_after[number]
 
     def _wrong_values(self, suspects: Sequence[_Seen]) -> Iterator[Failure]:
         """The first output with wrong finite values, and any failure before it."""

@@ -1,7 +1,8 @@
 """Passes a result that is within a few roundings of eager torch's, without building replicas."""
 
+import functools
+
 import numpy as np
-import torch
 
 from parityfuzz.cases import aten
 from parityfuzz.cases.array import Array
@@ -11,24 +12,48 @@ from parityfuzz.oracles.graph import op_classes as ops
 
 _EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52, "float16": 2.0**-12, "bfloat16": 2.0**-9}
 _ROUNDINGS = 4
+# The roughest kind of op that a value depends on.
+_EXACT, _POINTWISE, _ACCUMULATING = range(3)
 
 
-def is_plainly_right(graph: Graph, name: str, seen: Array, eager: torch.Tensor) -> bool:
-    """Of the value `name`, which has the right shape."""
-    right = Array.of(eager)
-    if seen == right:
-        return True
-    if seen.dtype != right.dtype or seen.dtype not in _EPSILON:
-        return False
-    sources = (node for node in aten.live_nodes(graph.nodes, [name]) if node.op != COND)
-    inexact = [(node.op, what) for node in sources if (what := computed_by(node)) not in ops.EXACT]
-    with np.errstate(all="ignore"):
-        got, wanted = (array.numpy().astype(np.float64).ravel() for array in (seen, right))
-        scale = np.abs(wanted) * bool(inexact)
-        # Where terms cancel, the error of a sum follows its neighbours' size and not its own.
-        if not all(ops.is_pointwise(*op) for op in inexact):
-            middle = len(scale) // 2
-            scale = 2 * np.maximum(scale, np.partition(scale, middle)[middle])
-        bound = np.where(np.isfinite(scale), scale, 0) * (_ROUNDINGS * _EPSILON[seen.dtype])
-        agree = (np.abs(got - wanted) <= bound) | (got == wanted)
-        return bool((agree | (np.isnan(got) & np.isnan(wanted))).all())
+class Shortcut:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def passes(self, name: str, seen: Array, right: Array) -> bool:
+        """Of the value `name`, which has the right shape."""
+        if seen.dtype != right.dtype:
+            return False
+        if seen.data == right.data:
+            return True
+        if seen.dtype not in _EPSILON:
+            return False
+        roughness = self._roughness.get(name, self._roughness[""])
+        share = _ROUNDINGS * _EPSILON[seen.dtype] * (roughness != _EXACT)
+        with np.errstate(all="ignore"):
+            got, wanted = seen.flat().astype(np.float64), right.flat().astype(np.float64)
+            scale = np.abs(wanted)
+            # Where terms cancel, the error of a sum follows its neighbours' size and not its own.
+            if roughness == _ACCUMULATING:
+                middle, ordered = len(scale) // 2, scale.copy()
+                ordered.partition(middle)
+                scale, share = np.maximum(scale, ordered[middle]), 2 * share
+            excess = np.abs(got - wanted) - scale * share
+            if excess[excess.argmax()] <= 0 and scale[scale.argmax()] < np.inf:  # argmax finds NaN
+                return True
+            agree = ((excess <= 0) & np.isfinite(scale)) | (got == wanted)
+            return bool((agree | (np.isnan(got) & np.isnan(wanted))).all())
+
+    @functools.cached_property
+    def _roughness(self) -> dict[str, int]:
+        """By value; "" stands for the leaves. A write may reach any value, through an alias."""
+        found, written = {"": _EXACT}, _EXACT
+        for node in self._graph.nodes:
+            own = _EXACT
+            if node.op != COND and (name := computed_by(node)) not in ops.EXACT:
+                own = _POINTWISE if ops.is_pointwise(node.op, name) else _ACCUMULATING
+            own = max([own, *[found.get(operand, _EXACT) for operand in node.operands()]])
+            found.update(dict.fromkeys(node.results, own))
+            if aten.writes(node):
+                written = max(written, own)
+        return {name: max(own, written) for name, own in found.items()} if written else found

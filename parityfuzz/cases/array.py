@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
+@functools.cache
 def numpy_dtype(name: str) -> Any:
     """The NumPy dtype of a torch dtype's name. Raises TypeError where there is none."""
     import numpy as np
@@ -17,6 +20,12 @@ def numpy_dtype(name: str) -> Any:
     if name == "bfloat16" or name.startswith("float8"):
         import ml_dtypes  # noqa: F401  (registers these names with NumPy)
     return np.dtype(name)
+
+
+@functools.cache
+def dtype_name(dtype: Any) -> str:
+    """Of a torch or NumPy dtype."""
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
 
 
 class Array:
@@ -30,26 +39,25 @@ class Array:
     @classmethod
     def of(cls, value: Any) -> Array:
         """Copy a torch tensor, or anything that NumPy can read."""
-        import numpy as np
-
         if hasattr(value, "untyped_storage"):
             return cls._of_tensor(value)
+        import numpy as np
+
         array = np.asarray(value)
         if array.dtype.kind in "OSU":
             raise TypeError(f"expected a tensor or an array, got {type(value).__name__}")
-        return cls(array.dtype.name, array.shape, array.tobytes())
+        return cls(dtype_name(array.dtype), array.shape, array.tobytes())
 
     @classmethod
     def _of_tensor(cls, tensor: torch.Tensor) -> Array:
-        import torch
-
-        dtype = str(tensor.dtype).removeprefix("torch.")
         try:
-            data = tensor.numpy(force=True).tobytes()
+            data = _as_numpy(tensor).tobytes()
         except TypeError:  # NumPy lacks this dtype
+            import torch
+
             flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.detach().flatten())
             data = flat.view(torch.uint8).numpy().tobytes() if flat.numel() else b""
-        return cls(dtype, tuple(tensor.shape), data)
+        return cls(dtype_name(tensor.dtype), tuple(tensor.shape), data)
 
     @property
     def size(self) -> int:
@@ -57,14 +65,15 @@ class Array:
 
     def numpy(self) -> NDArray[Any]:
         """A read-only view."""
+        return self.flat().reshape(self.shape)
+
+    def flat(self) -> NDArray[Any]:
         import numpy as np
 
-        return np.frombuffer(self.data, numpy_dtype(self.dtype)).reshape(self.shape)
+        return np.frombuffer(self.data, numpy_dtype(self.dtype))
 
     def torch(self) -> torch.Tensor:
         """A fresh contiguous tensor, in storage that torch allocated."""
-        import ctypes
-
         import torch
 
         tensor = torch.empty(self.shape, dtype=getattr(torch, self.dtype))
@@ -77,10 +86,19 @@ class Array:
         return Array, (self.dtype, self.shape, self.data)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Array) and self.__reduce__() == other.__reduce__()
+        if not isinstance(other, Array):
+            return False
+        return self.data == other.data and self.dtype == other.dtype and self.shape == other.shape
 
     def __hash__(self) -> int:
         return hash((self.dtype, self.shape, self.data))
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
+
+
+def _as_numpy(tensor: torch.Tensor) -> NDArray[Any]:
+    try:
+        return tensor.numpy()
+    except (RuntimeError, TypeError):  # `force` costs four more calls, and few tensors need it
+        return tensor.numpy(force=True)

@@ -40,9 +40,12 @@ class Node(Record, frozen=True):
 
     def operands(self) -> Iterator[str]:
         for argument in self.args.values():
-            for atom in argument if isinstance(argument, tuple) else (argument,):
-                if isinstance(atom, Ref):
-                    yield atom.id
+            if type(argument) is Ref:
+                yield argument.id
+            elif isinstance(argument, tuple):
+                for atom in argument:
+                    if type(atom) is Ref:
+                        yield atom.id
 
 
 class Block(Record, frozen=True):
@@ -83,16 +86,16 @@ class Graph(Case, frozen=True):
 
     @property
     def inputs(self) -> tuple[Leaf, ...]:
-        return tuple(leaf for leaf in self.leaves if leaf.role == "input")
+        return tuple([leaf for leaf in self.leaves if leaf.role == "input"])
 
     @property
     def consts(self) -> tuple[Leaf, ...]:
-        return tuple(leaf for leaf in self.leaves if leaf.role != "input")
+        return tuple([leaf for leaf in self.leaves if leaf.role != "input"])
 
     @property
     def rounds(self) -> tuple[int, ...]:
         """The rounds that one compiled graph runs: each set of inputs, then the first again."""
-        reruns = max((len(leaf.reruns) for leaf in self.leaves), default=0)
+        reruns = max([0, *[len(leaf.reruns) for leaf in self.leaves]])
         return (*range(reruns + 1), 0) if reruns else (0,)
 
 

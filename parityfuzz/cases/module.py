@@ -3,6 +3,7 @@
 Targets and repro.py run the same text, so a reproducer cannot drift from its finding.
 """
 
+import functools
 import keyword
 import math
 import re
@@ -70,18 +71,24 @@ def _cond(node: Node) -> Iterator[str]:
 
 
 def _assignment(node: Node) -> str:
-    schema = aten.resolve(node.op)._schema
-    parameters = schema.arguments
-    if unknown := node.args.keys() - {parameter.name for parameter in parameters}:
-        raise BadInputError(f"{node.op} has no argument {min(unknown)!r}")
-    spelled = []
-    for parameter in parameters:
-        if parameter.name in node.args:
-            by_name = parameter.kwarg_only or parameter.has_default_value()
-            spelled.append(f"{parameter.name}=" * by_name + literal(node.args[parameter.name]))
-    single = len(schema.returns) == 1 and str(schema.returns[0].type) == "Tensor"
+    prefixes, single = _spelling(node.op)
+    spelled = [prefix + literal(node.args[n]) for n, prefix in prefixes.items() if n in node.args]
+    if len(spelled) < len(node.args):
+        raise BadInputError(f"{node.op} has no argument {min(node.args.keys() - prefixes)!r}")
     results = _id(node.results[0]) if single else _tuple(node.results)
     return f"{results} = aten.{node.op}({', '.join(spelled)})"
+
+
+@functools.cache
+def _spelling(op: str) -> tuple[dict[str, str], bool]:
+    """What stands before each argument, and whether `op` returns one bare tensor."""
+    schema = aten.resolve(op)._schema
+    prefixes = {
+        parameter.name: f"{parameter.name}="
+        * (parameter.kwarg_only or parameter.has_default_value())
+        for parameter in schema.arguments
+    }
+    return prefixes, len(schema.returns) == 1 and str(schema.returns[0].type) == "Tensor"
 
 
 def literal(argument: Argument) -> str:
@@ -100,6 +107,7 @@ def _tuple(ids: Sequence[str]) -> str:
     return f"({', '.join(map(_id, ids))}{',' * (len(ids) == 1)})"
 
 
+@functools.lru_cache(1024)
 def _id(name: str) -> str:
     if not _ID.fullmatch(name):
         raise BadInputError(f"{name!r} is not a value id: use a letter and digits, such as 'v3'")

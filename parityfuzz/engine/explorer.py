@@ -22,6 +22,7 @@ from parityfuzz.families.base import Family, Feedback
 from parityfuzz.strategies.draw import BytesDraw, Draw, RandomDraw
 
 _DEFAULT_OPTION_SHARE = 0.5  # most users keep the defaults
+_DRAWS_PER_STRETCH = 2  # cases drawn in a row cost a third less than between runs
 _FATAL = ("crash", "hang")
 
 
@@ -93,10 +94,15 @@ class Explorer:
         self, task: Explore, plan: Plan, steered: Counter[tuple[str, ...]]
     ) -> Iterator[list[tuple[int | None, Case, Verdict]]]:
         traits, end = self._session.traits, task.first + task.count
-        for first in range(task.first, end, traits.pack):
-            indices = range(first, min(first + traits.pack, end))
+        ahead = traits.pack if traits.pack > 1 else max(1, traits.stretch // _DRAWS_PER_STRETCH)
+        for first in range(task.first, end, ahead):
+            indices = range(first, min(first + ahead, end))
             cases = [draw_case(self._family, traits, plan, self._seed, i, steered) for i in indices]
-            yield list(zip(indices, cases, self._session.verdicts(cases), strict=True))
+            if traits.pack > 1:
+                yield list(zip(indices, cases, self._session.verdicts(cases), strict=True))
+            else:  # it stops short at the deadline
+                for row in zip(indices, cases, self._session.each_verdict(cases), strict=False):
+                    yield [row]
 
     def _guided_packs(
         self, task: Explore, plan: Plan, steered: Counter[tuple[str, ...]]

@@ -64,7 +64,7 @@ class Child:
 
 def connect_to_parent(tidy_up: Callable[[], None]) -> Connection:
     """In a `Child`. When the parent ends, by any means, `tidy_up` runs and this process ends."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_rarely()
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
@@ -78,6 +78,10 @@ def connect_to_parent(tidy_up: Callable[[], None]) -> Connection:
     threading.Thread(target=watch, daemon=True).start()
     os.set_inheritable(int(sys.argv[1]), False)
     return Connection(int(sys.argv[1]))
+
+
+def collect_rarely() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def kill_group(leader: int) -> None:

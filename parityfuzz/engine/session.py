@@ -13,13 +13,14 @@ from parityfuzz.cases.base import Case
 from parityfuzz.cases.verdict import Failure, Verdict
 from parityfuzz.engine.entry import Entry
 from parityfuzz.engine.investigation import Investigation
-from parityfuzz.engine.sandbox import Outcome, Sandbox, TargetError, WorkerHandle
+from parityfuzz.engine.sandbox import Outcome, OutOfTimeError, Sandbox, TargetError, WorkerHandle
 from parityfuzz.engine.selection import require_installed
 from parityfuzz.engine.settings import Settings
 from parityfuzz.engine.worker import Observed, Refused
 from parityfuzz.targets.catalog import TargetInfo
 
 _CASES_PER_TIMEOUT = 4  # in a pack, which is far cheaper than its cases one by one
+_MOMENT_SECONDS = 0.05
 
 
 class Session:
@@ -60,6 +61,22 @@ class Session:
             return self._judge_all(cases, outcome)
         half = len(cases) // 2
         return self.verdicts(cases[:half]) + self.verdicts(cases[half:])
+
+    def each_verdict(self, cases: Sequence[Case]) -> Iterator[Verdict]:
+        """Run the cases one by one, and judge those of a moment together, while caches are warm."""
+        waiting, due = [], 0.0
+        for case in cases:
+            if not waiting:
+                due = time.monotonic() + _MOMENT_SECONDS
+            try:
+                outcome = self._run(self._warm_worker(), [case], True, self.settings.timeout)
+            except OutOfTimeError:
+                break
+            waiting.append((case, outcome))
+            if time.monotonic() > due:
+                yield from [self._judge_all([one], outcome)[0] for one, outcome in waiting]
+                waiting = []
+        yield from [self._judge_all([one], outcome)[0] for one, outcome in waiting]
 
     def plain_verdict(self, case: Case, patience: float = 1) -> Verdict:
         """By the target's public API, in a process that has run nothing else."""

@@ -38,6 +38,7 @@ class Builder(Tape):
         self.focus: Value | None = None  # what the next op takes, if it can
         self._themes = [theme for name, theme in THEMES.items() if name in self.traits]
         self._names: list[str] = []
+        self._leaf_values: list[Value] = []
         self._rare_dtypes = [dtype for dtype in knobs.dtypes if dtype in self.traits]
 
     def apply(self, name: str, x: Value | None = None) -> Value:
@@ -229,12 +230,14 @@ class Builder(Tape):
             const**0.2 if "many_consts" in self.traits and const > 0.1 else const
         )
         seed = draw.seed()
-        rounds = [fill(seed + 104729 * i) for i in range(1 if is_const else self.round_count)]
-        arrays = [Array(dtype, shape, numbers.tobytes()) for numbers in rounds]
-        if dtype == "bfloat16":
-            tensors = [array.torch() for array in arrays]
-        else:
-            tensors = [torch.from_numpy(numbers.reshape(shape)) for numbers in rounds]
+        arrays, tensors = [], []
+        for index in range(1 if is_const else self.round_count):
+            numbers = fill(seed + 104729 * index)
+            arrays.append(array := Array(dtype, shape, numbers.tobytes()))
+            known_to_numpy = dtype != "bfloat16"
+            tensors.append(
+                torch.from_numpy(numbers.reshape(shape)) if known_to_numpy else array.torch()
+            )
         layout = _CONTIGUOUS
         if "layouts" in self.traits and draw.chance(0.2 if is_const else 0.8):
             layout = shapes.draw_layout(draw, len(shape))
@@ -250,6 +253,7 @@ class Builder(Tape):
             value.storage = Storage(writable=not is_const, views=[value])
         self.max_elements = max(self.max_elements, min(3 * value.size, 1 << 17))
         self.leaves[leaf.id] = leaf
+        self._leaf_values.append(value)
         return value
 
     def _const(self, array: Array, layout: Layout) -> Leaf:
@@ -274,6 +278,11 @@ class Builder(Tape):
         ]
         leaves = tuple(leaf for leaf in self.leaves.values() if leaf.id in read)
         return Graph(leaves, tuple(self.nodes), tuple(outputs))
+
+    def eager_values(self) -> list[aten.Values]:
+        """Of each set of inputs: every leaf and result, as it stands at the end."""
+        known = self._leaf_values + self.results
+        return [{v.id: v.rounds[index] for v in known} for index in range(self.round_count)]
 
 
 def _is_dull(value: Value) -> bool:

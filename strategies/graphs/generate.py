@@ -5,7 +5,7 @@ import functools
 import math
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
@@ -14,7 +14,7 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graphs import ops, patterns  # noqa: F401  (registers the recipes)
 from parityfuzz.strategies.graphs.builder import Builder
-from parityfuzz.strategies.graphs.knobs import Knobs, knobs_of
+from parityfuzz.strategies.graphs.knobs import Knobs, Table, knobs_of
 from parityfuzz.strategies.graphs.recipe import RECIPES, Recipe
 from parityfuzz.strategies.graphs.tape import UnfitError
 from parityfuzz.strategies.graphs.value import Value
@@ -25,6 +25,7 @@ Step = tuple[Draw, Draw]  # one for the choice of recipe, and one for all that t
 
 _DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes the rest
 _PATIENCE = 20  # recipes in a row that add nothing
+_UNFIT = contextlib.suppress(UnfitError)
 
 
 def draw_graph(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Graph:
@@ -37,28 +38,57 @@ def grow(
 ) -> Builder:
     """`steps` gives the first nodes choices of their own, so that one can go and the rest stay."""
     _spend_performance_warnings()
+    with _without_overheads():
+        return _grown(draw, plan, steered, steps)
+
+
+def _grown(
+    draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]], steps: Sequence[Step]
+) -> Builder:
     knobs = knobs_of(plan)
     g = Builder(draw, knobs, plan.size or 0, steered)
     g.size = g.size or _draw_size(draw, knobs, "long" in g.traits)
-    stuck = 0
+    stuck, table = 0, knobs.table(g.traits)
     while g.room:
         count, chooser = len(g.nodes), g.draw
         if count < len(steps) and stuck < 3:
             chooser, g.draw = steps[count]
         elif (count >= _DRAWN_NODES or stuck >= 3) and type(g.draw) is not RandomDraw:
             chooser = g.draw = g.steering.draw = RandomDraw(g.draw.seed())
-        recipe, x = _next_step(g, chooser)
+        recipe, x = _next_step(g, chooser, table)
         if not plan.size and 2 < recipe.nodes <= knobs.settings["usual_ops"]:
             whole = max(g.size, count + recipe.nodes + 2)  # room for a pattern to finish
             g.size = min(whole, int(knobs.settings["max_ops"]))
         if recipe.nodes <= g.room or stuck > _PATIENCE:
-            with contextlib.suppress(UnfitError):
+            with _UNFIT:
+                made = len(g.results)
                 g.apply(recipe.name, x)
+                if not recipe.is_op:
+                    _read_inside(g, g.results[made:-1])
         stuck = stuck + 1 if len(g.nodes) == count else 0
         g.steering.yields = stuck > _PATIENCE
         if stuck > 50 * _PATIENCE:
             raise BadInputError("no graph can be made of these ops at these dtypes and ranks")
     return g
+
+
+def _read_inside(g: Builder, intermediates: list[Value]) -> None:
+    """A fusion must not swallow a value that has a second reader."""
+    usable = [value for value in intermediates if value.shown is not False]
+    if usable and g.draw.chance(0.3):
+        g.focus = g.draw.choice(usable)
+
+
+@contextlib.contextmanager
+def _without_overheads() -> Iterator[None]:
+    """oneDNN generates code for each new shape, which costs far more than a small convolution."""
+    enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        with torch._C._InferenceMode(True):
+            yield
+    finally:
+        torch._C._set_mkldnn_enabled(enabled)
 
 
 @functools.cache
@@ -76,9 +106,9 @@ def _draw_size(draw: Draw, knobs: Knobs, long: bool) -> int:
     return draw.integer(1, int(min(usual, most)))
 
 
-def _next_step(g: Builder, draw: Draw) -> tuple[Recipe, Value | None]:
+def _next_step(g: Builder, draw: Draw, table: Table) -> tuple[Recipe, Value | None]:
     """A recipe, and its operand where the step is about that operand."""
-    drawn = draw.cumulative(*g.knobs.table(g.traits))
+    drawn = draw.cumulative(*table)
     if g.nodes and g.pool:
         node, newest = g.nodes[-1], g.pool[-1]
         for follower, odds in g.knobs.followers.get(node.name, ()):

@@ -61,6 +61,7 @@ class Knobs:
     def __init__(self, plan: Plan) -> None:
         self.plan, weights = plan, plan.weights
         self.traits = [(name, weights.get(f"+{name}", odds)) for name, odds in TRAITS.items()]
+        self.long_axis_share = dict(self.traits)["boundary"]
         self.settings = {name: weights.get(f"={name}", usual) for name, usual in SETTINGS.items()}
         self.dtypes = tuple(dtype for dtype in DTYPES if self.settings[dtype])
         self.recipes = {name: weights[name] for name in RECIPES if name in weights} or {

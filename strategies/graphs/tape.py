@@ -30,6 +30,7 @@ class UnfitError(Exception):
 
 
 class _Signature(NamedTuple):
+    op: str
     name: str
     function: Any
     parameters: tuple[str, ...]
@@ -40,11 +41,12 @@ class _Signature(NamedTuple):
 
 @functools.cache
 def _signature(op: str) -> _Signature:
+    op = op if "." in op else f"{op}.default"
     overload, name = aten.resolve(op), op.partition(".")[0]
     schema = overload._schema
     may_alias = name in _UNDECLARED_VIEWS or any(r.alias_info for r in schema.returns)
     parameters, optional = aten.parameter_names(op), frozenset(aten.defaults(op))
-    return _Signature(name, overload._op, parameters, optional, schema.is_mutable, may_alias)
+    return _Signature(op, name, overload._op, parameters, optional, schema.is_mutable, may_alias)
 
 
 class Tape:
@@ -54,9 +56,12 @@ class Tape:
         self, draw: Draw, knobs: Knobs, size: int, steered: Counter[tuple[str, ...]]
     ) -> None:
         self.draw, self.knobs, self.size = draw, knobs, size
-        self.traits = frozenset(name for name, odds in knobs.traits if draw.chance(odds))
+        self.traits = frozenset([name for name, odds in knobs.traits if draw.chance(odds)])
         if not self.traits.isdisjoint(DTYPES[3:]):
             self.traits |= {"exact"}
+        # Each dtype has vectors of its own width, and sums in its own way.
+        if not self.traits.isdisjoint(DTYPES[1:]) and draw.chance(2 * knobs.long_axis_share):
+            self.traits |= {"boundary"}
         most = int(knobs.settings["max_rank"])
         self.max_rank = most if "high_rank" in self.traits else min(most, 4)
         self.max_elements = 1024  # of a result; it grows with the leaves
@@ -79,11 +84,15 @@ class Tape:
 
     def call(self, op: str, /, *positional: Any, **named: Any) -> Value:
         """Add a node, and return its first result. A named None leaves the default in place."""
-        return self.call_all(op, *positional, **named)[0]
+        return self._add(_signature(op), positional, named)[0]
 
     def call_all(self, op: str, /, *positional: Any, **named: Any) -> list[Value]:
-        op = op if "." in op else f"{op}.default"
-        signature = _signature(op)
+        return self._add(_signature(op), positional, named)
+
+    def _add(
+        self, signature: _Signature, positional: tuple[Any, ...], named: dict[str, Any]
+    ) -> list[Value]:
+        op = signature.op
         arguments = dict(zip(signature.parameters, positional, strict=False))
         for name, argument in named.items():
             if argument is not None or name not in signature.optional:
@@ -106,7 +115,7 @@ class Tape:
     def _run(
         self, signature: _Signature, arguments: dict[str, Any], holders: list[str]
     ) -> list[Any]:
-        rounds, concrete = [], dict(arguments)
+        rounds, concrete = [], arguments.copy()
         for index in range(self.round_count):
             for name in holders:
                 held = arguments[name]
@@ -129,9 +138,10 @@ class Tape:
         results = []
         for position, name in enumerate(node.results):
             tensors = [tensors[position] for tensors in rounds]
-            if tensors[0].dtype not in _DTYPE_NAMES:  # int8 with uint8 promotes to int16
+            dtype = _DTYPE_NAMES.get(tensors[0].dtype)
+            if dtype is None:  # int8 with uint8 promotes to int16
                 raise UnfitError
-            result = Value(name, tensors, _DTYPE_NAMES[tensors[0].dtype], node)
+            result = Value(name, tensors, dtype, node)
             if result.rank > self.max_rank or result.size > self.max_elements:
                 raise UnfitError
             results.append(result)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from parityfuzz.cases.graph import Node, Ref
@@ -94,11 +95,13 @@ def _measure(rounds: list[torch.Tensor]) -> Span:
         least, most = torch.aminmax(tensor)
         bounds = least.item(), most.item()
         if not math.isfinite(bounds[1] - bounds[0]):
-            finite, rest = False, tensor[tensor.isfinite()]
-            if not rest.numel():
+            numbers = tensor.double().numpy()
+            finite, rest = False, numbers[np.isfinite(numbers)]
+            if not rest.size:
                 continue
-            bounds = rest.min().item(), rest.max().item()
-        low, high = min(low, bounds[0]), max(high, bounds[1])
+            bounds = float(rest.min()), float(rest.max())
+        low = bounds[0] if bounds[0] < low else low
+        high = bounds[1] if bounds[1] > high else high
     return Span(low, high, finite)
 
 

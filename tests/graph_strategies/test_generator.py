@@ -7,12 +7,15 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from parityfuzz.cases import aten
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Plan
-from parityfuzz.cases.graph import COND, all_nodes
+from parityfuzz.cases.graph import COND, Round, all_nodes
 from parityfuzz.cases.graph_facts import graph_facts
 from parityfuzz.cases.module import to_module
+from parityfuzz.cases.verdict import Traits
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.oracles.graph import has_undefined_behaviour
 from parityfuzz.strategies.draw import BytesDraw, RandomDraw
@@ -197,3 +200,43 @@ def test_a_written_norm_comes_exact_and_as_a_near_miss():
         if node.name == "mean"
     }
     assert {((-1,), True), ((-1,), False), ((-2, -1), True)} <= means
+
+
+def test_the_values_kept_from_drawing_are_those_of_an_eager_run():
+    for seed in range(200):
+        builder = grow(RandomDraw(seed), Plan(8, EXOTIC), Counter())
+        graph, kept = builder.finish(), builder.eager_values()
+        for index in set(graph.rounds):
+            with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+                values = aten.run_eagerly(graph, index)
+            for name, right in values.items():
+                torch.testing.assert_close(kept[index][name], right, equal_nan=True)
+
+
+def test_drawing_leaves_torch_as_it_found_it():
+    drawn(0, Plan(8))
+    assert torch.backends.mkldnn.enabled
+    assert not torch.is_inference_mode_enabled()
+
+
+def test_a_drawn_graph_with_other_inputs_is_judged_by_those():
+    graph = FAMILY.draw(RandomDraw(0), Plan(1, {"neg": 1.0, "=closed": 1.0}), Counter())
+    stale = tuple(
+        Round(tuple(Array.of(aten.run_eagerly(graph, index)[name]) for name in graph.outputs))
+        for index in graph.rounds
+    )
+    leaves = tuple(replace(leaf, value=Array.of(leaf.value.torch() + 1)) for leaf in graph.leaves)
+    assert FAMILY.judge(replace(graph, leaves=leaves), stale, Traits()).failures
+    assert FAMILY.judge(graph, stale, Traits()).passed
+
+
+def test_a_value_inside_a_pattern_often_has_a_second_reader():
+    def has_second_reader(graph):
+        first, second, *rest = graph.nodes
+        inside = first.results[0]
+        return inside in second.operands() and any(inside in node.operands() for node in rest[:1])
+
+    plan = Plan(3, {"inverse pair": 1.0, "relu": 1.0})
+    graphs = [drawn(seed, plan) for seed in range(300)]
+    after_pattern = [g for g in graphs if g.nodes[0].name != "relu" and g.nodes[2].name == "relu"]
+    assert sum(map(has_second_reader, after_pattern)) > 0.25 * len(after_pattern)

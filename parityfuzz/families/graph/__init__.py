@@ -1,9 +1,10 @@
 """The graph family: ATen op graphs, judged against torch in float64."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from parityfuzz.cases.aten import Values
 from parityfuzz.cases.base import Plan
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.graph_facts import graph_facts
@@ -14,11 +15,18 @@ from parityfuzz.families.graph.trigger import Trigger
 from parityfuzz.oracles.graph import judge
 from parityfuzz.strategies import graphs
 from parityfuzz.strategies.draw import Draw
+from parityfuzz.strategies.graphs.generate import grow
+
+_REMEMBERED = 64  # the largest pack
 
 
 class GraphFamily(Family[Graph]):
     case_type = Graph
     all_ops = tuple(graphs.ALL_OPS)
+
+    def __init__(self) -> None:
+        # A graph is drawn by running it, so the judge need not run it again.
+        self._drawn: dict[int, tuple[Graph, Sequence[Values]]] = {}
 
     def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
         return graphs.plan_stretch(
@@ -32,10 +40,17 @@ class GraphFamily(Family[Graph]):
         )
 
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Graph:
-        return graphs.draw_graph(draw, plan, steered)
+        builder = grow(draw, plan, steered)
+        graph = builder.finish()
+        self._drawn[id(graph.nodes)] = graph, builder.eager_values()
+        if len(self._drawn) > _REMEMBERED:
+            del self._drawn[next(iter(self._drawn))]
+        return graph
 
     def judge(self, case: Graph, observation: Any, traits: Traits) -> Verdict:
-        return judge(case, observation, traits)
+        drawn, eager = self._drawn.pop(id(case.nodes), (None, ()))
+        same = drawn is not None and drawn.leaves is case.leaves
+        return judge(case, observation, traits, eager=eager if same else ())
 
     def shrinks(self, case: Graph) -> Iterator[Graph]:
         return reducer.shrinks(case)
