@@ -58,6 +58,7 @@ GROUPS = {
     "bitwise": ("bitwise_and", "bitwise_or", "bitwise_xor"),
     "shift": ("bitwise_left_shift", "bitwise_right_shift"),
     "logical": ("logical_and", "logical_or", "logical_xor"),
+    "floor or ceil": ("floor", "ceil"),
     "rounding": ("floor", "ceil", "trunc", "round"),
     "logarithm": ("log", "log2", "log10"),
     "triangle": ("tril", "triu"),

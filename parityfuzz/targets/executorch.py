@@ -40,7 +40,7 @@ def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool
 
 _REFUSALS = re.compile(
     r"is not in Core ATen opset|Missing operator|Missing out variants|Unhandled dtype"
-    r"|not (yet )?(supported|implemented)|unsupported|only support"
+    r"|not (yet )?(supported|implemented)|unsupported|only support|to be 3-D or 4-D"
     r"|Padding values must be non-negative",  # on purpose: pytorch/executorch pull request 18018
     re.IGNORECASE,
 )

@@ -90,6 +90,44 @@ def test_one_cause_in_many_ops_gives_one_entry():
     assert hunt.entry(traced(lambda x: aten.rms_norm.default(x, [3, 4]), x)) is None
 
 
+def test_a_bug_met_through_a_core_aten_decomposition_is_one_entry():
+    def sums_too_high(c):
+        return c.out + 1 if c.op in ("sum", "nansum") else None
+
+    hunt = Hunt(lowering.adapter(sums_too_high))
+    small, _ = hunt.entry(traced(lambda x: aten.nansum.default(x, [0]), normal(3, 4)))
+    assert FAMILY.ops(small) == ("sum",)
+
+
+def test_a_one_pass_variance_is_one_entry_whatever_its_eps():
+    def in_one_pass(c):
+        if c.op != "native_layer_norm":
+            return None
+        mean = c.x.mean(-1, keepdim=True)
+        variance = (c.x * c.x).mean(-1, keepdim=True) - mean * mean
+        return (c.x - mean) / (variance.abs() + c.eps).sqrt(), *c.out[1:]
+
+    def norm(x, eps):
+        return traced(lambda x: aten.layer_norm.default(x, [2], eps=eps), torch.tensor(x))
+
+    hunt = Hunt(lowering.adapter(in_one_pass))
+    assert hunt.entry(norm([999.63, 1000.64], 0.5))
+    assert hunt.entry(norm([-0.993, -1.0], 1e-12)) is None
+
+
+def test_garbage_from_an_empty_product_is_one_entry_whatever_left_it_there():
+    def writes_nothing(c):
+        return c.history[-1].out.sum() + c.out if c.op == "mm" and not c.x.numel() else None
+
+    def after(other):
+        inputs = normal(2), torch.ones(1, 0), torch.ones(0, 1)
+        return traced(lambda x, a, b: (other(x), aten.mm.default(a, b)), *inputs)
+
+    hunt = Hunt(lowering.adapter(writes_nothing))
+    _, trigger = hunt.entry(after(aten.exp.default))
+    assert trigger - {"dtype: floating"} == {"op: matmul", "size: empty"}
+
+
 def test_a_second_bug_in_an_op_does_not_slip_into_the_first():
     hunt, attention = Hunt(lowering.everything), aten.scaled_dot_product_attention.default
     inputs = [normal(2, 3, 4, 5, seed=seed) for seed in range(3)]

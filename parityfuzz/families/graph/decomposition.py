@@ -1,14 +1,16 @@
-"""Replaces a composite op by the calls that torch makes for it.
+"""Replaces a composite op by the Core ATen calls that torch makes for it.
 
 Exporters decompose too, so a bug in `mean` also shows in `rms_norm`. Reducing through the
 decomposition brings both to one entry.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+import torch._decomp
 from msgspec.structs import replace
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -17,6 +19,8 @@ from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import COND, Graph, Node
 from parityfuzz.cases.graph_facts import computed_by
 from parityfuzz.families.graph import edits
+
+_to_core_aten = functools.cache(torch._decomp._core_aten_decompositions_post_autograd)
 
 
 class _Recorder(TorchDispatchMode):
@@ -34,6 +38,13 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
+        with self:
+            if func.namespace == "prims":
+                return func.impl_aten(*args, **(kwargs or {}))
+            if func in _to_core_aten():
+                parts = _to_core_aten()[func](*args, **(kwargs or {}))
+                if parts is not NotImplemented:
+                    return parts
         result = func(*args, **(kwargs or {}))
         given = dict(zip(aten.parameter_names(func.__name__), args, strict=False)) | (kwargs or {})
         arguments = {r: aten.to_argument(a, lambda x: self.ids[id(x)]) for r, a in given.items()}

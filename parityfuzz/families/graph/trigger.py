@@ -7,6 +7,7 @@ changes by accident is not taken for the cause.
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
@@ -20,10 +21,14 @@ from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import StillFails
 from parityfuzz.families.graph import attribute_edits, edits, leaf_edits, variants
 from parityfuzz.families.graph.soundness import is_sound, output_types
+from parityfuzz.oracles.graph.failures import WRONG_VALUES
 
 # The reducer removes these wherever it can, so those that are left are needed.
 _LEFT_BY_THE_REDUCER = ("graph", "leaves", "name", "ops", "outputs", "rounds")
 _TRUE_OF_MOST_NODES = {"dtype: floating", "dtype: float32", "values: negative"}
+# An op that has nothing to read may write nothing. Its surroundings then only supply the garbage.
+_SURROUNDINGS = ("edge", "graph", "leaves", "outputs", "rounds")
+_SPREAD = re.compile(r"(layer|group|instance|batch)_norm|(var|std)(_mean)?")
 _EXPERIMENTS_UP_TO = 4  # nodes
 # Among facts that explain the same experiments, the one that holds for more cases.
 _WIDEST_FIRST = (
@@ -46,6 +51,8 @@ class Trigger:
 
     def find(self) -> frozenset[str]:
         graph = self._graph
+        if self._is_cancellation():  # any change that eases it would seem to be a cure
+            return frozenset({f"op: {computed_by(graph.nodes[0])}"})
         needed = {fact for fact in self._facts if topic(fact) in _LEFT_BY_THE_REDUCER}
         needed |= self._facts & {"op writes: in place", "operands: one value twice"}
         if any(leaf.layout.order for leaf in graph.leaves):
@@ -68,8 +75,20 @@ class Trigger:
         if "role: const" in self._facts:
             needed.add("role: const")
         needed &= self._facts
+        if "size: empty" in needed and self._failure.kind == "mismatch":
+            needed = {fact for fact in needed if topic(fact) not in _SURROUNDINGS}
         # With these alone, steering would turn away from nearly every graph.
         return frozenset() if needed <= _TRUE_OF_MOST_NODES else frozenset(needed)
+
+    def _is_cancellation(self) -> bool:
+        """Is it a lone variance that is right around zero, and wrong far from it?"""
+        graph = self._graph
+        if len(graph.nodes) != 1 or not _SPREAD.fullmatch(computed_by(graph.nodes[0])):
+            return False
+        if self._failure.symptom != WRONG_VALUES:
+            return False
+        near, far = (variants.spread_around(graph, centre) for centre in (0.0, 3000.7))
+        return self._fails(near) is False and bool(self._fails(far))
 
     def _fails(self, variant: Graph, *, other_values: bool = False) -> bool | None:
         """None where the variant is no fair test."""

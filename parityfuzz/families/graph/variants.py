@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
 import torch
 from msgspec.structs import replace
 
@@ -104,6 +105,19 @@ MADE_ORDINARY: dict[str, Callable[[Graph], Graph]] = {
     "leaves: unused": _with_every_leaf_used,
     "leaves: no input": _with_an_input,
 }
+
+
+def spread_around(graph: Graph, centre: float) -> Graph:
+    """With the first operand's elements on either side of `centre`, like a chessboard."""
+
+    def spread(x: torch.Tensor) -> torch.Tensor:
+        squares = torch.from_numpy(np.asarray(np.indices(x.shape).sum(0) % 2))
+        lengths = torch.linspace(1.1, 1.7, x.numel()).reshape(x.shape)
+        return (centre + (2 * squares - 1) * lengths).to(x.dtype)
+
+    first = next(graph.nodes[0].operands())
+    leaves = (leaf_edits.mapped(leaf, spread) for leaf in graph.leaves if leaf.id == first)
+    return edits.with_leaves(graph, leaves)
 
 
 def other_axes(graph: Graph, position: int, role: str) -> Iterator[Graph]:
