@@ -79,3 +79,4 @@ class Traits(Record, frozen=True):
     stretch: int = 64  # cases that share one plan; aim at a few seconds of work
     weights: dict[str, float] = {}  # laid over each plan's, such as {"=max_ops": 40} for graphs
     instrument: tuple[str, ...] = ()  # module prefixes whose coverage guides --guided
+    option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`

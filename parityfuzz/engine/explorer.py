@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from parityfuzz.cases.base import Case, Plan
+from parityfuzz.cases.base import Case, Option, Plan
 from parityfuzz.cases.verdict import Traits, Verdict
 from parityfuzz.engine import codec, symptoms
 from parityfuzz.engine.corpus import Corpus, target_slug
@@ -35,17 +35,26 @@ def draw_case(
     steered: Counter[tuple[str, ...]],
 ) -> Case:
     """The case at `index` of a run. The cases of one pack get the same options."""
-    case = family.draw(RandomDraw(f"{seed}:{index}"), plan, steered)
-    return with_options(case, traits, RandomDraw(f"{seed}:options:{index // traits.pack}"))
+    options = {}
+    if traits.options:
+        options = _options(traits, RandomDraw(f"{seed}:options:{index // traits.pack}"))
+    for name, value in options.items():
+        if weights := traits.option_weights.get(f"{name}={value}"):
+            plan = replace(plan, weights=plan.weights | weights)
+    case: Case = family.draw(RandomDraw(f"{seed}:{index}"), plan, steered)
+    return replace(case, options=options) if options else case
 
 
 def with_options(case: Case, traits: Traits, draw: Draw) -> Case:
-    options = {
+    return replace(case, options=_options(traits, draw))
+
+
+def _options(traits: Traits, draw: Draw) -> dict[str, Option]:
+    return {
         name: draw.choice(values[1:])
         for name, values in traits.options.items()
         if values[1:] and draw.chance(traits.option_share.get(name, 1 - _DEFAULT_OPTION_SHARE))
     }
-    return replace(case, options=options) if options else case
 
 
 class Explorer:

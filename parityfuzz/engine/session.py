@@ -64,7 +64,8 @@ class Session:
 
     def each_verdict(self, cases: Sequence[Case]) -> Iterator[Verdict]:
         """Run the cases one by one, and judge those of a moment together, while caches are warm."""
-        waiting, due = [], 0.0
+        waiting: list[tuple[Case, Outcome]] = []
+        due = 0.0
         for case in cases:
             if not waiting:
                 due = time.monotonic() + _MOMENT_SECONDS

@@ -1,4 +1,4 @@
-"""torch.onnx.export, the ONNX Script optimizer, and ONNX Runtime's CPU provider."""
+"""ONNX Runtime's CPU provider, behind torch.onnx.export or on a model that we write."""
 
 import contextlib
 import os
@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
 
+import onnx
 import onnxruntime
 import torch
 
+from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
 from parityfuzz.targets.onnx_shortcuts import quick_onnx_export
+from parityfuzz.targets.onnx_text import PLAN_WEIGHTS, NoRuleError, to_text
+from parityfuzz.targets.packing import Observation
 
 
 def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str) -> Compiled:
@@ -33,6 +37,22 @@ def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level:
     return lambda *tensors: program(*(x.contiguous() for x in tensors))
 
 
+def from_text(model: torch.nn.Module, inputs: Tensors, level: str, text: str) -> Compiled:
+    stage("load")
+    proto = onnx.parser.parse_model(text)
+    for index, weight in enumerate((*model.parameters(), *model.buffers())):
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(weight.numpy(), f"w{index}"))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    data = proto.SerializeToString()
+    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    names = [port.name for port in proto.graph.input]
+    return lambda *xs: list(
+        session.run(None, {names[i]: x.numpy().copy() for i, x in enumerate(xs)})
+    )
+
+
 _LEVELS = ("ORT_ENABLE_ALL", "ORT_ENABLE_BASIC", "ORT_DISABLE_ALL")
 _REFUSAL_TYPES = ("DispatchError", "NotImplemented", "NotImplementedError")
 _REFUSAL_WORDS = re.compile(
@@ -42,22 +62,49 @@ _REFUSAL_WORDS = re.compile(
 
 class OnnxRuntime(Compiler):
     traits = Traits(
-        options={"optimize": (True, False), "level": _LEVELS},
-        stretch=64,
+        options={"optimize": (True, False), "level": _LEVELS, "exporter": (True, False)},
+        # The exporter costs twenty times as much, so it still gets about half of the time.
+        option_share={"exporter": 0.94},
+        option_weights={"exporter=False": PLAN_WEIGHTS},
+        stretch=128,
         instrument=("torch.onnx._internal.exporter", "onnxscript"),
     )
 
+    _latest: tuple[Graph | None, str] = None, ""
+
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
-        return through_onnx
+        return from_text if self._text(case) else through_onnx
+
+    def arguments(self, case: Graph) -> dict[str, Option]:
+        if text := self._text(case):
+            return {"level": self.option(case, "level"), "text": text}
+        return super().arguments(case)
+
+    def run_quickly(self, graph: Graph) -> Observation:
+        return self.run(graph) if self._text(graph) else super().run_quickly(graph)
+
+    def _text(self, case: Graph) -> str:
+        """Empty where the case goes through the exporter: by its option, or for want of a rule."""
+        if self._latest[0] is not case:
+            self._latest = case, ""
+            if not self.option(case, "exporter"):
+                with contextlib.suppress(NoRuleError):
+                    self._latest = case, to_text(case)
+        return self._latest[1]
 
     def preamble(self, case: Graph) -> list[str]:
         return [
             "import os",
             "",
             'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
+            *["import onnx"] * bool(self._text(case)),
             "import onnxruntime",
             "import torch",
         ]
+
+    def repro(self, case: Graph) -> str:
+        text = self._text(case)  # of ids and numbers only, so it needs no escapes
+        return super().repro(case).replace(f"text={text!r}", f"text='''\n{text}'''")
 
     def refusal(self, error: BaseException) -> str:
         reason = first_line(error)

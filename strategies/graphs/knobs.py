@@ -5,6 +5,7 @@ conv2d:dilation   how often the op sets this attribute
 conv2d>relu       how often this consumer directly follows this producer
 +empty            the share of graphs that have this trait
 -conv2d:groups    the share of nodes with this feature that are let through
+!add.Tensor       one of the only overloads that are drawn, where a plan names any
 =reruns           a setting
 """
 
@@ -64,8 +65,11 @@ class Knobs:
         self.long_axis_share = dict(self.traits)["boundary"]
         self.settings = {name: weights.get(f"={name}", usual) for name, usual in SETTINGS.items()}
         self.dtypes = tuple(dtype for dtype in DTYPES if self.settings[dtype])
-        self.recipes = {name: weights[name] for name in RECIPES if name in weights} or {
-            name: recipe.weight for name, recipe in RECIPES.items()
+        self.only = {key[1:] for key in weights if key[0] == "!"}
+        self._only_names = {op.partition(".")[0] for op in self.only}
+        usable = [name for name in RECIPES if self._is_listed(name) or not RECIPES[name].is_op]
+        self.recipes = {name: weights[name] for name in usable if name in weights} or {
+            name: RECIPES[name].weight for name in usable
         }
         self.shunned: dict[str, dict[str, float]] = defaultdict(dict)
         self.followers: dict[str, list[tuple[Recipe, float]]] = defaultdict(list)
@@ -87,7 +91,10 @@ class Knobs:
         """Whether a recipe may use this op as glue."""
         if self.settings["closed"] and name not in self.recipes:
             return False
-        return self.shunned.get(name, {}).get(name, 1.0) > 0.5
+        return self._is_listed(name) and self.shunned.get(name, {}).get(name, 1.0) > 0.5
+
+    def _is_listed(self, name: str) -> bool:
+        return not self.only or name in self._only_names
 
     def table(self, traits: frozenset[str]) -> Table:
         """The recipes for a graph with these traits, and the running totals of their weights."""
@@ -113,8 +120,8 @@ _latest: list[Knobs] = []
 
 def knobs_of(plan: Plan) -> Knobs:
     """Parsed once for a whole stretch. A Plan holds a dict, so it cannot key a cache."""
-    knobs = _latest[0] if _latest else None
-    if knobs is None or (knobs.plan is not plan and knobs.plan != plan):
-        knobs = Knobs(plan)
-        _latest[:] = [knobs]
-    return knobs
+    for knobs in _latest:
+        if knobs.plan is plan or knobs.plan == plan:
+            return knobs
+    _latest[:] = [Knobs(plan), *_latest[:1]]  # an option may give a stretch a second plan
+    return _latest[0]

@@ -32,6 +32,8 @@ class Steering:
     def shuns(self, name: str, op: str, args: Mapping[str, Argument]) -> bool:
         if self._knobs.settings["closed"] and name not in self._knobs.recipes:
             return True
+        if self._knobs.only and op not in self._knobs.only and not self.yields:
+            return True
         shares = self._knobs.shunned.get(name)
         if not shares or self.yields:
             return False
