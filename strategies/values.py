@@ -68,7 +68,8 @@ _CLASSES: dict[str, Callable[[Numbers, int], Numbers]] = {
 }
 _PEAKS = {"normal": 5, "wide": 60}  # no class exceeds 2**25
 PLAIN_CLASSES = ("normal", "normal", "wide")
-INTEGER_CLASSES = ("normal", "ties", "wide", "past_float32")  # the last fills a narrow type
+# The last fills a narrow type.
+INTEGER_CLASSES = ("normal", "ties", "wide", "positive", "past_float32")
 RARE_CLASSES = tuple(name for name in _CLASSES if name not in PLAIN_CLASSES)
 _SPECIALS = ((math.nan,), (math.inf, -math.inf), (-math.inf,), (-0.0, 0.0, math.nan, math.inf))
 

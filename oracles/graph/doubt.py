@@ -163,7 +163,9 @@ def may_overflow_midway(call: Call, result: Tensor) -> Tensor | None:
     changes = call.wide_changes()
     largest = call.run([factors.clamp(min=1).nan_to_num(1.0, 1.0)], changes)[0]
     smallest = call.run([factors.clamp(max=1).masked_fill(factors == 0, 1.0)], changes)[0]
-    return (largest > limits.max) | ((smallest < limits.tiny) & (largest * limits.tiny > 1e-30))
+    infinite = call.run([factors.isinf().double() + 1], changes)[0] > 1
+    would_return = infinite | (largest * limits.tiny > 1e-30)  # had a part not underflowed to 0
+    return (largest > limits.max) | ((smallest < limits.tiny) & would_return)
 
 
 def near_half(operand: Value, decimals: int, unit: float) -> Tensor:

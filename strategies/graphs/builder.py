@@ -23,7 +23,7 @@ from parityfuzz.strategies.values import Domain, Numbers
 _REACH = 8  # how far back a search of the pool goes, which keeps generation linear
 _MAX_DEPTH = 24  # rounding errors grow along a chain until the oracle can tell nothing
 _NAMED_CONSTS = 24  # a fresh name takes a search of the earlier ones
-_CONTIGUOUS = Layout()
+_CONTIGUOUS, _CHANNELS_LAST = Layout(), Layout((0, 2, 3, 1))
 
 
 class Builder(Tape):
@@ -39,6 +39,8 @@ class Builder(Tape):
         self._themes = [theme for name, theme in THEMES.items() if name in self.traits]
         self._names: list[str] = []
         self._leaf_values: list[Value] = []
+        # As in a real model. Operands that each draw a layout seldom agree, and are then refused.
+        self._channels_last = "layouts" in self.traits and self.max_rank > 3 and draw.chance(0.35)
         self._rare_dtypes = [dtype for dtype in knobs.dtypes if dtype in self.traits]
 
     def apply(self, name: str, x: Value | None = None) -> Value:
@@ -90,10 +92,10 @@ class Builder(Tape):
             empty=0.7 * (need.empty and "empty" in self.traits),
             boundary=0.85 * ("boundary" in self.traits),
         )
+        is_image = self._channels_last and need.min_rank <= 4 <= need.max_rank
         shape = shapes.draw_shape(
             self.draw,
-            need.min_rank,
-            min(need.max_rank, self.max_rank),
+            *((4, 4) if is_image else (need.min_rank, min(need.max_rank, self.max_rank))),
             odds,
             spatial=need.spatial,
             max_elements=need.max_elements,
@@ -239,8 +241,11 @@ class Builder(Tape):
                 torch.from_numpy(numbers.reshape(shape)) if known_to_numpy else array.torch()
             )
         layout = _CONTIGUOUS
-        if "layouts" in self.traits and draw.chance(0.2 if is_const else 0.8):
+        if self._channels_last:
+            layout = _CHANNELS_LAST if len(shape) == 4 and not is_const else layout
+        elif "layouts" in self.traits and draw.chance(0.2 if is_const else 0.8):
             layout = shapes.draw_layout(draw, len(shape))
+        if layout is not _CONTIGUOUS:
             tensors = [aten.laid_out(tensor, layout) for tensor in tensors]
         if is_const:
             leaf = self._const(arrays[0], layout)

@@ -19,6 +19,7 @@ POSITIVE = Domain(1e-20, 1e12)
 # For `Need.edges`.
 STEPS = ("ties", "halves")  # an op that jumps, or chooses among equals
 EXTREMES = ("large", "wide", "tiny")  # a formula that overflows, saturates or cancels
+ONE_SIGN = ("positive", "negative")  # an extreme, which a wrong start or padding would win
 SPREADS = ("offset", "tiny")  # a variance
 
 

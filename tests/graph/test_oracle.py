@@ -167,6 +167,12 @@ def test_undefined_elements_are_masked_through_their_consumers_and_no_others():
     assert symptoms(verdict_on(graph, [77, 11])) == ["wrong values"]
 
 
+def test_an_infinity_times_factors_that_can_underflow_is_masked_and_no_other():
+    graph = traced(lambda x: aten.cumprod.default(x, 0), [math.inf, 1e-30, 1e-30])
+    assert verdict_on(graph, [math.inf, math.inf, math.nan]).passed  # inf * (1e-30 * 1e-30)
+    assert not verdict_on(graph, [math.inf, math.nan, math.nan]).passed
+
+
 def test_a_result_that_torch_itself_garbles_is_masked():
     graph = traced(lambda x: aten.median.dim(aten.expand.default(x, [2]), 0), [1.0])
     assert verdict_on(graph, 1.0, 0).counts == {"elements": 2, "masked": 2}

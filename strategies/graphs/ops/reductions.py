@@ -6,7 +6,7 @@ from parityfuzz.strategies.graphs.attributes import axes, axis, maybe, result_dt
 from parityfuzz.strategies.graphs.builder import Builder
 from parityfuzz.strategies.graphs.recipe import op
 from parityfuzz.strategies.graphs.tape import UnfitError
-from parityfuzz.strategies.graphs.value import ANYWHERE, EXTREMES, SPREADS, STEPS, Value
+from parityfuzz.strategies.graphs.value import ANYWHERE, EXTREMES, ONE_SIGN, SPREADS, STEPS, Value
 from parityfuzz.strategies.values import DTYPES, FLOATS, NUMBERS, Domain, within
 
 _ORDERED = Domain(finite=True)  # where NaN sorts is each library's own choice
@@ -54,7 +54,7 @@ def product(g: Builder, x: Value, name: str) -> None:
         g.call(name, x, dim, dtype=dtype)
 
 
-@op("amax amin", 1.5, dtypes=NUMBERS, domain=ANYWHERE)
+@op("amax amin", 1.5, dtypes=NUMBERS, domain=ANYWHERE, edges=ONE_SIGN)
 def extreme(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, dim=None if g.draw.chance(0.1) else axes(g, x), keepdim=_keepdim(g))
 
@@ -70,7 +70,7 @@ def _offer_indices(g: Builder, indices: Value, specified: bool = True) -> None:
         g.withhold(indices)
 
 
-@op("max min", 1.2, dtypes=NUMBERS, domain=ANYWHERE, edges=STEPS)
+@op("max min", 1.2, dtypes=NUMBERS, domain=ANYWHERE, edges=STEPS + ONE_SIGN)
 def extreme_with_index(g: Builder, x: Value, name: str) -> None:
     if g.draw.chance(0.35):
         g.call(name, x)

@@ -7,6 +7,7 @@ from parityfuzz.strategies.graphs.patterns.steps import cube, near_miss, then
 from parityfuzz.strategies.graphs.recipe import pattern
 from parityfuzz.strategies.graphs.tape import UnfitError
 from parityfuzz.strategies.graphs.value import ANYWHERE, MODERATE, Value
+from parityfuzz.strategies.shapes import draw_broadcastable, draw_side
 from parityfuzz.strategies.values import DTYPES, FLOATS, NUMBERS, Domain, within
 
 _BETWEEN = "relu add mul softmax sum mean amax cat slice pad cumsum flip tril layer_norm squeeze"
@@ -19,6 +20,10 @@ _MERGING = (
     "sum mean amax amin",
     "cat stack split unbind",
 )
+_COPIES = (
+    "select_scatter slice_scatter diagonal_scatter scatter index_put masked_fill clone pad roll"
+)
+_FINITE = Domain(-100, 100, finite=True)
 _INVERSES = (("neg", "neg"), ("exp", "log"), ("square", "sqrt"), ("abs", "neg"), ("floor", "ceil"))
 
 
@@ -78,6 +83,23 @@ def cast_and_back(g: Builder, x: Value, name: str) -> None:
     g.call("to.dtype", there, torch_dtype(x.dtype))
 
 
+@pattern("folded constant", 1.2, nodes=2, min_rank=1)
+@pattern("folded integers", 6, nodes=2, trait="exact", dtypes=NUMBERS, min_rank=1)
+def folded(g: Builder, x: Value, name: str) -> None:
+    """A compiler works these out while it compiles, with arithmetic of its own."""
+    constant = then(g, x, "full full full ones zeros full_like arange")
+    then(g, constant, g.draw.choice(("sum mean prod", "cumsum cumprod", "to pow div cat pad amax")))
+
+
+@pattern("copy, then overwrite", 25, nodes=2, trait="writes", domain=within(1e4), min_rank=1)
+def copy_then_overwrite(g: Builder, x: Value, name: str) -> None:
+    """An op that a compiler may do in place, or as a view, before a write to its operand."""
+    if x.storage is None or not x.storage.writable or g.draw.chance(0.5):
+        x = g.leaf(x.shape, x.dtype, within(1e4), const=0)
+    then(g, x, _COPIES)
+    then(g, x, "fill_ zero_ copy_ add_ mul_")
+
+
 @pattern("split and join", 0.8, nodes=2, dtypes=NUMBERS, domain=ANYWHERE, min_rank=1)
 def split_and_join(g: Builder, x: Value, name: str) -> None:
     miss = near_miss(g, "order axis fewer")
@@ -102,6 +124,14 @@ def guarded(g: Builder, x: Value, name: str) -> None:
     else:
         g.call("where.self", inside, unsafe, x)
     g.withhold(unsafe)  # its NaN would drown the rest
+
+
+@pattern("unread addend", 12, nodes=1, trait="non_finite", domain=_FINITE, min_rank=2, max_rank=3)
+def unread_addend(g: Builder, x: Value, name: str) -> None:
+    """A zero that stands for "leave it out", and not for a product, which would be NaN."""
+    other = g.leaf((*x.shape[:-2], x.shape[-1], draw_side(g.draw)), x.dtype, _FINITE)
+    addend = g.leaf(draw_broadcastable(g.draw, (*x.shape[:-1], other.shape[-1])), x.dtype)
+    g.call("addmm" if x.rank == 2 else "baddbmm", addend, x, other, beta=g.draw.choice((0, 0.0)))
 
 
 @pattern("epsilon", 0.6, nodes=2, dtypes=("float32",), domain=Domain(0, 1e4))

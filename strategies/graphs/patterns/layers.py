@@ -47,6 +47,12 @@ def conv_block(g: Builder, x: Value, name: str) -> None:
     then(g, y, _AXIS_USERS, 1 if y is convolved else 0.25)
 
 
+@pattern("window, then an axis", 3, nodes=2, **{**_SIGNALS, "min_rank": 4})
+def window_then_axis(g: Builder, x: Value, name: str) -> None:
+    y = then(g, x, "conv2d conv2d conv2d max_pool2d avg_pool2d upsample_bilinear2d")
+    then(g, y, g.draw.choice((_AXIS_USERS, "softmax mean cat slice")))
+
+
 @pattern("padded window", 2, nodes=2, **_SIGNALS)
 def padded_window(g: Builder, x: Value, name: str) -> None:
     miss = near_miss(g, "uneven uneven value mode channels crop")
