@@ -16,6 +16,7 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.executorch_shortcuts import quick_passes
 from parityfuzz.targets.graph_runs import SLOW_COMPILER
 
 
@@ -72,6 +73,11 @@ class Portable(Compiler):
 
     def refusal(self, error: BaseException) -> str:
         return first_line(error) if _REFUSALS.search(str(error)) else ""
+
+    @contextlib.contextmanager
+    def shortcuts(self) -> Iterator[None]:
+        with super().shortcuts(), quick_passes():
+            yield
 
     @contextlib.contextmanager
     def telling_refusals(self, graph: Graph) -> Iterator[None]:
