@@ -1,29 +1,42 @@
-"""All of a module's kernels in one run of the C++ compiler, which costs a second to start."""
+"""Shortcuts through Inductor. Above all, one run of the C++ compiler builds all kernels."""
 
 import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+import sympy
 import torch
 import torch._inductor.config
+from torch._inductor import cpp_builder, sizevars
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppPythonBindingsCodeCache
 
 from parityfuzz.targets.base import stage
 
 _INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
+_compile = cpp_builder.run_compile_cmd
+# An index is a sum of terms, so `simplify` tries its many rules in vain.
+_PLAIN_SYMPY = SimpleNamespace(**vars(sympy) | {"simplify": sympy.expand})
 
 
 @contextlib.contextmanager
 def quick_kernels() -> Iterator[None]:
     with (
         mock.patch.object(AsyncCompile, "cpp_pybinding", staticmethod(_Batch().add)),
+        mock.patch.object(cpp_builder, "run_compile_cmd", _barely_optimizing),
+        mock.patch.object(sizevars, "sympy", _PLAIN_SYMPY),
         torch._inductor.config.patch(fx_graph_cache=False),  # no graph comes twice
     ):
         yield
+
+
+def _barely_optimizing(command: str, cwd: str) -> None:
+    """The C++ compiler is not under test. Inductor writes its vector code itself."""
+    _compile(command if "c++-header" in command else command.replace(" -O3 ", " -O1 "), cwd)
 
 
 class _Batch:
