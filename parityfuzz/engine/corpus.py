@@ -148,7 +148,20 @@ class Corpus:
 def _has_cause_of(known: Entry, found: Entry) -> bool:
     if found.state == "flaky":  # its trigger cannot be found, so its symptom must do
         return known.state != "fixed" and known.failure.signature == found.failure.signature
-    return known.state != "fixed" and known.cause.explains(found.failure, found.facts)
+    explained = known.cause.explains(found.failure, found.facts) or _are_twins(known, found)
+    return known.state != "fixed" and explained
+
+
+def _are_twins(first: Entry, second: Entry) -> bool:
+    """Do the same ops fail in the very same way? One cause can have unrelated triggers."""
+    one, other = first.failure, second.failure
+    alike = set(first.ops) == set(second.ops) and one.signature == other.signature
+    if not (alike and first.ops and first.reduced and second.reduced):
+        return False
+    if one.kind == "error":  # its last line names the function that raised it
+        return one.message.rpartition("\n")[2] == other.message.rpartition("\n")[2]
+    is_same_result = (one.expected, one.seen) == (other.expected, other.seen)
+    return one.kind == "mismatch" and bool(one.seen) and is_same_result
 
 
 def amend(path: Path, **changes: Any) -> Entry:

@@ -15,6 +15,7 @@ class Ledger:
     def __init__(self, corpus: Corpus, target: str, listener: Listener) -> None:
         self._corpus, self._listener = corpus, listener
         self._findings = {finding.path: finding for finding in corpus.findings(target)}
+        self._twins: list[Cause] = []  # further triggers of stored causes
 
     @property
     def findings(self) -> list[Finding]:
@@ -24,7 +25,7 @@ class Ledger:
     def causes(self) -> tuple[Cause, ...]:
         """Of the live, reduced entries."""
         live = (f.entry for f in self.findings if f.status in ("new", "known", "regressed"))
-        return tuple(entry.cause for entry in live if entry.reduced)
+        return (*(entry.cause for entry in live if entry.reduced), *self._twins)
 
     def explanation(self, suspect: Suspect) -> Cause | None:
         return next((c for c in self.causes if c.explains(suspect.failure, suspect.facts)), None)
@@ -48,6 +49,8 @@ class Ledger:
             self._listener(Notice("this finding could not be saved:"))
             self._listener(Found(Finding(entry, self._corpus.path_of(entry), "new")))
             raise
+        if entry.reduced and not finding.entry.cause.explains(entry.failure, entry.facts):
+            self._twins.append(entry.cause)
         if earlier:
             del self._findings[earlier.path]
             if earlier.status == "known":  # an earlier run has reported it

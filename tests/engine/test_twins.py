@@ -1,0 +1,36 @@
+import pytest
+from msgspec.structs import replace
+
+from parityfuzz.cases.verdict import Failure, Severity
+from parityfuzz.engine.corpus import Corpus
+from parityfuzz.engine.events import ignore
+from parityfuzz.engine.ledger import Ledger
+from tests.engine.test_reports import entry
+
+ERROR = Failure("error", "run", "TypeError: no", Severity.ERROR, "TypeError: no\n(in f, a.py)")
+WRONG = Failure("mismatch", "run", "wrong", Severity.WRONG_RESULT, expected="1", seen="2")
+
+
+def found(name, failure, ops=("clamp",)):
+    return entry(name, failure.severity, target="echo", failure=failure, ops=ops)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "entries"),
+    [
+        (ERROR, found("max", ERROR), 1),
+        (ERROR, found("max", replace(ERROR, message="TypeError: no\n(in g, a.py)")), 2),
+        (ERROR, found("max", ERROR, ops=("pad",)), 2),
+        (WRONG, found("max", WRONG), 1),
+        (WRONG, found("max", replace(WRONG, seen="3")), 2),
+    ],
+)
+def test_the_same_failure_of_the_same_ops_is_one_entry_whose_triggers_all_steer(
+    tmp_path, first, second, entries
+):
+    corpus = Corpus(tmp_path)
+    ledger = Ledger(corpus, "echo", ignore)
+    ledger.add(found("min", first))
+    ledger.add(second)
+    assert len(corpus.findings()) == entries
+    assert {cause.trigger for cause in ledger.causes} == {("min",), ("max",)}
