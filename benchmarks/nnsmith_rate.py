@@ -1,12 +1,13 @@
 """NNSmith 0.1.0 on ten-op graphs: prints its graphs per CPU second, start-up left out.
 
-python -m benchmarks.nnsmith_rate generate|torchjit|onnxruntime SECONDS [FOLDER_FOR_BUG_REPORTS]
+python -m benchmarks.nnsmith_rate generate|torchjit|onnxruntime SECONDS [FOLDER_FOR_REPORTS [SEED]]
 """
 
 import functools
 import logging
 import os
 import random
+import resource
 import sys
 import tempfile
 import time
@@ -14,6 +15,7 @@ import warnings
 from pathlib import Path
 
 OPS = 10
+MEMORY = 8 << 30  # some of its cases would take the whole machine's
 
 
 def generator():
@@ -34,7 +36,7 @@ def generator():
     return step
 
 
-def loop(backend, reports):
+def loop(backend, reports, seed):
     import nnsmith
     import onnx
     import torch
@@ -48,7 +50,7 @@ def loop(backend, reports):
     config.model.type = "onnx" if backend == "onnxruntime" else "torch"
     config.backend.type = backend
     config.mgen.update(max_nodes=OPS)
-    config.fuzz.update(time=1, seed=1, root=reports)
+    config.fuzz.update(time=1, seed=seed, root=reports)
     fuzzing = FuzzingLoop(config)
 
     def step():
@@ -60,12 +62,14 @@ def loop(backend, reports):
     return step
 
 
-def main(stage, seconds, reports=None):
+def main(stage, seconds, reports=None, seed=1):
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as scratch:
-        step = generator() if stage == "generate" else loop(stage, reports or f"{scratch}/reports")
+        reports = reports or f"{scratch}/reports"
+        step = generator() if stage == "generate" else loop(stage, reports, int(seed))
         graphs, start = 0, time.process_time()
         while time.process_time() - start < float(seconds):
             graphs += step()

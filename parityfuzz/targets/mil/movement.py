@@ -119,7 +119,7 @@ def along_axis(indices: Any, axis: int, validate_indices: Any) -> Any:
 
 
 def scattered(data: Any, index: Any, updates: Any, mode: str) -> Any:
-    if not data.ndim:
+    if not np.ndim(data):
         raise NotImplementedError("MIL does not specify a scatter into a scalar")
     result = data.copy()
     if mode == "update":
