@@ -74,7 +74,7 @@ class Properties:
         target = target_of(entry, self._root)
         with self._session(target) as session:
             if folder not in self._replayed:
-                self._replayed[folder] = replay(session, entry)
+                self._replayed[folder] = replay(session, entry, quickly=True)
             return self._replayed[folder]
 
     def replay_ahead(self, folders: Sequence[Path]) -> None:

@@ -11,8 +11,11 @@ from parityfuzz.engine.session import Session
 _PASSES_TO_FIX = {"open": 3, "flaky": 20, "fixed": 1}
 
 
-def replay(session: Session, entry: Entry) -> Replayed:
-    """Each run is through the target's public API, in a fresh process."""
+def replay(session: Session, entry: Entry, *, quickly: bool = False) -> Replayed:
+    """Each run is through the target's public API, in a fresh process.
+
+    With `quickly`, it is enough that an open bug still shows on the fast path.
+    """
     if entry.family != session.info.family:
         raise BadInputError(
             f"the entry {entry.id} holds a {entry.family} case, and the target {session.info.name} "
@@ -21,6 +24,10 @@ def replay(session: Session, entry: Entry) -> Replayed:
     case = entry.case
     own_options = {k: v for k, v in case.options.items() if v in session.traits.options.get(k, ())}
     case = replace(case, options=own_options)
+    if quickly and entry.state == "open" and session.ready.has_shortcuts:
+        failure = entry.failure.kind != "hang" and matching(session.verdict(case), entry.failure)
+        if failure:
+            return Replayed("reproduces", failure)
     patience = 1 if entry.failure.kind == "hang" else HANG_PATIENCE
     for attempt in range(_PASSES_TO_FIX[entry.state]):
         verdict = session.plain_verdict(case, patience)
