@@ -108,6 +108,17 @@ def at_edges(call: Call, results: Sequence[Tensor], noise: Noise) -> Masks:
     return masks
 
 
+def by_narrowed_scalars(call: Call, result: Tensor, held: torch.dtype) -> Tensor | None:
+    """Where a jump moves once the target has rounded the op's scalars to the dtype `held`."""
+    if not (is_discrete(call, result) or call.name in ("threshold", "hardshrink")):
+        return None
+    roles = [
+        role for role in ("other", "threshold", "lambd") if type(call.attribute(role)) is float
+    ]
+    rounded = {role: torch.tensor(call.attribute(role), dtype=held).item() for role in roles}
+    return differ(call.run([operand.eager for operand in call.operands], rounded)[0], result)
+
+
 def is_discrete(call: Call, result: Tensor) -> bool:
     return not is_real(result) or (call.name in ops.STEP and not call.attribute("decimals"))
 

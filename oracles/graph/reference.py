@@ -145,6 +145,9 @@ class Reference:
             elif name == "round" and (decimals := call.attribute("decimals")):
                 unit = rounding.unit_of(first.dtype, self._precision)
                 masks[0] = either(masks[0], doubt.near_half(call.operands[0], decimals, unit))
+        held = rounding.held_as(torch.float32, self._precision)
+        if held.itemsize < 4:
+            masks[0] = either(masks[0], doubt.by_narrowed_scalars(call, first, held))
         if any(operand.is_noisy for operand in call.operands) and name not in ops.CONSTANT:
             if name in ops.BIT_LEVEL:
                 return [EVERYWHERE] * len(results)

@@ -34,7 +34,8 @@ _NEAR_ONE = dict.fromkeys(("expm1", "log1p"), 2.0**-23)
 # The converter has no exception class for its limits, so the wording must tell.
 _REFUSAL = re.compile(
     r"not (yet )?support|unsupported|only support|support(s|ed)? only|not implemented"
-    r"|cannot handle|from type domain|must be const|must be non-negative|deployment.target",
+    r"|cannot handle|from type domain|must be const|must be non-negative|deployment.target"
+    r"|does not handle|mode should be one of",
     re.IGNORECASE,
 )
 

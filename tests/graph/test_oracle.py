@@ -173,6 +173,14 @@ def test_an_infinity_times_factors_that_can_underflow_is_masked_and_no_other():
     assert not verdict_on(graph, [math.inf, math.nan, math.nan]).passed
 
 
+def test_a_target_that_holds_float16_may_round_the_scalar_of_a_comparison():
+    graph = traced(lambda x: aten.lt.Scalar(x, 1.000005), [1.0, 0.5])
+    in_half = {"dtypes": {"float32": "float16"}}
+    assert verdict_on(graph, [False, True], **in_half).passed
+    assert not verdict_on(graph, [True, False], **in_half).passed
+    assert not verdict_on(graph, [False, True]).passed
+
+
 def test_a_result_that_torch_itself_garbles_is_masked():
     graph = traced(lambda x: aten.median.dim(aten.expand.default(x, [2]), 0), [1.0])
     assert verdict_on(graph, 1.0, 0).counts == {"elements": 2, "masked": 2}
