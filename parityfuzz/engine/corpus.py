@@ -11,6 +11,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from parityfuzz.cases.base import BadInputError, Record
+from parityfuzz.engine.duplicates import index_of_cause
 from parityfuzz.engine.entry import ENTRY_FILE, Entry, make_id, read_entry, slug, to_json
 
 Status = Literal["new", "known", "flaky", "fixed", "regressed"]
@@ -99,8 +100,8 @@ class Corpus:
         """Store `entry`, unless a stored one has its cause. `replacing` is its unreduced form."""
         with self._locked():
             others = [f for f in self.findings(entry.target) if f.path != replacing]
-            finding = next((f for f in others if _has_cause_of(f.entry, entry)), None)
-            finding = finding or self._add(entry)
+            index = index_of_cause([finding.entry for finding in others], entry)
+            finding = self._add(entry) if index is None else others[index]
         if replacing and replacing != finding.path:
             self.discard(replacing)
         return finding
@@ -143,25 +144,6 @@ class Corpus:
     def _locked(self) -> contextlib.AbstractContextManager[None]:
         self.root.mkdir(parents=True, exist_ok=True)
         return _lock(self.root)
-
-
-def _has_cause_of(known: Entry, found: Entry) -> bool:
-    if found.state == "flaky":  # its trigger cannot be found, so its symptom must do
-        return known.state != "fixed" and known.failure.signature == found.failure.signature
-    explained = known.cause.explains(found.failure, found.facts) or _are_twins(known, found)
-    return known.state != "fixed" and explained
-
-
-def _are_twins(first: Entry, second: Entry) -> bool:
-    """Do the same ops fail in the very same way? One cause can have unrelated triggers."""
-    one, other = first.failure, second.failure
-    alike = set(first.ops) == set(second.ops) and one.signature == other.signature
-    if not (alike and first.ops and first.reduced and second.reduced):
-        return False
-    if one.kind == "error":  # its last line names the function that raised it
-        return one.message.rpartition("\n")[2] == other.message.rpartition("\n")[2]
-    is_same_result = (one.expected, one.seen) == (other.expected, other.seen)
-    return one.kind == "mismatch" and bool(one.seen) and is_same_result
 
 
 def amend(path: Path, **changes: Any) -> Entry:

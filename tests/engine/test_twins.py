@@ -34,3 +34,11 @@ def test_the_same_failure_of_the_same_ops_is_one_entry_whose_triggers_all_steer(
     ledger.add(second)
     assert len(corpus.findings()) == entries
     assert {cause.trigger for cause in ledger.causes} == {("min",), ("max",)}
+
+
+@pytest.mark.parametrize(("symptom", "entries"), [("TypeError: no", 2), ("TypeError in f", 4)])
+def test_one_message_gets_two_entries_at_most(tmp_path, symptom, entries):
+    corpus = Corpus(tmp_path)
+    for op in ("pad", "sum", "to", "full"):
+        corpus.record(found(op, replace(ERROR, symptom=symptom), ops=(op,)))
+    assert len(corpus.findings()) == entries
