@@ -3,6 +3,7 @@
 import msgspec
 
 Option = bool | int | str
+EDGE_FACT = "edge: "  # begins a fact that says which op feeds which
 
 
 class BadInputError(Exception):

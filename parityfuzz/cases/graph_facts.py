@@ -244,6 +244,9 @@ def _attribute_facts(node: Node, name: str, values: Mapping[str, torch.Tensor]) 
             yield f".{attribute}: mode {value}"
         if isinstance(value, TorchConstant) and attribute == "dtype":
             yield from _dtype_facts(".dtype", aten.torch_constant(value.name))
+    low, high = node.args.get("min"), node.args.get("max")
+    if isinstance(low, (int, float)) and isinstance(high, (int, float)) and high < low:
+        yield ".max: below min"
     groups, weight = node.args.get("groups"), node.args.get("weight")
     if isinstance(groups, int) and groups > 1 and isinstance(weight, Ref):
         filters, depth = values[weight.id].shape[:2]

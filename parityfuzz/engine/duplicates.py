@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from parityfuzz.cases.base import EDGE_FACT
 from parityfuzz.engine.entry import Entry
 
 # Two ops can break one check for different reasons. With more, it is the check that is at fault.
@@ -21,10 +22,17 @@ def index_of_cause(stored: Sequence[Entry], found: Entry) -> int | None:
             return index
     same = [index for index, entry in alike.items() if _fail_the_same_way(entry, found)]
     twins = [index for index in same if found.ops and set(stored[index].ops) == set(found.ops)]
+    if found.failure.kind == "mismatch" and found.reduced and (edges := _edges(found)):
+        twins += [index for index, entry in alike.items() if _edges(entry) == edges]
     has_words = found.failure.kind == "error" and ": " in found.failure.symptom
     if has_words and len(same) >= _ENTRIES_FOR_ONE_ERROR:
         twins += same
     return next(iter(twins), None)
+
+
+def _edges(entry: Entry) -> set[str]:
+    """Ops that go wrong only together seldom do so for two reasons."""
+    return {fact for fact in entry.facts if entry.reduced and fact.startswith(EDGE_FACT)}
 
 
 def _fail_the_same_way(first: Entry, second: Entry) -> bool:

@@ -36,6 +36,14 @@ def test_the_same_failure_of_the_same_ops_is_one_entry_whose_triggers_all_steer(
     assert {cause.trigger for cause in ledger.causes} == {("min",), ("max",)}
 
 
+@pytest.mark.parametrize(("edge", "entries"), [("edge: t>slice", 1), ("edge: t>pad", 2)])
+def test_a_wrong_result_of_one_pair_of_ops_is_one_entry(tmp_path, edge, entries):
+    corpus = Corpus(tmp_path)
+    corpus.record(replace(found("min", WRONG), facts=("min", "edge: t>slice")))
+    corpus.record(replace(found("max", replace(WRONG, seen="3")), facts=("max", edge)))
+    assert len(corpus.findings()) == entries
+
+
 @pytest.mark.parametrize(("symptom", "entries"), [("TypeError: no", 2), ("TypeError in f", 4)])
 def test_one_message_gets_two_entries_at_most(tmp_path, symptom, entries):
     corpus = Corpus(tmp_path)

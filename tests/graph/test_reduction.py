@@ -99,6 +99,28 @@ def test_a_bug_met_through_a_core_aten_decomposition_is_one_entry():
     assert FAMILY.ops(small) == ("sum",)
 
 
+def test_select_and_split_are_reduced_to_the_slice_that_they_share():
+    def misreads_a_transposed_tensor(c):
+        is_slice = c.op in ("slice", "select", "split", "split_with_sizes")
+        return c.again(x=c.x.flip(0)) if is_slice and not c.x.is_contiguous() else None
+
+    def after_t(op, *arguments):
+        return traced(lambda x: op(aten.t.default(x), *arguments), normal(3, 4))
+
+    for graph in after_t(aten.select.int, 1, 0), after_t(aten.split.Tensor, 2, 1):
+        small, _ = Hunt(lowering.adapter(misreads_a_transposed_tensor)).entry(graph)
+        assert FAMILY.ops(small)[-1] == "slice"
+
+
+def test_a_clamp_whose_bounds_cross_is_one_entry_whatever_they_are():
+    def min_wins(c):
+        return c.out.clamp(min=c.min) if c.op == "clamp" and c.min is not None else None
+
+    hunt = Hunt(lowering.adapter(min_wins))
+    assert hunt.entry(traced(lambda x: aten.clamp.default(x, 0.5, 0.1), normal(3)))
+    assert hunt.entry(traced(lambda x: aten.clamp.default(x, 0.5, -1e-7), normal(3))) is None
+
+
 def test_a_one_pass_variance_is_one_entry_whatever_its_eps():
     def in_one_pass(c):
         if c.op != "native_layer_norm":

@@ -20,7 +20,22 @@ from parityfuzz.cases.graph import COND, Graph, Node
 from parityfuzz.cases.graph_facts import computed_by
 from parityfuzz.families.graph import edits
 
-_to_core_aten = functools.cache(torch._decomp._core_aten_decompositions_post_autograd)
+
+def _select(x: torch.Tensor, dim: int, index: int) -> torch.Tensor:
+    return x.narrow(dim, index, 1).squeeze(dim)
+
+
+def _split(x: torch.Tensor, sizes: list[int], dim: int = 0) -> list[torch.Tensor]:
+    starts = itertools.accumulate(sizes, initial=0)
+    return [x.narrow(dim, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
+@functools.cache
+def _table() -> dict[Any, Any]:
+    """To Core ATen, and on to `slice`: back ends make all its kin with the same view."""
+    ops = torch.ops.aten
+    slices = {ops.select.int: _select, ops.split_with_sizes.default: _split}
+    return torch._decomp._core_aten_decompositions_post_autograd() | slices
 
 
 class _Recorder(TorchDispatchMode):
@@ -41,10 +56,9 @@ class _Recorder(TorchDispatchMode):
         with self:
             if func.namespace == "prims":
                 return func.impl_aten(*args, **(kwargs or {}))
-            if func in _to_core_aten():
-                parts = _to_core_aten()[func](*args, **(kwargs or {}))
-                if parts is not NotImplemented:
-                    return parts
+            parts = _table().get(func, func.decompose)(*args, **(kwargs or {}))
+            if parts is not NotImplemented:
+                return parts
         result = func(*args, **(kwargs or {}))
         given = dict(zip(aten.parameter_names(func.__name__), args, strict=False)) | (kwargs or {})
         arguments = {r: aten.to_argument(a, lambda x: self.ids[id(x)]) for r, a in given.items()}

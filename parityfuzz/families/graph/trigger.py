@@ -34,7 +34,7 @@ _EXPERIMENTS_UP_TO = 4  # nodes
 _WIDEST_FIRST = (
     *("not float32", "not floating", "floating", "16-bit float", "integer", "narrow integer"),
     *("not finite", "operands differ", "const", "given", "not the last axis", "not the first axis"),
-    *("before the last two axes", "several axes"),
+    *("before the last two axes", "several axes", "below min"),
 )
 
 
