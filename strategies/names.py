@@ -1,5 +1,6 @@
 """Names of consts and functions, chosen to collide once a tool joins, cuts or cleans them."""
 
+import itertools
 import string
 from collections.abc import Callable, Sequence
 
@@ -22,7 +23,7 @@ _WORDS = ("a", "b", "c")
 
 def draw_const_name(draw: Draw, taken: Sequence[str]) -> str:
     """A name outside `taken` that `register_parameter` and `torch.export` accept."""
-    kind = draw.weighted(list(_KINDS), list(_KINDS.values()))
+    kind = draw.cumulative(*_KIND_TABLE)
     if any(map(_is_long, taken)) and draw.chance(0.5):
         kind = _long  # one long name alone collides with nothing
     return _fresh(kind(draw, taken), taken)
@@ -98,3 +99,4 @@ _KINDS: dict[Callable[[Draw, Sequence[str]], str], int] = {
     _one_of(_NON_ASCII): 2,
     _one_of(_KEYWORDS): 2,
 }
+_KIND_TABLE = list(_KINDS), list(itertools.accumulate(_KINDS.values()))

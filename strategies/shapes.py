@@ -1,7 +1,9 @@
 """Shapes and memory layouts."""
 
+import functools
+import itertools
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
@@ -19,8 +21,7 @@ _BOUNDARIES = (33, 8, 16, 17, 31, 32, 37, 63, 64, 65, 127, 128, 129, 255, 256, 2
 _FAR_BOUNDARIES = (513, 1023, 1024, 1025, 2049, 4097, 8193, 16385, 32768, 32769, 32769)
 
 
-@dataclass(frozen=True)
-class ShapeOdds:
+class ShapeOdds(NamedTuple):
     """How often a shape has each rare trait."""
 
     empty: float = 0.0
@@ -39,8 +40,7 @@ def draw_shape(
     """A small shape. Its last `spatial` axes are long enough for a window to slide along."""
     # First, so that they keep their place among the choices while Hypothesis shrinks the rank.
     long, empty = draw.chance(odds.boundary), draw.chance(odds.empty)
-    ranks = [rank for rank in _RANK_WEIGHTS if min_rank <= rank <= max_rank]
-    rank = draw.weighted(ranks, [_RANK_WEIGHTS[rank] for rank in ranks])
+    rank = draw.cumulative(*_rank_table(min_rank, max_rank))
     if not rank:
         return ()
     longest = _LONGEST_SIDE[rank]
@@ -55,6 +55,12 @@ def draw_shape(
     if empty:
         sides[draw.integer(0, rank - 1)] = 0
     return tuple(sides)
+
+
+@functools.cache
+def _rank_table(min_rank: int, max_rank: int) -> tuple[list[int], list[float]]:
+    ranks = [rank for rank in _RANK_WEIGHTS if min_rank <= rank <= max_rank]
+    return ranks, list(itertools.accumulate(_RANK_WEIGHTS[rank] for rank in ranks))
 
 
 def draw_side(draw: Draw, longest: int = 5) -> int:

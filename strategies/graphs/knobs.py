@@ -11,8 +11,10 @@ conv2d>relu       how often this consumer directly follows this producer
 
 import functools
 import itertools
+import operator
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from parityfuzz.cases.base import Plan
 from parityfuzz.strategies.graphs.recipe import RECIPES, Recipe
@@ -102,10 +104,10 @@ class Knobs:
         if key not in self._tables:
             every = [RECIPES[name] for name in self.recipes]
             recipes = [r for r in every if not r.trait or r.trait in key] or every
-            weights = [self.recipes[recipe.name] for recipe in recipes]
-            for name in sorted(key & THEMES.keys()):
-                emphases = _emphases(name)
-                weights = [w * emphases[r.name] for w, r in zip(weights, recipes, strict=True)]
+            names = [recipe.name for recipe in recipes]
+            weights: Iterable[float] = map(self.recipes.__getitem__, names)
+            for theme in sorted(key & THEMES.keys()):
+                weights = map(operator.mul, weights, map(_emphases(theme).__getitem__, names))
             self._tables[key] = recipes, list(itertools.accumulate(weights))
         return self._tables[key]
 

@@ -21,6 +21,22 @@ _DTYPE_NAMES = {getattr(torch, name): name for name in DTYPES}
 _SURE_VIEWS = frozenset(
     ("select", "slice", "narrow", "transpose", "t", "permute", "unsqueeze", "squeeze", "diagonal")
 )
+_REARRANGING = frozenset(
+    [
+        "reshape",
+        "view",
+        "flatten",
+        "squeeze",
+        "unsqueeze",
+        "permute",
+        "transpose",
+        "t",
+        "flip",
+        "roll",
+        "expand",
+        "repeat",
+    ]
+)
 # These may return an operand or a view of it, though their schemas do not say so.
 _UNDECLARED_VIEWS = frozenset(("dropout", "einsum", "type_as", "meshgrid"))
 
@@ -110,6 +126,8 @@ class Tape:
             self._run(signature, arguments, holders)
         if "writes" in self.traits:
             _track_storage(signature, operands, results)
+        elif signature.name in _REARRANGING:
+            results[0].same_elements = operands[0]
         return results
 
     def _run(
@@ -145,11 +163,13 @@ class Tape:
             if result.rank > self.max_rank or result.size > self.max_elements:
                 raise UnfitError
             results.append(result)
-        if not results or not self.room or self.steering.completes_trigger(node, operands):
+        full = len(self.nodes) >= self.size
+        if full or not results or self.steering.completes_trigger(node, operands):
             raise UnfitError
         depth, certain = 0, True
         for operand in operands:
-            depth, certain = max(depth, operand.depth), certain and operand.certain
+            depth = operand.depth if operand.depth > depth else depth
+            certain = certain and operand.certain
         for result in results:
             result.depth, result.certain = depth + 1, certain and result.certain
         self.nodes.append(node)

@@ -42,6 +42,13 @@ class Storage:
 class Value:
     """A leaf or a result, with its tensor in each round."""
 
+    shown: bool | None = None  # whether it is an output, where a recipe decides that
+    row_major = False  # true where every back end must hold it contiguous
+    depth = 0
+    storage: Storage | None = None  # tracked only in a graph that may write
+    same_elements: "Value | None" = None  # what it merely rearranges
+    _span: Span | None = None
+
     def __init__(
         self, name: str, rounds: list[torch.Tensor], dtype: str, node: Node | None = None
     ) -> None:
@@ -51,16 +58,13 @@ class Value:
         self.rank, self.size = len(self.shape), math.prod(self.shape)
         self.floating = dtype in FLOATS
         self.certain = not self.floating  # no rounding upstream can change it
-        self.shown: bool | None = None  # whether it is an output, where a recipe decides that
-        self.row_major = False  # true where every back end must hold it contiguous
-        self.depth = 0
-        self.storage: Storage | None = None  # tracked only in a graph that may write
-        self._span: Span | None = None
 
     @property
     def span(self) -> Span:
         if self._span is None:
-            self._span = _measure(self.rounds) if self.size else Span(math.inf, -math.inf, True)
+            if not self.size:
+                return Span(math.inf, -math.inf, True)
+            self._span = self.same_elements.span if self.same_elements else _measure(self.rounds)
         return self._span
 
     @property
@@ -73,7 +77,7 @@ class Value:
     def lies_in(self, domain: Domain) -> bool:
         if domain is ANYWHERE:
             return True
-        low, high, finite = self.span
+        low, high, finite = self._span or self.span
         if low < domain.low or high > domain.high or (domain.finite and not finite):
             return False
         if self.dtype == "float16" and self.magnitude > 2000:
@@ -93,7 +97,7 @@ class Value:
 def _measure(rounds: list[torch.Tensor]) -> Span:
     low, high, finite = math.inf, -math.inf, True
     for tensor in rounds:
-        least, most = torch.aminmax(tensor)
+        least, most = tensor.aminmax()
         bounds = least.item(), most.item()
         if not math.isfinite(bounds[1] - bounds[0]):
             numbers = tensor.double().numpy()
