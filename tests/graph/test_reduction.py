@@ -112,6 +112,21 @@ def test_select_and_split_are_reduced_to_the_slice_that_they_share():
         assert FAMILY.ops(small)[-1] == "slice"
 
 
+def test_a_no_op_between_two_ops_does_not_make_their_bug_new():
+    def loses_the_transpose(c):
+        source = c.x
+        while copy := c.made(source, "repeat"):
+            source = copy.x
+        return c.again(x=c.x.flip(0)) if c.op == "slice" and c.made(source, "t") else None
+
+    def sliced(between):
+        return traced(lambda x: aten.slice.Tensor(between(aten.t.default(x)), 0, 1), normal(3, 4))
+
+    hunt = Hunt(lowering.adapter(loses_the_transpose))
+    assert hunt.entry(sliced(lambda x: x))
+    assert hunt.entry(sliced(lambda x: aten.repeat.default(x, [1, 1]))) is None
+
+
 def test_a_clamp_whose_bounds_cross_is_one_entry_whatever_they_are():
     def min_wins(c):
         return c.out.clamp(min=c.min) if c.op == "clamp" and c.min is not None else None

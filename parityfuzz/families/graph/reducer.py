@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from parityfuzz.cases import aten
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.graph_facts import computed_by, graph_facts, topic
 from parityfuzz.cases.verdict import Failure
@@ -259,7 +260,14 @@ class Reducer:
         if any(map(before.issuperset, entered)):
             return False
         gained = {fact for trigger in entered for fact in trigger} - before
+        if _results(candidate) == _results(self.graph):  # a no-op went, or an op was spelled out
+            gained = {fact for fact in gained if topic(fact) != "edge"}
         return any(topic(fact) in _GUARDED_TOPICS or fact.endswith(": default") for fact in gained)
+
+
+def _results(graph: Graph) -> tuple[Array, ...]:
+    values = aten.run_eagerly(graph)
+    return aten.arrays([values[name] for name in graph.outputs])
 
 
 def _until_rejected(edits_of: Callable[[], Iterable[Edit]]) -> Iterator[Edit]:
