@@ -13,6 +13,7 @@ _VARYING = [
     (re.compile(pattern, re.I), replacement)
     for pattern, replacement in [
         (r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`", "_"),  # drawn names
+        (r"\b(node|parameter) \([^()\s]+\)", r"\1 (_)"),
         (r"(?:[\w.~+-]*/)+([\w.+-]+\.(?:c|cc|cpp|h|hpp|py))\b", r"\1"),
         (r"(?<![\w)])(?:/[\w.~+-]+){2,}", "PATH"),
         (r"\b(?:aten|prims)(?:\.|::)[\w.]+", "OP"),

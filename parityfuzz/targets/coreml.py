@@ -20,7 +20,7 @@ from parityfuzz.cases.module import to_module
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
-from parityfuzz.targets.graph_runs import SLOW_COMPILER
+from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
 from parityfuzz.targets.mil.program import evaluate, op_types
 from parityfuzz.targets.mil.source import evaluator_source
 from parityfuzz.targets.packing import Observation
@@ -29,8 +29,6 @@ from parityfuzz.targets.packing import Observation
 _NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
 _DTYPES = ("float32", "int32", *_NARROWED)
 _MAX_RANK = 5
-# MIL has neither op, so the converter can only add or subtract 1, which rounds.
-_NEAR_ONE = dict.fromkeys(("expm1", "log1p"), 2.0**-23)
 # The converter has no exception class for its limits, so the wording must tell.
 _REFUSAL = re.compile(
     r"not (yet )?support|unsupported|only support|support(s|ed)? only|not implemented"
@@ -73,7 +71,7 @@ def convert(
 
 class CoreML(Compiler):
     traits = Traits(
-        precision=Precision(absolute=_NEAR_ONE, dtypes=_NARROWED),
+        precision=Precision(absolute=NEAR_ONE, dtypes=_NARROWED),
         options={
             "optimize": (True, False),
             "precision": ("float32", "float16"),

@@ -9,6 +9,8 @@ from parityfuzz.targets.base import stage
 
 # Where compiling is the cost: more inputs for each compile, and no graph that takes a timeout.
 SLOW_COMPILER = {"=reruns": 3.0, "=max_ops": 40.0}
+# For a format that has neither op: a converter can only add or subtract 1, which rounds.
+NEAR_ONE = dict.fromkeys(("expm1", "log1p"), 2.0**-23)
 
 
 def observe_rounds(

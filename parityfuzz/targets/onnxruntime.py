@@ -13,9 +13,10 @@ import torch
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.verdict import Traits
+from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.graph_runs import NEAR_ONE
 from parityfuzz.targets.onnx_shortcuts import quick_onnx_export
 from parityfuzz.targets.onnx_text import PLAN_WEIGHTS, NoRuleError, to_text
 from parityfuzz.targets.packing import Observation
@@ -56,12 +57,15 @@ def from_text(model: torch.nn.Module, inputs: Tensors, level: str, text: str) ->
 _LEVELS = ("ORT_ENABLE_ALL", "ORT_ENABLE_BASIC", "ORT_DISABLE_ALL")
 _REFUSAL_TYPES = ("DispatchError", "NotImplemented", "NotImplementedError")
 _REFUSAL_WORDS = re.compile(
-    r"not (yet )?(supported|implemented)|unsupported|only .* supported", re.I
+    r"not (yet )?(supported|implemented)|unsupported|only .* supported"
+    r"|Type 'tensor\((bfloat16|u?int8)\)' of input",  # most ONNX ops are not defined for these
+    re.IGNORECASE,
 )
 
 
 class OnnxRuntime(Compiler):
     traits = Traits(
+        Precision(absolute=NEAR_ONE),
         options={"optimize": (True, False), "level": _LEVELS, "exporter": (True, False)},
         # The exporter costs twenty times as much, so it still gets about half of the time.
         option_share={"exporter": 0.94},

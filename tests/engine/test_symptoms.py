@@ -13,6 +13,7 @@ ASSERTION = (
         ("cannot read GGUF '/tmp/a/model.gguf'", "cannot read GGUF '/tmp/b/model.gguf'"),
         ("node add_3 has shape [2, 3]", "node mul_12 has shape [4]"),
         ("aten.sum.dim_IntList got torch.int8", "aten.amax.default got torch.bfloat16"),
+        ("input parameter (auto) in node (node_pow)", "input parameter (x0) in node (node_pow_1)"),
         ("bad pointer 0x7f00aa at -1.5e-3", "bad pointer 0x55ff at 2"),
     ],
 )
