@@ -6,12 +6,13 @@ import traceback
 _MESSAGE_LIMIT = 3000
 _SYMPTOM_LIMIT = 160
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_FOLDERS = re.compile(r"(?<![\w:/)])(?:/[\w.~+-]+){3,}/")
+_FOLDERS = re.compile(r"(?:(?<![\w:/)])|(?<= -[IL]))(?:/[\w.~+-]+){3,}/")
 _FATAL_LINE = re.compile(r"assert|abort|check failed|fatal|panic|what\(\)|not implemented", re.I)
 _DTYPES = r"b?float\d*|u?int\d+|bool|half|double|long|char|byte|short|int|b?fp?\d\d|[iu]\d\d?"
 _VARYING = [
     (re.compile(pattern, re.I), replacement)
     for pattern, replacement in [
+        (r"'\['(?:[^']*/)?([^'/]*)'.*\]'", r"\1"),  # a failed command: keep its program
         (r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`", "_"),  # drawn names
         (r"\b(node|parameter) \([^()\s]+\)", r"\1 (_)"),
         (r"(?:[\w.~+-]*/)+([\w.+-]+\.(?:c|cc|cpp|h|hpp|py))\b", r"\1"),

@@ -54,8 +54,11 @@ _DTYPES = dict.fromkeys(("int8", "uint8", "int16", "int64"), "int32") | dict.fro
     ("bool", "float16", "bfloat16", "float64"), "float32"
 )
 
-# Its limits, where a later stage states them: the back end's ops, four dims, no empty tensors.
-_LIMITS = re.compile(r"cannot run these nodes|rank [5-9] outside|gets a dim of 0")
+# Its limits, where a later stage states them.
+_LIMITS = re.compile(
+    r"cannot run these nodes|rank \d outside|is not \[N, C, H, W\]|batch dims of .* do not divide"
+    r"|gets a dim of 0|cannot tile \w+\[(\d+, )*0\b|slice \[(\d+), \2\) out of"  # empty tensors
+)
 _table = functools.cache(torch_export._decomp_table)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ import torch
 import torch._dynamo.exc
 import torch._inductor.config
 from torch._inductor.cpu_vec_isa import pick_vec_isa
+from torch._inductor.exc import CppCompileError
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
@@ -28,6 +30,15 @@ def compiled(
     torch._inductor.config.pattern_matcher = patterns
     optimized = torch.compile(model, fullgraph=True, dynamic=dynamic)
     return torch.no_grad()(lambda *tensors: optimized(*tensors))
+
+
+def _reason(error: Exception) -> Exception | None:
+    """Dynamo's wrapper and a failed build each begin alike, whatever went wrong."""
+    inner: Exception | None = getattr(error, "inner_exception", None)
+    build = inner or error
+    if isinstance(build, CppCompileError) and (line := re.search(r" error: (.*)", build.output)):
+        return RuntimeError(f"the generated C++ does not compile: {line[1]}")
+    return inner
 
 
 class Inductor(Compiler):
@@ -68,8 +79,9 @@ class Inductor(Compiler):
         with super().telling_refusals(graph):
             try:
                 yield
-            except torch._dynamo.exc.TorchDynamoException:
+            except (torch._dynamo.exc.TorchDynamoException, CppCompileError) as error:
                 stage("compile")  # it compiles within the first call
+                error.__cause__ = _reason(error) or error.__cause__
                 raise
 
     def run_quickly(self, graph: Graph) -> Observation:

@@ -141,6 +141,7 @@ def test_a_negative_index_is_out_of_bounds_only_from_ios17_on():
         ("mod", {"x": [-3.0], "y": [2.0]}),
         ("upsample_nearest_neighbor", {"x": [[[1.0, 2.0]]], "scale_factor_width": 1.5}),
         ("scatter_nd", {"data": 1.0, "indices": [[0]], "updates": [2.0], "mode": "update"}),
+        ("cast", {"x": [40000], "dtype": "int16"}),
         ("lstm", {}),
     ],
 )

@@ -14,6 +14,7 @@ ASSERTION = (
         ("node add_3 has shape [2, 3]", "node mul_12 has shape [4]"),
         ("aten.sum.dim_IntList got torch.int8", "aten.amax.default got torch.bfloat16"),
         ("input parameter (auto) in node (node_pow)", "input parameter (x0) in node (node_pow_1)"),
+        ("Command '['/a/b/flatc', '-o']' failed", "Command '['/c/flatc', '-b', 'x']' failed"),
         ("bad pointer 0x7f00aa at -1.5e-3", "bad pointer 0x55ff at 2"),
     ],
 )
@@ -30,6 +31,11 @@ def test_a_message_keeps_the_line_and_drops_the_machines_folders():
     assert of_crash("SIGABRT", f"noise\n{ASSERTION}\n")[1].startswith(
         "SIGABRT: .../ops.cpp:6321: G"
     )
+
+
+def test_a_compilers_flags_drop_the_machines_folders_too():
+    message = of_exception(OSError("g++ -I/home/me/venv/include -L/home/me/venv/lib"))[1]
+    assert message == "OSError: g++ -I.../include -L.../lib"
 
 
 def test_the_first_cause_speaks_and_a_bare_key_names_its_function():

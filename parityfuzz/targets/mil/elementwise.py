@@ -23,6 +23,13 @@ def gelu(x: Any, mode: str = "EXACT") -> Any:
     return x * sigmoid(1.702 * x)
 
 
+def cast(x: Any, dtype: str) -> Any:
+    result = x.astype(dtype.replace("fp", "float"))
+    if dtype.endswith("int16") and (abs(result - x) >= 1).any():
+        raise NotImplementedError("MIL does not specify a cast that overflows 16 bits")
+    return result
+
+
 def softmax(x: Any, axis: int = -1) -> Any:
     powers = np.exp(x - np.max(x, axis, keepdims=True))
     return powers / powers.sum(axis, keepdims=True)
@@ -71,7 +78,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "asin": lambda x: np.arcsin(x),
     "atan": lambda x: np.arctan(x),
     "atanh": lambda x: np.arctanh(x),
-    "cast": lambda x, dtype: x.astype(dtype.replace("fp", "float")),
+    "cast": cast,
     "ceil": lambda x: np.ceil(x),
     "clip": lambda x, alpha, beta: np.minimum(np.maximum(x, alpha), beta),
     "cos": lambda x: np.cos(x),
