@@ -1,5 +1,6 @@
 """Prints docs/bugs.md from the corpus. `make docs` runs this."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def table(findings: list[Finding]) -> Iterator[str]:
         title = f"[{markdown.escaped(entry.headline)}](../{finding.path.relative_to(ROOT)})"
         upstream = f" ([upstream]({entry.link}))" if entry.link else ""
         symptom = entry.failure.severity.name.lower().replace("_", " ")
-        yield f"| {symptom} | {title}{upstream} | {entry.state} |"
+        state = f"muted: {markdown.escaped(entry.muted)}" if entry.muted else entry.state
+        yield f"| {symptom} | {title}{upstream} | {state} |"
 
 
 def page() -> str:
@@ -32,10 +34,12 @@ def page() -> str:
     for finding in Corpus(ROOT / "corpus").findings():
         by_target.setdefault(finding.entry.target, []).append(finding)
     theirs = [f for name, group in by_target.items() if name not in OURS for f in group]
-    live = sum(finding.entry.state != "fixed" for finding in theirs)
+    states = Counter("muted" if f.entry.muted else f.entry.state for f in theirs)
     lines = [
         INTRODUCTION,
-        f"Third-party targets have {len(theirs)} entries, of which {live} are live.",
+        f"Third-party targets have {states['open'] + states['flaky']} live bugs, "
+        f"{states['fixed']} that are fixed upstream, and {states['muted']} muted entries, "
+        "which are not counted as bugs.",
     ]
     for name in sorted(by_target, key=lambda name: (name in OURS, name)):
         package = find_target(name).packages[0]
