@@ -2,7 +2,7 @@
 
 python -m benchmarks.speed [--seconds 20] [ROW...]      (needs the extra `benchmarks`)
 
-Start-up and the handling of findings are left out on both sides.
+Start-up is left out on both sides. Neither side reduces what it finds.
 """
 
 import functools

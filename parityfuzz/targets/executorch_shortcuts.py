@@ -44,7 +44,8 @@ def quick_passes() -> Iterator[None]:
 
 
 def _retrace_if_changed(self: ExportPass, module: torch.fx.GraphModule) -> Any:
-    if not _only_copies(type(self)):
+    kind: type = type(self)
+    if not _only_copies(kind):
         return _retrace(self, module)
     if _is_as(_traced.get(module.graph), module.graph):
         return PassResult(module, True)
