@@ -255,10 +255,12 @@ class Reference:
         limits = rounding.limits_of(tensor.dtype, self._precision)
         magnitude = rows.abs()
         smallest, largest = (float(extreme) for extreme in magnitude.aminmax())
-        if not smallest >= limits.tiny:
+        # A fast exp doubles half of its result, so that the largest powers of two fit.
+        normal = limits.tiny * (2 if limits.bits >= 32 else 1)
+        if not smallest >= normal:
             # The last row alone will not do: an operand of it may have been flushed to zero.
             ends = magnitude[[0, -1]]
-            denormal = ((ends < limits.tiny) & (ends > 0)).any(0)
+            denormal = ((ends < normal) & (ends > 0)).any(0)
             if denormal.any():
                 spacing = denormal * torch.tensor(limits.tiny * limits.eps, dtype=torch.float64)
                 rows[1:] += self._noise.jitter(tuple(tensor.shape)) * spacing

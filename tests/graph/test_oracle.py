@@ -50,6 +50,7 @@ HONEST = {
         centred,
     ),
     "flushed denormals": (aten.neg.default, [[1e-40, 1.0]], lambda x: torch.tensor([0.0, -1.0])),
+    "exp whose half is flushed": (aten.exp.default, [[-87.0]], torch.zeros_like),
     "floor at a whole number": (
         lambda x: aten.floor.default(aten.exp.default(aten.log.default(x))),
         [torch.arange(1.0, 200.0)],
@@ -108,6 +109,7 @@ WRONG = {
         lambda x: (x + 1.5).floor(),
     ),
     "last of tied maxima": (aten.argmax.default, [[3.0, 3.0]], lambda x: torch.tensor(1)),
+    "exp flushed too early": (aten.exp.default, [[-86.0]], torch.zeros_like),
     "one small element": (
         aten.exp.default,
         [[10.0, -10.0]],
