@@ -1,8 +1,10 @@
 """Whether a finding's cause is stored already."""
 
+import re
 from collections.abc import Sequence
 
 from parityfuzz.cases.base import EDGE_FACT
+from parityfuzz.cases.verdict import Failure
 from parityfuzz.engine.entry import Entry
 
 # Two ops can break one check for different reasons. With more, it is the check that is at fault.
@@ -22,6 +24,7 @@ def index_of_cause(stored: Sequence[Entry], found: Entry) -> int | None:
             return index
     same = [index for index, entry in alike.items() if _fail_the_same_way(entry, found)]
     twins = [index for index in same if found.ops and set(stored[index].ops) == set(found.ops)]
+    twins += [index for index in same if _is_raised_by_its_op(stored[index])]
     if found.failure.kind == "mismatch" and found.reduced and (edges := _edges(found)):
         twins += [index for index, entry in alike.items() if _edges(entry) == edges]
     has_words = found.failure.kind == "error" and ": " in found.failure.symptom
@@ -35,11 +38,23 @@ def _edges(entry: Entry) -> set[str]:
     return {fact for fact in entry.facts if entry.reduced and fact.startswith(EDGE_FACT)}
 
 
+def _is_raised_by_its_op(entry: Entry) -> bool:
+    """Another op that fails in code named after this one has been decomposed into it."""
+    if entry.failure.kind != "error" or len(entry.ops) != 1:
+        return False
+    return f"_{entry.ops[0]}_" in re.sub(r"\W", "_", _place(entry.failure))
+
+
+def _place(error: Failure) -> str:
+    """The function and the file that raised it."""
+    return error.message.rpartition("\n")[2]
+
+
 def _fail_the_same_way(first: Entry, second: Entry) -> bool:
     one, other = first.failure, second.failure
     if not (first.reduced and second.reduced):
         return False
-    if one.kind == "error":  # its last line names the function that raised it
-        return one.message.rpartition("\n")[2] == other.message.rpartition("\n")[2]
+    if one.kind == "error":
+        return _place(one) == _place(other)
     is_same_result = (one.expected, one.seen) == (other.expected, other.seen)
     return one.kind == "mismatch" and bool(one.seen) and is_same_result

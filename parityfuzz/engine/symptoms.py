@@ -17,7 +17,7 @@ _VARYING = [
         (r"\b(node|parameter) \([^()\s]+\)", r"\1 (_)"),
         (r"(?:[\w.~+-]*/)+([\w.+-]+\.(?:c|cc|cpp|h|hpp|py))\b", r"\1"),
         (r"(?<![\w)])(?:/[\w.~+-]+){2,}", "PATH"),
-        (r"\b(?:aten|prims)(?:\.|::)[\w.]+", "OP"),
+        (r"\b(?:aten|prims)(?:\.|::|_)[\w.]+", "OP"),
         (rf"\b(?:torch\.)?(?:{_DTYPES})\b", "DTYPE"),
         (r"\b0x[0-9a-f]+\b|(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?\b", "N"),
         (r"%[\w.]+|\b\w*\d\w*\b", "_"),  # generated names, such as add_3

@@ -15,6 +15,7 @@ ASSERTION = (
         ("aten.sum.dim_IntList got torch.int8", "aten.amax.default got torch.bfloat16"),
         ("input parameter (auto) in node (node_pow)", "input parameter (x0) in node (node_pow_1)"),
         ("Command '['/a/b/flatc', '-o']' failed", "Command '['/c/flatc', '-b', 'x']' failed"),
+        ("torch_lib::aten_amin(self) lacks dim", "torch_lib::aten_amax(self) lacks dim"),
         ("bad pointer 0x7f00aa at -1.5e-3", "bad pointer 0x55ff at 2"),
     ],
 )

@@ -8,6 +8,7 @@ from parityfuzz.engine.ledger import Ledger
 from tests.engine.test_reports import entry
 
 ERROR = Failure("error", "run", "TypeError: no", Severity.ERROR, "TypeError: no\n(in f, a.py)")
+IN_CLAMP = replace(ERROR, message="TypeError: no\n(in _clamp_eval, a.py)")
 WRONG = Failure("mismatch", "run", "wrong", Severity.WRONG_RESULT, expected="1", seen="2")
 
 
@@ -21,6 +22,7 @@ def found(name, failure, ops=("clamp",)):
         (ERROR, found("max", ERROR), 1),
         (ERROR, found("max", replace(ERROR, message="TypeError: no\n(in g, a.py)")), 2),
         (ERROR, found("max", ERROR, ops=("pad",)), 2),
+        (IN_CLAMP, found("max", IN_CLAMP, ops=("hardtanh",)), 1),
         (WRONG, found("max", WRONG), 1),
         (WRONG, found("max", replace(WRONG, seen="3")), 2),
     ],
