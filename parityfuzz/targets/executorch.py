@@ -94,14 +94,15 @@ class Portable(Compiler):
 
 class Xnnpack(Portable):
     traits = Traits(
-        options={"per_op": (False, True)},
+        options={"per_op": (False, True), "delegate": (True, False)},
+        option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
         weights=SLOW_COMPILER,
         stretch=16,
         instrument=("executorch.backends.xnnpack",),
     )
 
     def arguments(self, case: Graph) -> dict[str, Option]:
-        return {"xnnpack": True, "per_op": self.option(case, "per_op")}
+        return {"xnnpack": self.option(case, "delegate"), "per_op": self.option(case, "per_op")}
 
 
 @contextlib.contextmanager

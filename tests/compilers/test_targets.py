@@ -84,6 +84,14 @@ def test_the_fast_path_sees_a_bug_as_the_public_api_does(session):
     assert fast.signature == plain.signature
 
 
+def test_only_the_delegates_own_bug_is_cured_without_it(session):
+    if session.info.name != "xnnpack":
+        pytest.skip("it has no delegate")
+    for owner, is_cured in ("xnnpack", True), ("executorch", False):
+        graph = replace(WRONG[owner], options={"delegate": False})
+        assert session.verdict(graph).passed == is_cured
+
+
 @pytest.mark.slow
 def test_a_reproducer_fails_for_its_own_reason_without_parityfuzz(session, tmp_path):
     graph = WRONG[session.info.name]
