@@ -142,7 +142,7 @@ def test_a_one_pass_variance_is_one_entry_whatever_its_eps():
             return None
         mean = c.x.mean(-1, keepdim=True)
         variance = (c.x * c.x).mean(-1, keepdim=True) - mean * mean
-        return (c.x - mean) / (variance.abs() + c.eps).sqrt(), *c.out[1:]
+        return (c.x - mean) / (variance + c.eps).sqrt(), *c.out[1:]
 
     def norm(x, eps):
         return traced(lambda x: aten.layer_norm.default(x, [2], eps=eps), torch.tensor(x))
@@ -150,19 +150,20 @@ def test_a_one_pass_variance_is_one_entry_whatever_its_eps():
     hunt = Hunt(lowering.adapter(in_one_pass))
     assert hunt.entry(norm([999.63, 1000.64], 0.5))
     assert hunt.entry(norm([-0.993, -1.0], 1e-12)) is None
+    assert hunt.entry(norm([3000.7, 3000.71], 1e-12)) is None  # its variance comes out negative
 
 
 def test_garbage_from_an_empty_product_is_one_entry_whatever_left_it_there():
     def writes_nothing(c):
-        return c.history[-1].out.sum() + c.out if c.op == "mm" and not c.x.numel() else None
+        is_empty = c.op == "mm" and not c.x.numel()
+        return c.history[-1].out + c.out if is_empty and c.history[-1].op == "full" else None
 
-    def after(other):
-        inputs = normal(2), torch.ones(1, 0), torch.ones(0, 1)
-        return traced(lambda x, a, b: (other(x), aten.mm.default(a, b)), *inputs)
+    def after_full(a, b):
+        return aten.full.default([1], 3.0), aten.mm.default(a, b)
 
     hunt = Hunt(lowering.adapter(writes_nothing))
-    _, trigger = hunt.entry(after(aten.exp.default))
-    assert trigger - {"dtype: floating"} == {"op: matmul", "size: empty"}
+    _, trigger = hunt.entry(traced(after_full, torch.ones(1, 0), torch.ones(0, 1)))
+    assert trigger == {"op: matmul", "size: empty"}
 
 
 def test_a_second_bug_in_an_op_does_not_slip_into_the_first():

@@ -12,7 +12,14 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.graph_facts import computed_by, graph_facts, topic
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import KnownCause, StillFails
-from parityfuzz.families.graph import attribute_edits, decomposition, edits, leaf_edits, shape_edits
+from parityfuzz.families.graph import (
+    attribute_edits,
+    decomposition,
+    edits,
+    leaf_edits,
+    shape_edits,
+    variants,
+)
 from parityfuzz.families.graph.edits import Edit
 from parityfuzz.families.graph.soundness import is_sound, output_types
 from parityfuzz.families.graph.trigger import is_telling
@@ -100,11 +107,18 @@ class Reducer:
 
     def _polish(self) -> None:
         if len(self.graph.nodes) <= _DETAILED_UP_TO:
+            if self._may_have_cancelled():
+                self._attempt(variants.spread_around(self.graph, variants.FAR))
             before = self.graph
             self._run(leaf_edits.plainer_values, follow=self.failure.symptom == NON_FINITE)
             self._values_matter &= self.graph == before and self.failure.kind == "mismatch"
             self._run(self._smaller_shapes, attribute_edits.smaller_attributes)
             self._run(shape_edits.lower_ranks)
+
+    def _may_have_cancelled(self) -> bool:
+        """A variance that cancels is NaN where it falls below zero, and else merely wrong."""
+        is_nan = self.failure.symptom == NON_FINITE and variants.is_lone_variance(self.graph)
+        return is_nan and "values: not finite" not in graph_facts(self.graph)
 
     def _decompose(self) -> bool:
         """Move to a part of a composite op, where that part alone fails."""

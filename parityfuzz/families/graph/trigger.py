@@ -7,7 +7,6 @@ changes by accident is not taken for the cause.
 
 import contextlib
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
@@ -26,9 +25,6 @@ from parityfuzz.oracles.graph.failures import WRONG_VALUES
 # The reducer removes these wherever it can, so those that are left are needed.
 _LEFT_BY_THE_REDUCER = ("graph", "leaves", "name", "ops", "outputs", "rounds")
 _TRUE_OF_MOST_NODES = {"dtype: floating", "dtype: float32", "values: negative"}
-# An op that has nothing to read may write nothing. Its surroundings then only supply the garbage.
-_SURROUNDINGS = ("edge", "graph", "leaves", "outputs", "rounds")
-_SPREAD = re.compile(r"(layer|group|instance|batch)_norm|(var|std)(_mean)?")
 _EXPERIMENTS_UP_TO = 4  # nodes
 # Among facts that explain the same experiments, the one that holds for more cases.
 _WIDEST_FIRST = (
@@ -53,6 +49,8 @@ class Trigger:
         graph = self._graph
         if self._is_cancellation():  # any change that eases it would seem to be a cure
             return frozenset({f"op: {computed_by(graph.nodes[0])}"})
+        if node := self._unwritten():  # its surroundings only supply the garbage
+            return frozenset({f"op: {computed_by(node)}", "size: empty"})
         needed = {fact for fact in self._facts if topic(fact) in _LEFT_BY_THE_REDUCER}
         needed |= self._facts & {"op writes: in place", "operands: one value twice"}
         if any(leaf.layout.order for leaf in graph.leaves):
@@ -75,20 +73,28 @@ class Trigger:
         if "role: const" in self._facts:
             needed.add("role: const")
         needed &= self._facts
-        if "size: empty" in needed and self._failure.kind == "mismatch":
-            needed = {fact for fact in needed if topic(fact) not in _SURROUNDINGS}
         # With these alone, steering would turn away from nearly every graph.
         return frozenset() if needed <= _TRUE_OF_MOST_NODES else frozenset(needed)
 
     def _is_cancellation(self) -> bool:
         """Is it a lone variance that is right around zero, and wrong far from it?"""
         graph = self._graph
-        if len(graph.nodes) != 1 or not _SPREAD.fullmatch(computed_by(graph.nodes[0])):
+        if not variants.is_lone_variance(graph) or self._failure.symptom != WRONG_VALUES:
             return False
-        if self._failure.symptom != WRONG_VALUES:
-            return False
-        near, far = (variants.spread_around(graph, centre) for centre in (0.0, 3000.7))
+        near, far = (variants.spread_around(graph, centre) for centre in (0.0, variants.FAR))
         return self._fails(near) is False and bool(self._fails(far))
+
+    def _unwritten(self) -> Node | None:
+        """The node with the wrong values, if it has nothing to read and so may write nothing."""
+        graph, detail = self._graph, self._failure.detail
+        if "size: empty" not in self._facts or not {"output", "elements"} <= detail.keys():
+            return None
+        values, wrong = aten.run_eagerly(graph), graph.outputs[detail["output"]]
+        for node in graph.nodes:
+            sizes = [values[name].numel() for name in node.operands()]
+            if wrong in node.results and sizes and not any(sizes):
+                return node
+        return None
 
     def _fails(self, variant: Graph, *, other_values: bool = False) -> bool | None:
         """None where the variant is no fair test."""

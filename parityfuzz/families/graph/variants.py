@@ -1,6 +1,7 @@
 """Variants of a reduced graph that differ from it in one respect, for `trigger`'s experiments."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -105,6 +106,14 @@ MADE_ORDINARY: dict[str, Callable[[Graph], Graph]] = {
     "leaves: unused": _with_every_leaf_used,
     "leaves: no input": _with_an_input,
 }
+
+
+FAR = 3000.7  # from zero, for a variance of about 1
+_VARIANCE = re.compile(r"(layer|group|instance|batch)_norm|(var|std)(_mean)?")
+
+
+def is_lone_variance(graph: Graph) -> bool:
+    return len(graph.nodes) == 1 and bool(_VARIANCE.fullmatch(computed_by(graph.nodes[0])))
 
 
 def spread_around(graph: Graph, centre: float) -> Graph:
