@@ -59,6 +59,7 @@ GROUPS = {
     "shift": ("bitwise_left_shift", "bitwise_right_shift"),
     "logical": ("logical_and", "logical_or", "logical_xor"),
     "floor or ceil": ("floor", "ceil"),
+    "directed rounding": ("floor", "ceil", "trunc"),
     "rounding": ("floor", "ceil", "trunc", "round"),
     "logarithm": ("log", "log2", "log10"),
     "triangle": ("tril", "triu"),
