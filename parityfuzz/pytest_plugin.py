@@ -140,6 +140,7 @@ class _EntryItem(pytest.Item):
     """A live bug is a strict xfail, and a fixed one must stay fixed."""
 
     def runtest(self) -> None:
+        from parityfuzz.engine import machine
         from parityfuzz.engine.corpus import stored
         from parityfuzz.engine.entry import read_entry
         from parityfuzz.engine.selection import NotInstalledError
@@ -164,6 +165,8 @@ class _EntryItem(pytest.Item):
         if replayed.failure or entry.state == "flaky":
             pytest.xfail(text.headline(finding))
         if entry.state == "open":
+            if doubt := machine.doubt_of_a_pass(entry.environment):
+                pytest.skip(f"{doubt}. If it is fixed: {command} --update")
             pytest.fail(f"[XPASS(strict)] fixed. Record it: {command} --update", pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

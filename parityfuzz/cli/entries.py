@@ -42,7 +42,7 @@ def replay(
     summary, reporter = Summary(), TerminalReporter()
     findings = rerun.read_findings(paths)
     for before, replayed in rerun.replay_all(findings, target, options.settings_from(flags)):
-        finding = lifecycle.after_replay(before, replayed, store=update)
+        finding = lifecycle.after_replay(before, replayed, store=update, on_any_machine=update)
         reporter.show_replay(finding, replayed)
         summary.findings.append(finding)
         tally = summary.targets.setdefault(target or before.entry.target, Tally())

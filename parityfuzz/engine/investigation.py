@@ -17,7 +17,7 @@ from msgspec.structs import replace
 import parityfuzz
 from parityfuzz.cases.base import Case
 from parityfuzz.cases.verdict import Failure, Verdict
-from parityfuzz.engine import codec
+from parityfuzz.engine import codec, machine
 from parityfuzz.engine.entry import FORMAT, Cause, Entry, Origin, State, make_id
 from parityfuzz.engine.sandbox import OutOfTimeError
 
@@ -194,8 +194,7 @@ class Investigation:
             diagram=family.diagram(case),
             versions=session.ready.versions
             | {"parityfuzz": parityfuzz.__version__, "python": platform.python_version()},
-            environment={"platform": f"{platform.system()} {platform.machine()}"}
-            | session.ready.environment,
+            environment={**machine.describe(), **session.ready.environment},
             origin=origin,
             stored_case=stored_case,
             files=files,

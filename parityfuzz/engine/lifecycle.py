@@ -2,26 +2,32 @@
 
 from msgspec.structs import replace
 
+from parityfuzz.engine import machine
 from parityfuzz.engine.corpus import Finding, Status, amend
 from parityfuzz.engine.entry import State
 from parityfuzz.engine.messages import Replayed
 
 
-def after_replay(finding: Finding, replayed: Replayed, *, store: bool) -> Finding:
+def after_replay(
+    finding: Finding, replayed: Replayed, *, store: bool, on_any_machine: bool = False
+) -> Finding:
     """With `store`, a change of state is written to the entry."""
-    state, status, note = _judge(finding, replayed)
+    state, status, note = _judge(finding, replayed, on_any_machine)
     entry = finding.entry
     if store and state != entry.state:
         entry = amend(finding.path, state=state)
     return replace(finding, entry=entry, status=status, note=note)
 
 
-def _judge(finding: Finding, replayed: Replayed) -> tuple[State, Status, str]:
+def _judge(finding: Finding, replayed: Replayed, on_any_machine: bool) -> tuple[State, Status, str]:
     state = finding.entry.state
     if replayed.result == "not run":  # says nothing of the bug, so it is never "fixed"
         return state, finding.status, f"not run: {replayed.reason}"
     if replayed.result == "passes":
-        return "fixed", "fixed", ""
+        doubt = "" if state == "fixed" else machine.doubt_of_a_pass(finding.entry.environment)
+        if doubt and not on_any_machine:
+            return state, finding.status, doubt
+        return "fixed", "fixed", doubt
     note = ""
     if replayed.result == "differs" and replayed.failure:
         note = f"now fails in another way: {replayed.failure.symptom}"

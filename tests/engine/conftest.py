@@ -77,6 +77,12 @@ class Project:
     def entries(self):
         return sorted(path.parent for path in self.corpus.glob("[!.]*/*/entry.json"))
 
+    def move_to_another_cpu(self, entry):
+        data = json.loads((entry / "entry.json").read_text())
+        assert data["environment"]["simd"]
+        data["environment"]["simd"] = "altivec"
+        (entry / "entry.json").write_text(json.dumps(data))
+
     def snapshot(self):
         return {path: path.is_file() and path.read_bytes() for path in self.corpus.rglob("*")}
 

@@ -34,6 +34,16 @@ def test_a_property_stores_its_finding_which_is_then_a_test(project):
     assert "regressed" in project.output
 
 
+def test_an_entry_of_another_cpu_that_passes_is_skipped(project):
+    project.plant({"ant": "wrong"})
+    project.run()
+    project.move_to_another_cpu(*project.entries)
+    project.plant({})
+    assert pytest_in(project, "corpus", "-rs") == 0
+    assert "1 skipped" in project.output
+    assert "altivec" in project.output
+
+
 def test_a_property_that_compares_nothing_fails(project):
     (project.root / "test_echo.py").write_text(PROPERTY)
     project.plant({"": "refuse"})

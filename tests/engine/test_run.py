@@ -58,6 +58,21 @@ def test_an_entry_that_cannot_run_is_never_fixed(project):
     assert project.cli("replay", "corpus") == 2
 
 
+def test_a_pass_on_another_cpu_fixes_an_entry_only_on_request(project):
+    project.plant({"ant": "wrong"})
+    project.run()
+    project.move_to_another_cpu(*project.entries)
+    project.plant({})
+    assert (project.run(), project.findings) == (0, [("known", "mismatch", "ant")])
+    assert project.cli("replay", "corpus") == 0
+    assert "altivec" in project.output
+    project.plant({"ant": "wrong"})
+    assert (project.run(), project.findings) == (0, [("known", "mismatch", "ant")])
+    project.plant({})
+    assert project.cli("replay", "corpus", "--update") == 0
+    assert (project.run(), project.findings) == (0, [("fixed", "mismatch", "ant")])
+
+
 def test_a_known_entry_does_not_hide_another_failure_of_its_op(project):
     project.plant({"ant": "wrong"})
     project.run()
