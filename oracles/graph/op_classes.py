@@ -18,10 +18,10 @@ MOVEMENT = _names("""
     constant_pad_nd contiguous copy detach diag diag_embed diagonal diagonal_scatter dropout dstack
     embedding expand fill flip fliplr flipud gather hstack im2col index index_copy index_fill
     index_put index_select lift_fresh masked_fill masked_scatter masked_select meshgrid pad permute
-    pixel_shuffle pixel_unshuffle reflection_pad reflection_pad3d repeat repeat_interleave
-    replication_pad replication_pad3d reshape roll rot90 scatter select select_scatter slice
+    pixel_shuffle pixel_unshuffle reflection_pad repeat repeat_interleave
+    replication_pad reshape roll rot90 scatter select select_scatter slice
     slice_scatter split squeeze stack take take_along_dim to tril triu unbind unfold unsqueeze
-    upsample_nearest upsample_nearest_exact upsample_nearest3d vstack where
+    upsample_nearest upsample_nearest_exact vstack where
 """)
 # These read no values, only a shape or a dtype.
 CONSTANT = _names("""
@@ -30,7 +30,7 @@ CONSTANT = _names("""
 """)
 # Piecewise constant: an error in the operand moves the result by a whole step, or not at all.
 STEP = _names("ceil floor heaviside round sgn sign trunc")
-MAX_POOLS = _names("adaptive_max_pool adaptive_max_pool3d max_pool max_pool3d")
+MAX_POOLS = _names("adaptive_max_pool max_pool")
 EXACT = (
     MOVEMENT
     | CONSTANT
@@ -54,7 +54,7 @@ CENTRING_NORMS = _names("batch_norm group_norm instance_norm layer_norm")
 EXPONENTIAL_SUMS = _names("log_softmax logcumsumexp logsumexp safe_softmax softmax")
 INTERPOLATIONS = _names("""
     grid_sampler grid_sampler_2d upsample_bicubic2d upsample_bicubic2d_aa upsample_bilinear2d_aa
-    upsample_linear upsample_trilinear3d
+    upsample_linear
 """)
 ATTENTION = _names("scaled_dot_product_attention scaled_dot_product_flash_attention_for_cpu")
 RANGES = _names("arange linspace")

@@ -57,13 +57,16 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
     source = (call.operand("src") or call.operands[0]).eager
     if source.is_floating_point() and (name in _CASTS or call.attribute("dtype") is not None):
         outside = _outside(source.double().trunc(), result.dtype)
-        return None if name in ops.CONSTANT else outside if name in _CASTS else outside.any()
+        if name in ops.CONSTANT or name in _CASTS:
+            return outside if name in _CASTS else None
+        if outside.any():
+            return EVERYWHERE
     # Sums of 8 and 16 bits wrap in C++, as unsigned ones do, unless the target holds them wider.
     is_held = held_as(result.dtype, precision) != result.dtype
     if name in ops.OVERFLOWING and (result.element_size() >= 4 or is_held):
         changes = {"dtype": torch.float64} if call.attribute("dtype") else {}
-        exact = call.run([operand.eager.double() for operand in call.operands], changes)[0]
-        return _outside(exact, result.dtype)
+        whole = [operand.eager.double().trunc() for operand in call.operands]
+        return _outside(call.run(whole, changes)[0], result.dtype)
     return None
 
 

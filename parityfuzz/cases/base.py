@@ -3,6 +3,7 @@
 import msgspec
 
 Option = bool | int | str
+OP_FACT = "op: "  # begins a fact that names a computation, however its op is spelled
 EDGE_FACT = "edge: "  # begins a fact that says which op feeds which
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from parityfuzz.cases import aten
+from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.graph import COND, Argument, Graph, Leaf, Node, Ref, TorchConstant
 from parityfuzz.cases.op_groups import computation, groups_of
 
@@ -71,7 +72,7 @@ def completes(trigger: Collection[str], own: frozenset[str], earlier: Collection
     if SEVERAL_OPS not in trigger:
         return bool(trigger) and own.issuperset(trigger)
     edges = [fact for fact in trigger if fact.startswith("edge: ")]
-    anchors = edges or [fact for fact in trigger if fact.startswith("op: ")]
+    anchors = edges or [fact for fact in trigger if fact.startswith(OP_FACT)]
     return not own.isdisjoint(anchors) and all(
         fact in own or fact in earlier or fact == SEVERAL_OPS for fact in trigger
     )

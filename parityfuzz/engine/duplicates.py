@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from parityfuzz.cases.base import EDGE_FACT
+from parityfuzz.cases.base import EDGE_FACT, OP_FACT
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.engine.entry import Entry
 
@@ -23,7 +23,7 @@ def index_of_cause(stored: Sequence[Entry], found: Entry) -> int | None:
         if found.state == "flaky" or entry.cause.explains(found.failure, found.facts):
             return index
     same = [index for index, entry in alike.items() if _fail_the_same_way(entry, found)]
-    twins = [index for index in same if found.ops and set(stored[index].ops) == set(found.ops)]
+    twins = [index for index in same if found.ops and _ops(stored[index]) == _ops(found)]
     twins += [index for index in same if _is_raised_by_its_op(stored[index])]
     if found.failure.kind == "mismatch" and found.reduced and (edges := _edges(found)):
         twins += [index for index, entry in alike.items() if _edges(entry) == edges]
@@ -31,6 +31,10 @@ def index_of_cause(stored: Sequence[Entry], found: Entry) -> int | None:
     if has_words and len(same) >= _ENTRIES_FOR_ONE_ERROR:
         twins += same
     return next(iter(twins), None)
+
+
+def _ops(entry: Entry) -> set[str]:
+    return {fact for fact in entry.facts if fact.startswith(OP_FACT)} or set(entry.ops)
 
 
 def _edges(entry: Entry) -> set[str]:

@@ -15,6 +15,7 @@ _VARYING = [
         (r"'\['(?:[^']*/)?([^'/]*)'.*\]'", r"\1"),  # a failed command: keep its program
         (r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`", "_"),  # drawn names
         (r"\b(node|parameter) \([^()\s]+\)", r"\1 (_)"),
+        (r"\bnamed \w+,", "named _,"),
         (r"(?:[\w.~+-]*/)+([\w.+-]+\.(?:c|cc|cpp|h|hpp|py))\b", r"\1"),
         (r"(?<![\w)])(?:/[\w.~+-]+){2,}", "PATH"),
         (r"\b(?:aten|prims)(?:\.|::|_)[\w.]+", "OP"),

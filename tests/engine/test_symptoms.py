@@ -16,6 +16,7 @@ ASSERTION = (
         ("input parameter (auto) in node (node_pow)", "input parameter (x0) in node (node_pow_1)"),
         ("Command '['/a/b/flatc', '-o']' failed", "Command '['/c/flatc', '-b', 'x']' failed"),
         ("torch_lib::aten_amin(self) lacks dim", "torch_lib::aten_amax(self) lacks dim"),
+        ("op of type elu, named elu, has", "op of type elu, named elu_1, has"),
         ("bad pointer 0x7f00aa at -1.5e-3", "bad pointer 0x55ff at 2"),
     ],
 )

@@ -169,6 +169,16 @@ def test_undefined_elements_are_masked_through_their_consumers_and_no_others():
     assert symptoms(verdict_on(graph, [77, 11])) == ["wrong values"]
 
 
+def test_floats_summed_as_integers_are_masked_only_where_the_sum_overflows():
+    def function(x):
+        return aten.sum.dim_IntList(x, [1], dtype=torch.int32)
+
+    graph = traced(function, [[2e9, 2e9], [2.5, 3.5]])
+    saturated = 2**31 - 1
+    assert verdict_on(graph, torch.tensor([saturated, 5], dtype=torch.int32)).passed
+    assert not verdict_on(graph, torch.tensor([saturated, 6], dtype=torch.int32)).passed
+
+
 def test_an_infinity_times_factors_that_can_underflow_is_masked_and_no_other():
     graph = traced(lambda x: aten.cumprod.default(x, 0), [math.inf, 1e-30, 1e-30])
     assert verdict_on(graph, [math.inf, math.inf, math.nan]).passed  # inf * (1e-30 * 1e-30)
