@@ -1,0 +1,79 @@
+"""Exits non-zero while the bug lives: ValueError: In op, of type sub, named _, the named input _ must have the same data type as the named input _. However, y has dtype DTYPE whereas x has dtype DTYPE.."""
+
+import functools
+import math
+import re
+import tempfile
+import coremltools as ct
+import numpy as np
+import torch
+from coremltools.converters.mil import mil
+from coremltools.converters.mil.frontend.milproto.load import load
+
+aten = torch.ops.aten
+
+
+def compile_model(model, inputs, precision='float32', deployment='iOS17', core_aten=False, optimize=True):
+    inputs = tuple((x.clone(memory_format=torch.contiguous_format) for x in inputs))
+    exported = torch.export.export(model, inputs).run_decompositions(None if core_aten else {})
+    pipeline = ct.PassPipeline.DEFAULT
+    if not optimize:
+        needed = 'lower_|dtypes|names|_cast|guard_|const_elim|dead_code|dynamic_linear|high_rank'
+        pipeline.passes = [name for name in pipeline.passes if re.search(needed, name)]
+    with tempfile.TemporaryDirectory() as folder:
+        package = ct.convert(exported, compute_precision=ct.precision(precision), minimum_deployment_target=ct.target[deployment], pass_pipeline=pipeline, skip_model_load=True, package_dir=folder + '/model.mlpackage')
+        spec = ct.utils.load_spec(package.package_path)
+        main = load(spec, spec.specificationVersion, package.weights_dir).functions['main']
+    return functools.partial(evaluate, main)
+
+
+# Prediction needs a Mac, so NumPy runs the program, by MIL's specification.
+def stored(var, value):
+    if mil.types.is_float(var.dtype):
+        return np.asarray(value, np.float32).astype(np.float64)[()]
+    value = np.asarray(value).astype(mil.types.nptype_from_builtin(var.dtype))
+    return (value.astype(np.int64) if mil.types.is_int(var.dtype) else value)[()]
+
+def evaluate(function, *inputs):
+    values = {}
+
+    def read(var):
+        return [*map(read, var)] if isinstance(var, (list, tuple)) else values[var]
+    with np.errstate(all='ignore'):
+        for var, value in zip(function.inputs.values(), inputs, strict=True):
+            values[var] = stored(var, np.asarray(value).reshape(var.shape))
+        for op in function.operations:
+            if op.op_type == 'const':
+                result = op.val.val
+            else:
+                result = OPS[op.op_type](**{name: read(var) for name, var in op.inputs.items()})
+            results = result if isinstance(result, list) else [result]
+            for var, value in zip(op.outputs, results, strict=True):
+                values[var] = stored(var, value)
+        return [np.asarray(values[v], mil.types.nptype_from_builtin(v.dtype)) for v in function.outputs]
+
+class Ops(dict):
+    def __missing__(self, name):  # any other op is left to coremltools' constant folding
+        def fold(**arguments):
+            with mil.Function({}, opset_version=ct.target.iOS17):
+                result = getattr(mil.Builder, name)(**arguments)
+            return [v.val for v in result] if isinstance(result, (list, tuple)) else result.val
+        return fold
+
+OPS = Ops(
+)
+
+
+class Model(torch.nn.Module):
+    def forward(self, x0):
+        v0 = aten.expm1.default(x0)
+        return (v0,)
+
+
+def inputs():
+    x0 = torch.tensor([1.0], dtype=torch.float16)
+    return (x0,)
+
+
+run_model = compile_model(Model().eval(), inputs())
+run_model(*inputs())
