@@ -126,7 +126,7 @@ def guarded(g: Builder, x: Value, name: str) -> None:
     g.withhold(unsafe)  # its NaN would drown the rest
 
 
-@pattern("unread addend", 12, nodes=1, trait="non_finite", domain=_FINITE, min_rank=2, max_rank=3)
+@pattern("unread addend", 24, nodes=1, trait="non_finite", domain=_FINITE, min_rank=2, max_rank=3)
 def unread_addend(g: Builder, x: Value, name: str) -> None:
     """A zero that stands for "leave it out", and not for a product, which would be NaN."""
     other = g.leaf((*x.shape[:-2], x.shape[-1], draw_side(g.draw)), x.dtype, _FINITE)

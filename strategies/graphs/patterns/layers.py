@@ -4,7 +4,14 @@ from parityfuzz.strategies.graphs.attributes import factor, scalar
 from parityfuzz.strategies.graphs.builder import Builder
 from parityfuzz.strategies.graphs.ops.linear import FACTORS, width
 from parityfuzz.strategies.graphs.ops.windows import IMAGE, SIGNAL
-from parityfuzz.strategies.graphs.patterns.steps import ACTIVATIONS, along, cube, near_miss, then
+from parityfuzz.strategies.graphs.patterns.steps import (
+    ACTIVATIONS,
+    along,
+    commuted,
+    cube,
+    near_miss,
+    then,
+)
 from parityfuzz.strategies.graphs.recipe import pattern
 from parityfuzz.strategies.graphs.value import NONZERO, Value
 
@@ -27,9 +34,13 @@ def _affine(g: Builder, x: Value, dim: int) -> Value:
     shape = along(x, g.draw.integer(0, x.rank - 1) if miss == "axis" else dim)
     shape = {"scalar": (), "whole": x.shape}.get(miss, shape)
     const = g.leaf(shape, x.dtype, NONZERO._replace(low=-100, high=100), const=0.9)
-    if miss == "side":
-        return g.call("sub.Tensor" if name == "div" else f"{name}.Tensor", const, x)
-    return g.call(f"{name}.Tensor", x, const, **{"alpha": factor(g, x)} if miss == "alpha" else {})
+    if miss == "side":  # of an op for which the side matters
+        return g.call("sub.Tensor", const, x)
+    if miss == "alpha":
+        return g.call(f"{name}.Tensor", x, const, alpha=factor(g, x))
+    if name in ("add", "mul"):
+        return commuted(g, name, x, const)
+    return g.call(f"{name}.Tensor", x, const)
 
 
 @pattern("conv block", 4, nodes=2, **_SIGNALS)
@@ -47,7 +58,7 @@ def conv_block(g: Builder, x: Value, name: str) -> None:
     then(g, y, _AXIS_USERS, 1 if y is convolved else 0.25)
 
 
-@pattern("window, then an axis", 3, nodes=2, **{**_SIGNALS, "min_rank": 4})
+@pattern("window, then an axis", 5, nodes=2, **{**_SIGNALS, "min_rank": 4})
 def window_then_axis(g: Builder, x: Value, name: str) -> None:
     y = then(g, x, "conv2d conv2d conv2d max_pool2d avg_pool2d upsample_bilinear2d")
     then(g, y, g.draw.choice((_AXIS_USERS, "softmax mean cat slice")))
@@ -72,7 +83,10 @@ def padded_window(g: Builder, x: Value, name: str) -> None:
 
 @pattern("dense layer", 3.5, nodes=2, domain=FACTORS, min_rank=2, max_elements=1024)
 def dense_layer(g: Builder, x: Value, name: str) -> None:
-    miss = near_miss(g, "none none transposed input_order scaled left")
+    miss = near_miss(g, "none batched batched transposed input_order scaled left")
+    if miss == "batched" and x.rank < 4:  # past the ranks that go straight to a fused kernel
+        batch = [g.draw.integer(1, 2) for _ in range(4 - x.rank)]
+        x = g.leaf((*batch, *x.shape), x.dtype, FACTORS, const=0)
     if miss in ("input_order", "left"):
         x = cube(g, x, FACTORS)
     x = then(g, x, {"input_order": "permute transpose", "scaled": "mul div"}.get(miss, ""))
