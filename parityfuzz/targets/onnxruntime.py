@@ -67,8 +67,8 @@ class OnnxRuntime(Compiler):
     traits = Traits(
         Precision(absolute=NEAR_ONE),
         options={"optimize": (True, False), "level": _LEVELS, "exporter": (True, False)},
-        # The exporter costs twenty times as much, so it still gets about half of the time.
-        option_share={"exporter": 0.94},
+        # The exporter costs twenty times as much, so it still gets about a quarter of the time.
+        option_share={"exporter": 0.98},
         option_weights={"exporter=False": PLAN_WEIGHTS},
         stretch=128,
         instrument=("torch.onnx._internal.exporter", "onnxscript"),
