@@ -49,10 +49,11 @@ SETTINGS = {
 }
 _TABLE_TRAITS = frozenset(("exact", "writes", "cond", *THEMES))  # these change the recipes' odds
 
-# Facts of most nodes. To steer from a trigger that has no others would leave nothing to draw.
+# Facts of most nodes, or of every integer op. To steer from a trigger that has no others would
+# leave nothing to draw, or would hide all the bugs of those ops behind one.
 _COMMONPLACE = re.compile(
-    r"dtype: (floating|float32)|rank: at (least [12]|most [3-6])|values: negative|role: input"
-    r"|op writes: a new value|rounds: several|graph: several ops|\.\w+: default"
+    r"dtype: (not )?(floating|float32)|rank: at (least [12]|most [3-6])|values: negative"
+    r"|role: input|op writes: a new value|rounds: several|graph: several ops|\.\w+: default"
 )
 
 Table = tuple[list[Recipe], list[float]]

@@ -93,6 +93,19 @@ def test_torch_export_accepts_the_sample():
         export_agrees(graph)
 
 
+def test_the_inputs_of_a_cond_have_their_axes_in_order():
+    plan = Plan(1, {"cond": 1, "+cond": 1.0, "+layouts": 1.0})
+    checked = 0
+    for graph in (drawn(seed, plan) for seed in range(150)):
+        tensors = aten.leaf_tensors(graph, 0)
+        for node in graph.nodes:
+            for operand in node.args["operands"] if node.op == "cond" else ():
+                strides = list(tensors[operand.id].stride())
+                assert strides == sorted(strides, reverse=True)
+                checked += 1
+    assert checked > 50
+
+
 def test_no_write_follows_an_alias_that_depends_on_the_layout():
     plan = Plan(8, {"+writes": 1.0, "reshape": 1, "relu_": 1, "relu": 1, "=closed": 1})
     writes = 0

@@ -108,6 +108,13 @@ def test_a_trigger_that_most_nodes_complete_does_not_steer():
     assert not steered
 
 
+@pytest.mark.parametrize("fact", ["dtype: not float32", "dtype: not floating"])
+def test_one_bug_does_not_bar_every_integer_op(fact):
+    plan = Plan(2, {"integers inside": 1, "relu": 1, "+exact": 1}, ((fact,),))
+    graphs = [draw_graph(RandomDraw(seed), plan, Counter()) for seed in range(40)]
+    assert sum("dtype: integer" in FAMILY.facts(graph) for graph in graphs) > 12
+
+
 def test_a_graph_is_drawn_even_when_everything_is_avoided():
     graph = draw_graph(RandomDraw(1), Plan(3, {"relu": 1}, (("op: relu",),)), Counter())
     assert [node.name for node in graph.nodes] == ["relu"] * 3

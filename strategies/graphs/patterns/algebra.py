@@ -8,7 +8,7 @@ from parityfuzz.strategies.graphs.recipe import pattern
 from parityfuzz.strategies.graphs.tape import UnfitError
 from parityfuzz.strategies.graphs.value import ANYWHERE, MODERATE, Value
 from parityfuzz.strategies.shapes import draw_broadcastable, draw_side
-from parityfuzz.strategies.values import DTYPES, FLOATS, NUMBERS, Domain, within
+from parityfuzz.strategies.values import DTYPES, FLOATS, INTEGERS, NUMBERS, Domain, within
 
 _BETWEEN = "relu add mul softmax sum mean amax cat slice pad cumsum flip tril layer_norm squeeze"
 _MERGING = (
@@ -22,6 +22,11 @@ _MERGING = (
 )
 _COPIES = (
     "select_scatter slice_scatter diagonal_scatter scatter index_put masked_fill clone pad roll"
+)
+_ON_INTEGERS = (
+    "bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift",
+    "add sub mul div floor_divide remainder fmod",
+    "sum cumsum amax amin clamp maximum minimum",
 )
 _FINITE = Domain(-100, 100, finite=True)
 _INVERSES = (("neg", "neg"), ("exp", "log"), ("square", "sqrt"), ("abs", "neg"), ("floor", "ceil"))
@@ -81,6 +86,15 @@ def cast_and_back(g: Builder, x: Value, name: str) -> None:
         raise UnfitError
     there = g.call("to.dtype", x, torch_dtype(g.draw.choice(others)))
     g.call("to.dtype", there, torch_dtype(x.dtype))
+
+
+@pattern("integers inside", 8, nodes=2, trait="exact", dtypes=INTEGERS, domain=within(1e4))
+def integers_inside(g: Builder, x: Value, name: str) -> None:
+    """As a model works out masks and positions. Some targets can return nothing but floats."""
+    y = then(g, x, g.draw.choice(_ON_INTEGERS))
+    if "float32" not in castable(g, y):
+        raise UnfitError
+    g.call("to.dtype", y, torch_dtype("float32"))
 
 
 @pattern("folded constant", 1.2, nodes=2, min_rank=1)
