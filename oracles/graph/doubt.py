@@ -119,6 +119,17 @@ def by_narrowed_scalars(call: Call, result: Tensor, held: torch.dtype) -> Tensor
     return differ(call.run([operand.eager for operand in call.operands], rounded)[0], result)
 
 
+def by_promoted_integers(call: Call, result: Tensor, held: torch.dtype) -> Tensor | None:
+    """Where an integer operand overflows once the target has promoted it to the dtype `held`."""
+    if not (call.pointwise and result.is_floating_point()):
+        return None
+    mask = None
+    for operand in call.operands:
+        if not is_real(operand.eager):
+            mask = either(mask, operand.eager.to(held).isinf().expand(result.shape))
+    return mask
+
+
 def is_discrete(call: Call, result: Tensor) -> bool:
     return not is_real(result) or (call.name in ops.STEP and not call.attribute("decimals"))
 

@@ -148,6 +148,7 @@ class Reference:
         held = rounding.held_as(torch.float32, self._precision)
         if held.itemsize < 4:
             masks[0] = either(masks[0], doubt.by_narrowed_scalars(call, first, held))
+            masks[0] = either(masks[0], doubt.by_promoted_integers(call, first, held))
         if any(operand.is_noisy for operand in call.operands) and name not in ops.CONSTANT:
             if name in ops.BIT_LEVEL:
                 return [EVERYWHERE] * len(results)

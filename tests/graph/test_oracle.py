@@ -193,6 +193,14 @@ def test_a_target_that_holds_float16_may_round_the_scalar_of_a_comparison():
     assert not verdict_on(graph, [False, True]).passed
 
 
+def test_a_target_that_holds_float16_may_overflow_on_an_integer_that_it_promotes():
+    graph = traced(aten.div.Tensor, [34, 34], [312750, 17])
+    in_half = {"dtypes": {"float32": "float16"}}
+    assert verdict_on(graph, [0.0, 2.0], **in_half).passed
+    assert not verdict_on(graph, [0.0, 3.0], **in_half).passed
+    assert not verdict_on(graph, [0.0, 2.0]).passed
+
+
 def test_a_result_that_torch_itself_garbles_is_masked():
     graph = traced(lambda x: aten.median.dim(aten.expand.default(x, [2]), 0), [1.0])
     assert verdict_on(graph, 1.0, 0).counts == {"elements": 2, "masked": 2}
