@@ -48,7 +48,7 @@ def test_the_fuzzer_finds(name, monkeypatch):
     with monkeypatch.context() as patch:
         fault.plant(patch)
         cases = (case for case in map(drawn, range(BUDGET)) if could_show(fault, case))
-        found = next(filter(fails, cases), None)
+        found = next((case for case in cases if fails(case)), None)
     assert found is not None
     assert not fails(found), "it fails without the fault too"
 

@@ -89,7 +89,8 @@ def concat_counts_empties(right, parts, dim):
 
 
 def passes_unknown_ops_through(right, op, values):
-    return right(op, values) if op.name in RULES else [values[next(op.operands())]]
+    first = next(op.operands(), None)
+    return right(op, values) if op.name in RULES or first is None else [values[first]]
 
 
 def cuts_names(right, name, taken):
