@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 EXTRAS := brainpy,cluster,executorch,ggml-compiler,onnxruntime,transformers
 TORCH := $(shell grep -ow 'torch==[0-9.]*' pyproject.toml)
 
@@ -9,7 +9,8 @@ TORCH := $(shell grep -ow 'torch==[0-9.]*' pyproject.toml)
 setup: .venv/.installed
 
 # torch goes first, so that no other package picks another build of it. Where the extras do not
-# all install on this platform, each is tried by itself.
+# all install on this platform, each is tried by itself. Bytecode is compiled last, on all cores
+# where pip would use one. Some packages ship files that do not compile, which pip also ignores.
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(INSTALL) $(TORCH)
@@ -17,6 +18,7 @@ setup: .venv/.installed
 		$(INSTALL) --editable ".[dev]" && for extra in $$(echo $(EXTRAS) | tr , ' '); do \
 			$(INSTALL) --editable ".[$$extra]" || echo "left out the extra $$extra"; \
 		done; }
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib parityfuzz strategies oracles || true
 	touch $@
 
 # Status 1 means that bugs were found, which is what this is for.
