@@ -15,10 +15,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from parityfuzz.cases import aten
+from parityfuzz.campaign.run import Settings, run_campaign
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.module import to_module
-from parityfuzz.engine.campaign import Settings, run_campaign
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.ops import aten
 from parityfuzz.targets.user_code import load_module
 
 FAULTS = str(Path(__file__).with_name("faults") / "lowering.py")

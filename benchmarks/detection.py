@@ -22,15 +22,15 @@ from typing import Any, NamedTuple
 import click
 import torch
 
-from parityfuzz.cases import aten
+from parityfuzz.campaign.explorer import draw_case
+from parityfuzz.campaign.run import Settings, run_campaign
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.module import to_module
-from parityfuzz.engine.campaign import Settings, run_campaign
-from parityfuzz.engine.explorer import draw_case
+from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
+from parityfuzz.ops import aten
 from parityfuzz.strategies.draw import RandomDraw
-from parityfuzz.targets.torch_adapter import TorchAdapter
+from parityfuzz.targets.torch_adapter.target import TorchAdapter
 from parityfuzz.targets.user_code import load_module
 
 FOLDER = Path(__file__).parent / "faults"
@@ -76,7 +76,7 @@ def seconds_to_find(fault: Planted, seed: int, limit: float, jobs: int) -> float
 
 
 def passing_cases(seed: int) -> Iterator[Graph]:
-    """The cases of a one-lane run for as long as all of them pass."""
+    """The cases of a one-job run for as long as all of them pass."""
     feedback, traits, first = Feedback(), TorchAdapter.traits, 0
     while True:
         plan = FAMILY.plan(RandomDraw(f"{seed}:plan:{first}"), feedback, None)
@@ -139,7 +139,7 @@ def cases_to_find(faults: Sequence[Planted], seed: int, limit: int) -> dict[str,
 @click.option("--seeds", default=1, help="Seeds for each fault.")
 @click.option("--first-seed", default=1)
 @click.option("--limit", type=int, required=True, help="Seconds or cases, for each run.")
-@click.option("--jobs", default=1, help="Lanes of a timed run.")
+@click.option("--jobs", default=1, help="Jobs of a timed run.")
 @click.option("--only", multiple=True, help="One fault's name.")
 def main(
     unit: str,

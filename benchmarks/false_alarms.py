@@ -23,14 +23,14 @@ from parityfuzz.families.graph import FAMILY
 from parityfuzz.oracles.graph import judge
 from parityfuzz.strategies.draw import RandomDraw
 
-STRETCH = 50
+BATCH = 50
 MEASURED_ONE_IN = 10
 MASKED_LIMIT = 0.05
 
 
-def stretch_of_cases(seed: int, size: int | None = None) -> Iterator[Graph]:
+def batch_of_cases(seed: int, size: int | None = None) -> Iterator[Graph]:
     plan = FAMILY.plan(RandomDraw(f"plan {seed}"), Feedback(), size)
-    for index in range(STRETCH):
+    for index in range(BATCH):
         yield FAMILY.draw(RandomDraw(f"case {seed} {index}"), plan, Counter())
 
 
@@ -45,12 +45,12 @@ def report(graph: Graph, name: str, failure: Failure) -> str:
     return f"{FAMILY.describe(small)}\nexpected {failure.expected}\nseen     {failure.seen}\n"
 
 
-def run_stretch(seed: int) -> tuple[Counter[str], list[str]]:
+def run_batch(seed: int) -> tuple[Counter[str], list[str]]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     counts, findings = Counter[str](), []
     started = time.process_time()
-    for index, graph in enumerate(stretch_of_cases(seed)):
+    for index, graph in enumerate(batch_of_cases(seed)):
         counts["cases"] += 1
         judged = []
         for name, step in BACK_ENDS.items():
@@ -65,7 +65,7 @@ def run_stretch(seed: int) -> tuple[Counter[str], list[str]]:
                 counts["measured cases"] += 1
                 counts["shares"] += verdict.counts["masked"] / verdict.counts["elements"]
             for failure in verdict.failures[:1]:
-                where = f"{name}, stretch {seed}, case {index}"
+                where = f"{name}, batch {seed}, case {index}"
                 findings.append(f"{where}: {failure.symptom}\n{report(graph, name, failure)}")
         counts["distinct observations"] += len(judged)
     counts["cpu"] = time.process_time() - started
@@ -75,13 +75,13 @@ def run_stretch(seed: int) -> tuple[Counter[str], list[str]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=5000)
-    parser.add_argument("--seed", type=int, default=0, help="of the first stretch of 50 cases")
+    parser.add_argument("--seed", type=int, default=0, help="of the first batch of 50 cases")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    seeds = range(options.seed, options.seed + -(-options.cases // STRETCH))
+    seeds = range(options.seed, options.seed + -(-options.cases // BATCH))
     total, found = Counter[str](), 0
     with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
-        for counts, findings in pool.imap_unordered(run_stretch, seeds):
+        for counts, findings in pool.imap_unordered(run_batch, seeds):
             total.update(counts)
             found += len(findings)
             print(*findings, sep="\n", end="\n" * bool(findings), flush=True)

@@ -17,13 +17,13 @@ import click
 import coverage
 
 from benchmarks.measuring import tree_cpu_seconds
-from parityfuzz.engine import codec
-from parityfuzz.engine.explorer import Explorer, is_explained
-from parityfuzz.engine.investigation import Investigation
-from parityfuzz.engine.messages import Explore
-from parityfuzz.engine.session import Session
-from parityfuzz.engine.settings import Settings
+from parityfuzz.campaign.explorer import Explorer, is_explained
+from parityfuzz.campaign.jobs.messages import Explore
+from parityfuzz.sandbox.session import Session
+from parityfuzz.settings import Settings
+from parityfuzz.store import codec
 from parityfuzz.targets.catalog import find_target
+from parityfuzz.triage.investigation import Investigation
 
 
 class Recording(Session):
@@ -43,7 +43,7 @@ def fuzz(target, seconds, guided, corpus):
         start, first, size = tree_cpu_seconds(), 0, session.traits.stretch
         while tree_cpu_seconds() - start < seconds:
             explored = explorer.explore(Explore(first, size, causes, 5))
-            first, cases = first + size, cases + explored.tally.cases
+            first, cases = first + size, cases + explored.counts.cases
             for suspect in explored.suspects:
                 if not is_explained(suspect, causes):
                     with session.limited_to(600):

@@ -9,8 +9,8 @@ import re
 import numpy as np
 import torch
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Graph, Node, Round
+from parityfuzz.ops import aten
 
 TRANSCENDENTAL = re.compile(
     r"a?(sin|cos|tan)h?|atan2|[cs]?elu|gelu|silu|mish|erfc?|exp(2|m1)?|hypot|pow|rsqrt|sigmoid"

@@ -9,14 +9,14 @@ from collections import Counter
 
 import torch
 
-from parityfuzz.cases import aten
-from parityfuzz.cases.base import Plan
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import Plan
 from parityfuzz.families.graph import FAMILY
+from parityfuzz.ops import aten
 from parityfuzz.strategies.draw import RandomDraw
-from parityfuzz.strategies.graphs import ALL_OPS
+from parityfuzz.strategies.graph import ALL_OPS
 from parityfuzz.targets.base import UnsupportedError
-from parityfuzz.targets.ggml import Ggml
+from parityfuzz.targets.ggml.target import Ggml
 
 
 def is_plain(case: Graph) -> bool:
@@ -37,7 +37,7 @@ def ops_on_inputs(case: Graph) -> set[str]:
 
 def main(count: int = 3000) -> None:
     torch.set_num_threads(1)
-    target, tally = Ggml(), Counter[str]()
+    target, counts = Ggml(), Counter[str]()
     lowered: set[str] = set()
     for seed in range(count):
         case = FAMILY.draw(RandomDraw(seed), Plan(), Counter())
@@ -45,13 +45,13 @@ def main(count: int = 3000) -> None:
         refused = isinstance(observation, UnsupportedError)
         verdict = None if refused else FAMILY.judge(case, observation, target.traits)
         compared, plain = bool(verdict and verdict.compared), is_plain(case)
-        tally.update(plain=plain, compared=compared, plain_compared=plain and compared)
-        tally.update(failed=bool(verdict and verdict.failures))
+        counts.update(plain=plain, compared=compared, plain_compared=plain and compared)
+        counts.update(failed=bool(verdict and verdict.failures))
         lowered |= ops_on_inputs(case) if compared else set()
     print(f"ops lowered by a rule: {len(lowered.intersection(ALL_OPS))} of {len(ALL_OPS)}")
     print(f"  the rest: {' '.join(sorted(set(ALL_OPS) - lowered))}")
-    print(f"all graphs compared: {tally['compared']} of {count}, and {tally['failed']} failed")
-    print(f"float32 graphs of rank <= 4 compared: {tally['plain_compared']} of {tally['plain']}")
+    print(f"all graphs compared: {counts['compared']} of {count}, and {counts['failed']} failed")
+    print(f"float32 graphs of rank <= 4 compared: {counts['plain_compared']} of {counts['plain']}")
     cases = [FAMILY.draw(RandomDraw(seed), Plan(10), Counter()) for seed in range(300)]
     start = time.process_time()
     target.run_packed(cases)

@@ -13,9 +13,10 @@ import numpy as np
 import safetensors.numpy
 
 with atheris.instrument_imports(include=["parityfuzz"]):
+    from parityfuzz import pyproject
     from parityfuzz.cases.base import BadInputError
     from parityfuzz.checks.safetensors_file import parse_header
-    from parityfuzz.engine import config, entry
+    from parityfuzz.store import entry
 
 ROOT = Path(__file__).parent.parent
 
@@ -36,7 +37,7 @@ def safetensors_seeds():
 
 PARSERS = {
     "entry": (lambda data: entry.from_json(data, "input").case, entry_seeds),
-    "config": (lambda data: config.parse_config(data, "input"), config_seeds),
+    "config": (lambda data: pyproject.parse_pyproject(data, "input"), config_seeds),
     "safetensors": (lambda data: parse_header(data, len(data)), safetensors_seeds),
 }
 

@@ -16,8 +16,8 @@ import psutil
 from msgspec.structs import replace
 
 from benchmarks import measuring
-from parityfuzz.engine.corpus import Corpus
-from parityfuzz.engine.entry import ENTRY_FILE, to_json
+from parityfuzz.store.corpus import Corpus
+from parityfuzz.store.entry import ENTRY_FILE, to_json
 
 CORPUS = Path(__file__).parent.parent / "corpus"
 
@@ -74,9 +74,9 @@ def soak(minutes, arguments):
         for sixth, peak in peaks.items():
             print(f"| {(sixth + 1) * minutes / 6:g} | {' | '.join(map(str, peak))} |")
         summary = measuring.summary_of(Path(folder))
-        for name, tally in summary["targets"].items():
+        for name, counts in summary["targets"].items():
             findings = sum(finding["target"] == name for finding in summary["findings"])
-            print(f"{name}: {tally['cases']:,} cases, {tally['compared']:,} compared", end=", ")
+            print(f"{name}: {counts['cases']:,} cases, {counts['compared']:,} compared", end=", ")
             print(f"{findings} findings")
 
 

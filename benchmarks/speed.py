@@ -18,14 +18,14 @@ import click
 import torch
 
 from benchmarks.measuring import tree_cpu_seconds
-from parityfuzz.cases.base import Plan
-from parityfuzz.engine.explorer import Explorer, draw_case
-from parityfuzz.engine.messages import Explore
-from parityfuzz.engine.process import collect_rarely
-from parityfuzz.engine.session import Session
-from parityfuzz.engine.settings import Settings
+from parityfuzz.campaign.explorer import Explorer, draw_case
+from parityfuzz.campaign.jobs.messages import Explore
+from parityfuzz.cases.plan import Plan
+from parityfuzz.sandbox.session import Session
+from parityfuzz.settings import Settings
 from parityfuzz.strategies.draw import RandomDraw
-from parityfuzz.strategies.graphs import draw_graph
+from parityfuzz.strategies.graph import draw_graph
+from parityfuzz.worker.process import collect_rarely
 
 OPS = 10
 EAGER = f"torch:{Path(__file__).with_name('eager.py')}:run"
@@ -51,14 +51,14 @@ def generated(seconds):
     return rate(step, seconds)
 
 
-def compared(target, seconds, ops=OPS, stretch=None):
+def compared(target, seconds, ops=OPS, batch=None):
     """Through a campaign's own loop. Refused cases cost time and do not count."""
     with Session(target, Settings(seed=1, ops=ops)) as session:
-        explorer, size = Explorer(session), stretch or session.traits.stretch
+        explorer, size = Explorer(session), batch or session.traits.stretch
         firsts = itertools.count(0, size)
 
         def step():
-            return explorer.explore(Explore(next(firsts), size, (), math.inf)).tally.compared
+            return explorer.explore(Explore(next(firsts), size, (), math.inf)).counts.compared
 
         return rate(step, seconds)
 
@@ -87,7 +87,7 @@ def fastest_loop(seconds):
 
 def growth(seconds):
     for ops in (10, 50, 100, 500):
-        cost = 1000 / compared(EAGER, seconds / 2, ops, stretch=max(2, 200 // ops))
+        cost = 1000 / compared(EAGER, seconds / 2, ops, batch=max(2, 200 // ops))
         print(f"{ops} ops: {cost:.1f} ms a case, {cost / ops:.2f} ms an op")
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from parityfuzz.engine.corpus import Corpus, Finding
 from parityfuzz.reports import markdown, text
+from parityfuzz.store.corpus import Corpus, Finding
 from parityfuzz.targets.catalog import find_target
 
 ROOT = Path(__file__).parent.parent

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 
 from parityfuzz.pytest_plugin import repeatable, share
-from parityfuzz.strategies.runners import draw_call
+from parityfuzz.strategies.runner import draw_call
 
 
 @settings(max_examples=share(0.2))

@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 
-from parityfuzz.cases.base import Plan
+from parityfuzz.cases.plan import Plan
 from parityfuzz.pytest_plugin import repeatable, share
-from parityfuzz.strategies.graphs import draw_graph
+from parityfuzz.strategies.graph import draw_graph
 
 
 def small_graph(draw):

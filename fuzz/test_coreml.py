@@ -4,9 +4,9 @@ from collections import Counter
 
 from hypothesis import given, settings
 
-from parityfuzz.cases.base import Plan
+from parityfuzz.cases.plan import Plan
 from parityfuzz.pytest_plugin import repeatable, share
-from parityfuzz.strategies.graphs import draw_graph
+from parityfuzz.strategies.graph import draw_graph
 
 
 @settings(max_examples=share(0.05))

@@ -3,7 +3,7 @@
 from hypothesis import given
 
 from parityfuzz.pytest_plugin import repeatable
-from parityfuzz.strategies.kernels import draw_kernel
+from parityfuzz.strategies.kernel import draw_kernel
 
 
 @given(case=repeatable(draw_kernel, count=60))

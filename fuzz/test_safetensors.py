@@ -3,7 +3,7 @@
 from hypothesis import given
 
 from parityfuzz.pytest_plugin import repeatable
-from parityfuzz.strategies.tensorfiles import draw_tensor_file
+from parityfuzz.strategies.tensorfile import draw_tensor_file
 
 
 @given(case=repeatable(draw_tensor_file, count=60))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from parityfuzz.cases.sidecar import Layer, Model
 from parityfuzz.pytest_plugin import repeatable, share
 from parityfuzz.strategies import sidecar_accidents
-from parityfuzz.strategies.sidecars import draw_accident
+from parityfuzz.strategies.sidecar import draw_accident
 
 MODEL = Model((Layer(),))  # every target has exported this one by the time it starts
 

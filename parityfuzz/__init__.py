@@ -1,7 +1,9 @@
 """A differential-testing fuzzer for model tooling. docs/api.md lists what is public."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from parityfuzz.lazy import lazy_names
 
 if TYPE_CHECKING:
     from parityfuzz.aligner import align
@@ -12,11 +14,5 @@ __version__ = "0.1.0"
 # onnxruntime's wheels report home unless this is set before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-
-def __getattr__(name: str) -> Any:
-    # Lazy, so that the command line starts without importing torch.
-    if name == "align":
-        from parityfuzz.aligner import align
-
-        return align
-    raise AttributeError(f"module 'parityfuzz' has no attribute {name!r}")
+# The command line starts without importing torch.
+__getattr__ = lazy_names(__name__, {"align": "aligner"})

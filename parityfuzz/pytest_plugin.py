@@ -17,7 +17,7 @@ from parityfuzz.cases.base import BadInputError
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-    from parityfuzz.engine.properties import Properties
+    from parityfuzz.campaign.properties import Properties
     from parityfuzz.strategies.draw import Draw
 
 T = TypeVar("T")
@@ -71,7 +71,7 @@ def pytest_configure() -> None:
 
 def _properties(config: pytest.Config) -> Properties:
     if _PROPERTIES not in config.stash:
-        from parityfuzz.engine.properties import Properties
+        from parityfuzz.campaign.properties import Properties
 
         config.stash[_PROPERTIES] = Properties(config.rootpath)
         config.add_cleanup(config.stash[_PROPERTIES].close)
@@ -84,8 +84,8 @@ def holds(pytestconfig: pytest.Config) -> Any:
 
     The case is first reduced and stored. A target that is not installed skips the test.
     """
-    from parityfuzz.engine.selection import NotInstalledError
     from parityfuzz.reports import text
+    from parityfuzz.sandbox.selection import NotInstalledError
 
     def check(target: str, case: Any) -> None:
         __tracebackhide__ = True
@@ -140,11 +140,11 @@ class _EntryItem(pytest.Item):
     """A live bug is a strict xfail, and a fixed one must stay fixed."""
 
     def runtest(self) -> None:
-        from parityfuzz.engine import machine
-        from parityfuzz.engine.corpus import stored
-        from parityfuzz.engine.entry import read_entry
-        from parityfuzz.engine.selection import NotInstalledError
         from parityfuzz.reports import text
+        from parityfuzz.sandbox.selection import NotInstalledError
+        from parityfuzz.store import machine
+        from parityfuzz.store.corpus import stored
+        from parityfuzz.store.entry import read_entry
 
         try:
             entry = read_entry(self.path.parent)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from parityfuzz.cases.base import BadInputError, Plan
+from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.ops.dtypes import DTYPES, FLOATS
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.shapes import MAX_RANK, require_range
-from parityfuzz.strategies.values import DTYPES, FLOATS
 
 _MAX_OPS = 500
 
@@ -52,33 +53,37 @@ def op_graphs(
     namespace or overload, such as "conv2d". `dtypes` holds names, such as "float16"; an index, a
     mask or a comparison has the dtype that its op demands. No tensor exceeds `max_rank`.
     """
-    from parityfuzz.strategies.graphs import ALL_OPS, draw_graph
-    from parityfuzz.strategies.graphs.generate import grow
-    from parityfuzz.strategies.graphs.recipe import RECIPES
+    from parityfuzz.strategies.graph import ALL_OPS, draw_graph
+    from parityfuzz.strategies.graph.generate import grow
+    from parityfuzz.strategies.graph.recipe import RECIPES
 
     if max_ops is None:
         max_ops = max(8, min_ops) if type(min_ops) is int else 8
     require_range("ops", min_ops, max_ops, 1, _MAX_OPS)
     require_range("rank", 1, max_rank, 1, MAX_RANK)
-    weights = {"=max_rank": float(max_rank)}
+    odds = Odds(max_rank=max_rank)
     if ops is not None:
-        weights |= {name: RECIPES[name].weight for name in _known("ops", ops, ALL_OPS)}
-        weights |= {f"+{RECIPES[name].trait}": 1.0 for name in ops if RECIPES[name].trait}
-        weights["=closed"] = 1.0
+        odds |= Odds(
+            recipes={name: RECIPES[name].weight for name in _known("ops", ops, ALL_OPS)},
+            flavours={RECIPES[name].flavour: 1.0 for name in ops if RECIPES[name].flavour},
+            closed=True,
+        )
     if dtypes is not None:
         wanted = _known("dtypes", dtypes, DTYPES)
-        weights |= {f"={dtype}": float(dtype in wanted) for dtype in DTYPES}
-        weights |= {f"+{dtype}": (dtype in wanted) / len(wanted) for dtype in DTYPES[1:]}
+        odds |= Odds(
+            dtypes={dtype: dtype in wanted for dtype in DTYPES},
+            flavours={dtype: (dtype in wanted) / len(wanted) for dtype in DTYPES[1:]},
+        )
         if wanted <= set(FLOATS) and ops is None:
-            weights["+exact"] = 0.0
+            odds |= Odds(flavours={"exact": 0.0})
     try:
-        draw_graph(RandomDraw(0), Plan(min_ops, weights), Counter())
+        draw_graph(RandomDraw(0), Plan(min_ops, odds), Counter())
     except BadInputError as error:
         raise InvalidArgument(f"{error}: {ops=}, {dtypes=}, {max_rank=}") from None
 
     def graph(start: _Choice, choices: list[_Choice]) -> Graph:
         steps = [choice.draws() for choice in choices]
-        return grow(start.draws()[1], Plan(len(steps), weights), Counter(), steps).finish()
+        return grow(start.draws()[1], Plan(len(steps), odds), Counter(), steps).finish()
 
     return st.builds(graph, _CHOICES, st.lists(_CHOICES, min_size=min_ops, max_size=max_ops))
 

@@ -22,7 +22,7 @@ _FAR_BOUNDARIES = (513, 1023, 1024, 1025, 2049, 4097, 8193, 16385, 32768, 32769,
 
 
 class ShapeOdds(NamedTuple):
-    """How often a shape has each rare trait."""
+    """How often a shape has each rare flavour."""
 
     empty: float = 0.0
     boundary: float = 0.0
@@ -51,7 +51,7 @@ def draw_shape(
         for axis in range(max(0, rank - spatial), rank):
             sides[axis] += draw.integer(0, 5 if spatial < 3 else 2)
     if long:
-        _stretch_one_axis(draw, sides, max_elements)
+        _batch_one_axis(draw, sides, max_elements)
     if empty:
         sides[draw.integer(0, rank - 1)] = 0
     return tuple(sides)
@@ -73,7 +73,7 @@ def draw_boundary(draw: Draw, longest: int) -> int:
     return draw.choice([side for side in sides if side <= longest] or [longest])
 
 
-def _stretch_one_axis(draw: Draw, sides: list[int], max_elements: int) -> None:
+def _batch_one_axis(draw: Draw, sides: list[int], max_elements: int) -> None:
     axis = draw.integer(0, len(sides) - 1) if draw.chance(0.6) else len(sides) - 1
     long = draw_boundary(draw, max_elements)
     sides[axis] = 1

@@ -9,26 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parityfuzz.cases.array import numpy_dtype
+from parityfuzz.ops.dtypes import FLOATS, RANGES
 
 Numbers = NDArray[Any]
-
-FLOATS = ("float32", "float16", "bfloat16")
-INTEGERS = ("int64", "int32", "int8", "uint8")
-NUMBERS = FLOATS + INTEGERS
-EXACT = (*INTEGERS, "bool")
-DTYPES = (*NUMBERS, "bool")
-
-# What a drawn value may reach. The wide types leave room for a sum that does not overflow.
-RANGES = {
-    "float32": (-1e30, 1e30),
-    "bfloat16": (-1e30, 1e30),
-    "float16": (-2000.0, 2000.0),
-    "int64": (-(2**29), 2**29),
-    "int32": (-(2**29), 2**29),
-    "int8": (-128, 127),
-    "uint8": (0, 255),
-    "bool": (0, 1),
-}
 
 
 class Domain(NamedTuple):

@@ -6,29 +6,25 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from parityfuzz.cases import aten
-from parityfuzz.oracles.graph import op_classes as ops
+from parityfuzz.ops import aten
+from parityfuzz.ops.op import Rounding
 from parityfuzz.oracles.graph.rounding import Noise
 from parityfuzz.oracles.graph.undefined import EVERYWHERE
 from parityfuzz.oracles.graph.values import Call, Value, differ, either, is_real, widened
 
 Masks = list[Tensor | None]
 
-INDEX_ROLES = ("index", "indices", "mask", "condition", "repeats")
-# A NaN reaches exactly those results that its element takes part in.
-_SPREAD_NAN = ops.CONTRACTIONS | {
-    *("adaptive_avg_pool", "avg_pool", "batch_norm", "glu", "group_norm", "index_add"),
-    *("instance_norm", "layer_norm", "outer", "prelu", "rms_norm", "scatter_add", "trace"),
-}
+INDEX_ARGUMENTS = ("index", "indices", "mask", "condition", "repeats")
+_KEEP_NAN_IN_PLACE = (Rounding.COPY, Rounding.MAX_POOL, Rounding.CONTRACTION)
 
 
 def inherited(call: Call, results: Sequence[Tensor]) -> Masks:
     """For each result, the elements that depend on a doubtful or ambiguous operand."""
     sources = [
-        _nonempty(either(operand.doubt(), _ambiguous(call, role, operand)))
-        for role, operand in zip(call.roles, call.operands, strict=True)
+        _nonempty(either(operand.doubt(), _ambiguous(call, arg_name, operand)))
+        for arg_name, operand in zip(call.arg_names, call.operands, strict=True)
     ]
-    if call.name in ops.CONSTANT or all(source is None for source in sources):
+    if call.op.rounding is Rounding.CONSTANT or all(source is None for source in sources):
         return [None] * len(results)
     masks = [
         torch.zeros(operand.eager.shape, dtype=torch.bool) if source is None else source
@@ -45,42 +41,49 @@ def _nonempty(mask: Tensor | None) -> Tensor | None:
     return mask if mask is not None and mask.any() else None
 
 
-def _ambiguous(call: Call, role: str, operand: Value) -> Tensor | None:
+def _ambiguous(call: Call, arg_name: str, operand: Value) -> Tensor | None:
     """Elements that are certain, but that equivalent formulas for this op treat differently."""
     name, tensor = call.name, operand.eager
     if not tensor.is_floating_point():
         return None
-    if ops.READS_SIGN_OF_ZERO.get(name) == role and operand.storage.computed:
+    if call.op.reads_sign_of_zero == arg_name and operand.storage.computed:
         return operand.rows()[0].abs() <= operand.reach()
-    if name == "pow" and role == "self" and operand.storage.computed:
+    if name == "pow" and arg_name == "self" and operand.storage.computed:
         exponent = torch.as_tensor(call.eager_arguments()["exponent"])
         return tensor.isinf() | ((tensor == 0) & (exponent < 0).any())
     # These may or may not multiply an element by a weight of zero.
-    weighs = name in ops.INTERPOLATIONS or (name in ops.ATTENTION and role != "attn_mask")
-    if weighs or (name == "convolution" and role == "weight"):
+    weighs = call.op.rounding is Rounding.INTERPOLATION or (
+        call.op.rounding is Rounding.ATTENTION and arg_name != "attn_mask"
+    )
+    if weighs or (name == "convolution" and arg_name == "weight"):
         return ~tensor.isfinite()
-    return tensor.isinf() if name in ops.INFINITY_IS_AMBIGUOUS else None
+    return tensor.isinf() if call.op.infinity_is_ambiguous else None
 
 
 def _spread(call: Call, masks: list[Tensor], results: Sequence[Tensor]) -> Sequence[Tensor]:
     name, everywhere = call.name, [EVERYWHERE] * len(results)
-    by_role = dict(zip(call.roles, masks, strict=True))
+    by_name = dict(zip(call.arg_names, masks, strict=True))
     if name == "where":
-        chosen = call.operands[call.roles.index("condition")].eager.bool()
-        then, otherwise = (by_role.get(role, ~EVERYWHERE) for role in ("self", "other"))
-        return [torch.where(chosen, then, otherwise) | by_role["condition"]]
+        chosen = call.operands[call.arg_names.index("condition")].eager.bool()
+        then, otherwise = (by_name.get(arg_name, ~EVERYWHERE) for arg_name in ("self", "other"))
+        return [torch.where(chosen, then, otherwise) | by_name["condition"]]
     if name in ("to", "copy"):
-        return [by_role.get("src", masks[0])]
+        return [by_name.get("src", masks[0])]
     if call.pointwise:
         return [torch.stack(torch.broadcast_tensors(*masks)).any(0)] * len(results)
-    if any(role in INDEX_ROLES and m.any() for role, m in zip(call.roles, masks, strict=True)):
+    if any(
+        arg_name in INDEX_ARGUMENTS and m.any()
+        for arg_name, m in zip(call.arg_names, masks, strict=True)
+    ):
         return everywhere
-    if name == "convolution" and by_role["weight"].any():
+    if name == "convolution" and by_name["weight"].any():
         return everywhere
-    if name in ops.MOVEMENT or name in ops.MAX_POOLS or name in _SPREAD_NAN:
+    if call.op.spreads_nan or call.op.rounding in _KEEP_NAN_IN_PLACE:
         poisoned = [
-            operand.eager if role in INDEX_ROLES else torch.where(mask, math.nan, 1.0).double()
-            for role, operand, mask in zip(call.roles, call.operands, masks, strict=True)
+            operand.eager
+            if arg_name in INDEX_ARGUMENTS
+            else torch.where(mask, math.nan, 1.0).double()
+            for arg_name, operand, mask in zip(call.arg_names, call.operands, masks, strict=True)
         ]
         marked = call.run(poisoned, call.wide_changes())
         return [(result if is_real(result) else marked[0]).isnan() for result in marked]
@@ -112,10 +115,15 @@ def by_narrowed_scalars(call: Call, result: Tensor, held: torch.dtype) -> Tensor
     """Where a jump moves once the target has rounded the op's scalars to the dtype `held`."""
     if not (is_discrete(call, result) or call.name in ("threshold", "hardshrink")):
         return None
-    roles = [
-        role for role in ("other", "threshold", "lambd") if type(call.attribute(role)) is float
+    arg_names = [
+        arg_name
+        for arg_name in ("other", "threshold", "lambd")
+        if type(call.attribute(arg_name)) is float
     ]
-    rounded = {role: torch.tensor(call.attribute(role), dtype=held).item() for role in roles}
+    rounded = {
+        arg_name: torch.tensor(call.attribute(arg_name), dtype=held).item()
+        for arg_name in arg_names
+    }
     return differ(call.run([operand.eager for operand in call.operands], rounded)[0], result)
 
 
@@ -131,7 +139,9 @@ def by_promoted_integers(call: Call, result: Tensor, held: torch.dtype) -> Tenso
 
 
 def is_discrete(call: Call, result: Tensor) -> bool:
-    return not is_real(result) or (call.name in ops.STEP and not call.attribute("decimals"))
+    return not is_real(result) or (
+        call.op.rounding is Rounding.STEP and not call.attribute("decimals")
+    )
 
 
 def of_other_kind(values: Tensor, reference: Tensor) -> Tensor:
@@ -161,12 +171,12 @@ def _probes(call: Call, position: int, noise: Noise) -> Tensor:
 
 def near_whole_quotient(call: Call, unit: float) -> Tensor:
     """Where rounding decides which whole number the quotient is cut to."""
-    sides = [call.operand(role) for role in ("self", "other")]
+    sides = [call.operand(arg_name) for arg_name in ("self", "other")]
     (top, top_reach), (bottom, bottom_reach) = (
         (side.rows()[0], side.reach() if side.is_noisy else 0.0)
         if side
-        else (torch.tensor(call.attribute(role), dtype=torch.float64), 0.0)
-        for side, role in zip(sides, ("self", "other"), strict=True)
+        else (torch.tensor(call.attribute(arg_name), dtype=torch.float64), 0.0)
+        for side, arg_name in zip(sides, ("self", "other"), strict=True)
     )
     quotient = top / bottom
     inherited_slack = (top_reach + quotient.abs() * bottom_reach) / bottom.abs()

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.verdict import Precision
+from parityfuzz.ops import aten
 from parityfuzz.oracles.graph.reference import Reference
 from parityfuzz.oracles.graph.rounding import Noise
 from parityfuzz.oracles.graph.values import Value, differ, is_real, widened

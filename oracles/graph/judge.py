@@ -4,18 +4,18 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.verdict import Failure, Precision, Traits, Verdict
+from parityfuzz.ops import aten
 from parityfuzz.oracles.graph import failures
 from parityfuzz.oracles.graph.expectation import Expected, expectations
 from parityfuzz.oracles.graph.failures import Place
+from parityfuzz.oracles.graph.near_eager import NearEager
 from parityfuzz.oracles.graph.reference import UnjudgeableError
-from parityfuzz.oracles.graph.shortcut import Shortcut
 
 # Most cases pass without replicas, so the masked share is measured on a blind sample.
-_STRETCHES_PER_SAMPLE = 2
+_BATCHES_PER_SAMPLE = 2
 
 
 class _Seen(NamedTuple):
@@ -57,9 +57,9 @@ def judge(
     rounds = graph.rounds
     if len(observation) != len(rounds):
         raise ValueError(f"a target observed {len(observation)} of {len(rounds)} rounds")
-    precision, shortcut = precision_for(graph, traits), Shortcut(graph)
+    precision, near_eager = precision_for(graph, traits), NearEager(graph)
     if measure is None:
-        measure = _is_sampled(graph, traits.stretch * _STRETCHES_PER_SAMPLE)
+        measure = _is_sampled(graph, traits.stretch * _BATCHES_PER_SAMPLE)
     found: dict[str, Failure] = {}
     counts: dict[str, int] = {}
     reasons: list[str] = []
@@ -67,7 +67,7 @@ def judge(
         if position and index == 0 and observed == observation[0]:
             reasons += reasons[:1]
             continue
-        judged = _RoundJudge(graph, position, precision, shortcut)
+        judged = _RoundJudge(graph, position, precision, near_eager)
         try:
             for failure in judged.failures(observed, eager[index] if eager else None):
                 found.setdefault(failure.symptom, failure)
@@ -89,10 +89,10 @@ def _is_sampled(graph: Graph, one_in: int) -> bool:
 
 class _RoundJudge:
     def __init__(
-        self, graph: Graph, position: int, precision: Precision, shortcut: Shortcut
+        self, graph: Graph, position: int, precision: Precision, near_eager: NearEager
     ) -> None:
         self._graph, self._position, self._precision = graph, position, precision
-        self._shortcut, self._size = shortcut, 0
+        self._near_eager, self._size = near_eager, 0
 
     def failures(self, observed: Round, eager: aten.Values | None) -> Iterator[Failure]:
         graph = self._graph
@@ -108,7 +108,7 @@ class _RoundJudge:
                 malformed.append(failures.wrong_shape(self._place(side, number), right, seen))
             elif seen.dtype not in (right.dtype, self._precision.dtypes.get(right.dtype)):
                 malformed.append(failures.wrong_dtype(self._place(side, number), right, seen))
-            elif not self._shortcut.passes(name, seen, right):
+            elif not self._near_eager.passes(name, seen, right):
                 suspects.append(_Seen(self._place(side, number), name, seen))
         del eager
         if malformed:

@@ -9,11 +9,11 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.graph import COND, Graph, Leaf, Node, Ref
 from parityfuzz.cases.verdict import Precision
+from parityfuzz.ops import aten
+from parityfuzz.ops.op import Rounding
 from parityfuzz.oracles.graph import doubt, rounding, undefined
-from parityfuzz.oracles.graph import op_classes as ops
 from parityfuzz.oracles.graph.rounding import Error, Noise
 from parityfuzz.oracles.graph.undefined import EVERYWHERE
 from parityfuzz.oracles.graph.values import Call, Storage, Value, differ, either, is_real, widened
@@ -111,7 +111,9 @@ class Reference:
                 return [_reinterpreted(call, result, operand) for result in results]
         masks = self._doubts(call, results)
         rows, settled = self._rows(call, results, masks)
-        computed = call.name not in ops.MOVEMENT or any(o.storage.computed for o in call.operands)
+        computed = call.op.rounding is not Rounding.COPY or any(
+            o.storage.computed for o in call.operands
+        )
         values = []
         for position, result in enumerate(results):
             if call.writes and (target := call.operand("self")):
@@ -134,10 +136,12 @@ class Reference:
         if unknown is EVERYWHERE or (name == "topk" and not call.attribute("sorted")):
             return [EVERYWHERE] * len(results)
         masks[0] = either(masks[0], unknown)
-        if name in ops.TIES_ARE_UNSPECIFIED or name in ops.MAX_POOLS:
+        if call.op.ties_are_open or call.op.rounding is Rounding.MAX_POOL:
             masks[-1] = either(masks[-1], undefined.unspecified_indices(call, results))
         if first.is_floating_point():
-            if name in ops.WHOLE_QUOTIENTS or (name == "div" and call.attribute("rounding_mode")):
+            if call.op.rounding is Rounding.WHOLE_QUOTIENT or (
+                name == "div" and call.attribute("rounding_mode")
+            ):
                 unit = max(rounding.unit_of(first.dtype, self._precision), self._precision.relative)
                 masks[0] = either(masks[0], doubt.near_whole_quotient(call, unit))
             elif name in ("prod", "cumprod"):
@@ -149,10 +153,13 @@ class Reference:
         if held.itemsize < 4:
             masks[0] = either(masks[0], doubt.by_narrowed_scalars(call, first, held))
             masks[0] = either(masks[0], doubt.by_promoted_integers(call, first, held))
-        if any(operand.is_noisy for operand in call.operands) and name not in ops.CONSTANT:
-            if name in ops.BIT_LEVEL:
+        if (
+            any(operand.is_noisy for operand in call.operands)
+            and call.op.rounding is not Rounding.CONSTANT
+        ):
+            if call.op.rounding is Rounding.BIT_LEVEL:
                 return [EVERYWHERE] * len(results)
-            if name in ops.SINGULAR or any(doubt.is_discrete(call, result) for result in results):
+            if call.op.singular or any(doubt.is_discrete(call, result) for result in results):
                 edges = doubt.at_edges(call, results, self._noise)
                 masks = [either(*pair) for pair in zip(masks, edges, strict=True)]
         return masks
@@ -164,7 +171,9 @@ class Reference:
         rows: list[Tensor | None] = [None] * len(results)
         error = self._error(call, results[0])
         noisy = any(operand.is_noisy for operand in call.operands)
-        if call.name in ops.BIT_LEVEL or not (error or noisy or _may_round(call, results)):
+        if call.op.rounding is Rounding.BIT_LEVEL or not (
+            error or noisy or _may_round(call, results)
+        ):
             return rows, False
         stacks = self._stacks(call, results[0], error)
         for position, stack in enumerate(call.run_rows(stacks, call.wide_changes())):
@@ -183,8 +192,8 @@ class Reference:
     def _error(self, call: Call, result: Tensor) -> Error | None:
         if not is_real(result):
             return None
-        is_exact = call.name in ops.EXACT and not any(
-            call.attribute(role) for role in ("accumulate", "reduce", "decimals")
+        is_exact = call.op.is_exact and not any(
+            call.attribute(arg_name) for arg_name in ("accumulate", "reduce", "decimals")
         )
         declares = any(
             rounding.declared(call, table)
@@ -196,7 +205,7 @@ class Reference:
 
     def _stacks(self, call: Call, result: Tensor, error: Error | None) -> list[Tensor]:
         stacks = []
-        promotes = call.pointwise and call.name not in ops.MOVEMENT
+        promotes = call.pointwise and call.op.rounding is not Rounding.COPY
         for operand in call.operands:
             tensor = operand.eager
             if not is_real(tensor) and not (promotes and tensor.dtype != torch.bool):
@@ -208,7 +217,7 @@ class Reference:
             else:
                 rows = operand.rows()
                 # 1 is the edge of these domains, and no back end strays from an exact 1.
-                inside = widened(rows[0].abs() != 1) if call.name in ops.SINGULAR else 1.0
+                inside = widened(rows[0].abs() != 1) if call.op.singular else 1.0
                 stacks.append(self._noise.applied(rows, error.backward * inside))
         return stacks
 
@@ -229,7 +238,7 @@ class Reference:
 
     def _is_settled(self, call: Call, result: Tensor) -> bool:
         precision = self._precision
-        if call.name not in ops.RING or precision.relative or precision.per_op:
+        if not call.op.exact_on_short_numbers or precision.relative or precision.per_op:
             return False
         if not result.is_floating_point() or rounding.limits_of(result.dtype, precision).bits < 32:
             return False
@@ -294,8 +303,8 @@ def _may_round(call: Call, results: aten.Results) -> bool:
 def _narrows(call: Call, result: Tensor) -> bool:
     return any(
         operand.eager.dtype != result.dtype and operand.eager.itemsize >= result.itemsize
-        for role, operand in zip(call.roles, call.operands, strict=True)
-        if role not in doubt.INDEX_ROLES
+        for arg_name, operand in zip(call.arg_names, call.operands, strict=True)
+        if arg_name not in doubt.INDEX_ARGUMENTS
     )
 
 

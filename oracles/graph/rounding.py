@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from parityfuzz.cases.verdict import Precision
-from parityfuzz.oracles.graph import op_classes as ops
+from parityfuzz.ops.op import Rounding
 from parityfuzz.oracles.graph.values import Call, is_real
 
 _FLOAT32_UNIT = 2.0**-24
@@ -58,12 +58,11 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
     """Of an inexact op whose first result is `result`."""
     unit = unit_of(result.dtype, precision)
     working = min(unit, _FLOAT32_UNIT)  # 16-bit floats are computed in float32
-    name = call.name
-    if name in ops.SUMS:
+    if call.op.rounding is Rounding.SUM:
         forward = backward = 1.5 * unit
-    elif name in ops.PRODUCTS:
+    elif call.op.rounding is Rounding.PRODUCT:
         forward, backward = 2 * unit + working, 0.0
-    elif name in ops.QUOTIENTS or name in ops.WHOLE_QUOTIENTS:
+    elif call.op.rounding in (Rounding.QUOTIENT, Rounding.WHOLE_QUOTIENT):
         forward, backward = 3 * unit + 5 * working, 0.0
     elif call.pointwise:
         forward, backward = 3 * unit + 9 * working, unit + working
@@ -71,7 +70,9 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
         terms = _terms(call, result)
         rounding = unit * (2 if unit == working else 2 + min(math.sqrt(terms) / 2, 4))
         forward = rounding + working * (6 + _growth(call, terms))
-        backward = 2 * unit if name in ops.EXPONENTIAL_SUMS else forward - 4 * working
+        backward = (
+            2 * unit if call.op.rounding is Rounding.EXPONENTIAL_SUM else forward - 4 * working
+        )
     relative = declared(call, precision.per_op)
     relative = precision.relative if relative is None else relative
     forward, backward = max(forward, relative), backward and max(backward, relative)
@@ -81,13 +82,13 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
 
 def _terms(call: Call, result: Tensor) -> float:
     """About how many terms are accumulated into one element."""
-    if not call.operands or call.name in ops.INTERPOLATIONS:
+    if not call.operands or call.op.rounding is Rounding.INTERPOLATION:
         return 1
     first, weight = call.operands[0].eager, call.operand("weight")
     if call.name == "convolution" and weight:
         transposed = call.attribute("transposed") or "transpose" in call.node.name
         return weight.eager.numel() / max(weight.eager.shape[1 if transposed else 0], 1)
-    if call.name in ops.CONTRACTIONS or call.name in ops.ATTENTION:
+    if call.op.rounding in (Rounding.CONTRACTION, Rounding.ATTENTION):
         sizes = [size for operand in call.operands for size in operand.eager.shape[-2:]]
         left = call.operands[-2].eager if len(call.operands) > 1 else first
         if call.name in ("matmul", "addmm", "baddbmm", "linear"):
@@ -110,7 +111,7 @@ def _terms(call: Call, result: Tensor) -> float:
 
 def _growth(call: Call, terms: float) -> float:
     """Roundings of a running sum add up where its terms are alike, and else mostly cancel."""
-    if terms > 64 and (call.name in ops.CONTRACTIONS or call.name in ops.ATTENTION):
+    if terms > 64 and (call.op.rounding in (Rounding.CONTRACTION, Rounding.ATTENTION)):
         factors = [operand.eager for operand in call.operands if operand.eager.numel() >= terms]
         if any(map(_is_varied, factors)):
             return 2 * math.sqrt(terms)
@@ -127,27 +128,33 @@ def _is_varied(tensor: Tensor) -> bool:
 def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
     """What the relative error applies to, besides the result itself."""
     name = call.name
-    if name in ops.ERROR_OF_ONE:
+    if call.op.adds_to_one:
         gain = abs(call.attribute("alpha") or 1) / min(abs(call.attribute("beta") or 1), 1)
         return max(float(gain), 1.0) / 2
     if name == "glu":
         return _finite(call.operands[0].eager.chunk(2, call.attribute("dim"))[0]) / 2
-    if name in ops.ERROR_OF_OPERAND:
+    if call.op.scales_a_sum_with_one:
         summed = call.operands[: 2 if name == "lerp" else 1]
         return sum((_finite(operand.eager) for operand in summed), torch.zeros(())) / 2
-    if name in ops.CENTRING_NORMS and result.numel():
+    if call.op.rounding is Rounding.CENTRING_NORM and result.numel():
         return _normalised_mean(call)
     if name == "pow":  # exp(y * log(x))
         return _finite(result) * _finite(_finite(result).log()) / 4
-    if name in ops.RANGES and result.numel():
+    if call.op.rounding is Rounding.RANGE and result.numel():
         return _finite(result).max()
-    if name in ops.INTERPOLATIONS and result.numel():  # the coordinates are rounded too
+    if (
+        call.op.rounding is Rounding.INTERPOLATION and result.numel()
+    ):  # the coordinates are rounded too
         source = _finite(call.operands[0].eager)
         plane = tuple(range(2, source.ndim))
         longest = max(*source.shape[2:], *result.shape[2:])
         coordinates = longest / 2 if result.element_size() > 2 else 1
         return source.amax(plane, keepdim=True) * coordinates
-    if name in ops.ATTENTION and (value := call.operand("value")) and value.eager.numel():
+    if (
+        call.op.rounding is Rounding.ATTENTION
+        and (value := call.operand("value"))
+        and value.eager.numel()
+    ):
         return _finite(value.eager).max() / 4  # tiny weights may be rounded to nothing
     return 0.0
 

@@ -5,17 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.cases.verdict import Precision
-from parityfuzz.oracles.graph import op_classes as ops
+from parityfuzz.ops import aten
+from parityfuzz.ops.op import Rounding, Undefined
 from parityfuzz.oracles.graph.rounding import held_as
 from parityfuzz.oracles.graph.values import Call, Storage, Value, differ, is_real
 
 EVERYWHERE = torch.tensor(True)
-_SCATTERS = ("scatter", "index_put", "index_copy", "put")
-_VIEW_SCATTERS = ("slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter")
-_CASTS = ("to", "copy")
 
 
 def has_undefined_behaviour(graph: Graph) -> bool:
@@ -37,33 +34,37 @@ def has_undefined_behaviour(graph: Graph) -> bool:
 
 def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None:
     """A mask that broadcasts to `result`, the call's first."""
-    name = call.name
+    name, where = call.name, call.op.undefined
     if call.writes and _reads_what_it_writes(call):
         return EVERYWHERE
-    if name in ops.ATTENTION and call.attribute("is_causal"):
+    if call.op.rounding is Rounding.ATTENTION and call.attribute("is_causal"):
         scale = call.attribute("scale")  # torch's kernel masks first, and so scales its -inf
         return EVERYWHERE if scale is not None and scale <= 0 else None
     if name in ("median", "nanmedian") and _is_expanded(call.operands[0].eager):
         return EVERYWHERE  # torch's kernel reads out of bounds
-    if call.node.name in _VIEW_SCATTERS and _overlaps_itself(call.operands[0].eager):
+    if where is Undefined.OVERLAP and _overlaps_itself(call.operands[0].eager):
         return EVERYWHERE  # torch copies the operand with its strides, and so with its overlap
-    if name in _SCATTERS and not (call.attribute("accumulate") or call.attribute("reduce")):
+    if where is Undefined.DOUBLE_WRITE and not (
+        call.attribute("accumulate") or call.attribute("reduce")
+    ):
         return _written_twice(call)
     if is_real(result) or result.dtype == torch.bool or not call.operands:
         return None
-    if name in ("bitwise_left_shift", "bitwise_right_shift", "lshift", "rshift"):
+    if where is Undefined.SHIFT_RANGE:
         shift = torch.as_tensor(call.eager_arguments()["other"])
         return (shift < 0) | (shift >= result.element_size() * 8)
     source = (call.operand("src") or call.operands[0]).eager
-    if source.is_floating_point() and (name in _CASTS or call.attribute("dtype") is not None):
+    if source.is_floating_point() and (
+        where is Undefined.CAST_RANGE or call.attribute("dtype") is not None
+    ):
         outside = _outside(source.double().trunc(), result.dtype)
-        if name in ops.CONSTANT or name in _CASTS:
-            return outside if name in _CASTS else None
+        if call.op.rounding is Rounding.CONSTANT or where is Undefined.CAST_RANGE:
+            return outside if where is Undefined.CAST_RANGE else None
         if outside.any():
             return EVERYWHERE
     # Sums of 8 and 16 bits wrap in C++, as unsigned ones do, unless the target holds them wider.
     is_held = held_as(result.dtype, precision) != result.dtype
-    if name in ops.OVERFLOWING and (result.element_size() >= 4 or is_held):
+    if where is Undefined.OVERFLOW and (result.element_size() >= 4 or is_held):
         changes = {"dtype": torch.float64} if call.attribute("dtype") else {}
         whole = [operand.eager.double().trunc() for operand in call.operands]
         return _outside(call.run(whole, changes)[0], result.dtype)
@@ -90,8 +91,8 @@ def _outside(exact: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _reads_what_it_writes(call: Call) -> bool:
     target = call.operand("self")
-    for role, operand in zip(call.roles, call.operands, strict=True):
-        if target is None or role == "self" or not shares_storage(operand.eager, target.eager):
+    for arg_name, operand in zip(call.arg_names, call.operands, strict=True):
+        if target is None or arg_name == "self" or not shares_storage(operand.eager, target.eager):
             continue
         written, read = _places(target.eager), _places(operand.eager)
         in_step = call.pointwise and written.shape == read.shape and torch.equal(written, read)
@@ -130,7 +131,7 @@ def unspecified_indices(call: Call, results: Sequence[Tensor]) -> Tensor | None:
     indices, source = results[-1], call.operands[0].eager
     if indices.dtype != torch.int64 or not source.numel() or not source.ndim:
         return None
-    if call.name in ops.MAX_POOLS:
+    if call.op.rounding is Rounding.MAX_POOL:
         return _tied_in_plane(call, source, results) if len(results) > 1 else None
     if call.attribute("stable") or (len(results) == 1 and call.name != "argsort"):
         return None

@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Node, Ref
-from parityfuzz.cases.graph_facts import computed_by
-from parityfuzz.oracles.graph import op_classes
+from parityfuzz.ops import aten
+from parityfuzz.ops.op import Rounding
+from parityfuzz.ops.table import computed_by, is_pointwise, record
 
 SAFETY = 2.0  # how much further than any replica an honest result may stray
 
@@ -106,38 +106,39 @@ class Call:
 
     def __init__(self, node: Node, values: Mapping[str, Value]) -> None:
         self.node, self.name = node, computed_by(node)
-        self.pointwise = op_classes.is_pointwise(node.op, self.name)
+        self.op = record(self.name)
+        self.pointwise = is_pointwise(node.op, self.name)
         self.writes = aten.writes_in_place(node.op)
         self.operands: list[Value] = []
-        self.roles: list[str] = []  # the argument that each operand is, or is in
+        self.arg_names: list[str] = []  # the argument that each operand is, or is in
         self._constants: dict[str, Any] = {}
         self._slots: list[tuple[str, Any]] = []
-        for role, argument in node.args.items():
+        for arg_name, argument in node.args.items():
             atoms = argument if isinstance(argument, tuple) else (argument,)
             ids = [atom.id for atom in atoms if isinstance(atom, Ref)]
             if ids:
-                self._slots.append((role, argument))
+                self._slots.append((arg_name, argument))
                 self.operands.extend(values[name] for name in ids)
-                self.roles.extend([role] * len(ids))
+                self.arg_names.extend([arg_name] * len(ids))
             else:
-                self._constants[role] = aten.from_argument(argument, {})
+                self._constants[arg_name] = aten.from_argument(argument, {})
 
-    def operand(self, role: str) -> Value | None:
-        return self.operands[self.roles.index(role)] if role in self.roles else None
+    def operand(self, arg_name: str) -> Value | None:
+        return self.operands[self.arg_names.index(arg_name)] if arg_name in self.arg_names else None
 
-    def attribute(self, role: str) -> Any:
-        return self._constants.get(role, aten.defaults(self.node.op).get(role))
+    def attribute(self, arg_name: str) -> Any:
+        return self._constants.get(arg_name, aten.defaults(self.node.op).get(arg_name))
 
     def scalars(self) -> Iterator[float]:
         return (value for value in self._constants.values() if isinstance(value, float))
 
     def arguments(self, tensors: Sequence[Tensor]) -> dict[str, Any]:
         arguments, given = dict(self._constants), iter(tensors)
-        for role, argument in self._slots:
+        for arg_name, argument in self._slots:
             if isinstance(argument, Ref):
-                arguments[role] = next(given)
+                arguments[arg_name] = next(given)
             else:
-                arguments[role] = [next(given) if isinstance(a, Ref) else a for a in argument]
+                arguments[arg_name] = [next(given) if isinstance(a, Ref) else a for a in argument]
         return arguments
 
     def eager_arguments(self) -> dict[str, Any]:
@@ -153,7 +154,7 @@ class Call:
     def run_rows(self, stacks: Sequence[Tensor], changes: Mapping[str, Any]) -> list[Tensor]:
         """Run on each row of `stacks`. A stack of one row serves every row."""
         count = max(map(len, stacks), default=1)
-        if count > 1 and self.pointwise and self.name not in op_classes.MOVEMENT:
+        if count > 1 and self.pointwise and self.op.rounding is not Rounding.COPY:
             rank = max(stack.ndim for stack in stacks)
             aligned = [s.reshape(len(s), *[1] * (rank - s.ndim), *s.shape[1:]) for s in stacks]
             return list(self.run([s.expand(count, *s.shape[1:]) for s in aligned], changes))
@@ -173,7 +174,7 @@ class Call:
             limits = torch.finfo(first.dtype)
             working = torch.finfo(torch.promote_types(first.dtype, torch.float32))
             implied = {"eps": working.eps, "posinf": limits.max, "neginf": limits.min}
-            for role in implied.keys() & aten.parameter_names(self.node.op):
-                if self._constants.get(role) is None:
-                    changes[role] = implied[role]
+            for arg_name in implied.keys() & aten.parameter_names(self.node.op):
+                if self._constants.get(arg_name) is None:
+                    changes[arg_name] = implied[arg_name]
         return changes

@@ -19,11 +19,3 @@ class Case(Record, frozen=True, kw_only=True):
     """One test. `options` holds those of the target's options that are not at their default."""
 
     options: dict[str, Option] = {}
-
-
-class Plan(Record, frozen=True):
-    """What steers one stretch of a run. With a seed and an index, it fixes a case."""
-
-    size: int | None = None  # --ops
-    weights: dict[str, float] = {}  # the family's own knobs; empty means its defaults
-    avoid: tuple[tuple[str, ...], ...] = ()  # sets of facts known to fail or to be refused

@@ -76,7 +76,7 @@ class Traits(Record, frozen=True):
     # "name=value" to the precision that holds under that option
     option_precision: dict[str, Precision] = {}
     pack: int = 1  # cases for one call of `run_packed`
-    stretch: int = 64  # cases that share one plan; aim at a few seconds of work
+    stretch: int = 64  # the cases of a batch, which share one plan; aim at a few seconds of work
     weights: dict[str, float] = {}  # laid over each plan's, such as {"=max_ops": 40} for graphs
     instrument: tuple[str, ...] = ()  # module prefixes whose coverage guides --guided
     option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`

@@ -8,7 +8,7 @@ import click
 
 import parityfuzz
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.cli import entries, fuzzing, reporting
+from parityfuzz.cli import checking, entries, fuzzing, replaying, reporting, targets
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -20,8 +20,9 @@ def _group() -> None:
     """
 
 
-for _command in (*fuzzing.COMMANDS, *entries.COMMANDS, *reporting.COMMANDS):
-    _group.add_command(_command)
+for _module in (fuzzing, checking, replaying, entries, reporting, targets):
+    for _command in _module.COMMANDS:
+        _group.add_command(_command)
 
 
 def main() -> NoReturn:

@@ -16,14 +16,14 @@ import click
 from parityfuzz.cases.base import BadInputError
 
 if TYPE_CHECKING:
-    from parityfuzz.engine.settings import Settings
-    from parityfuzz.engine.tally import Summary
+    from parityfuzz.campaign.summary import Summary
+    from parityfuzz.settings import Settings
 
 _Option = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    from parityfuzz.engine.config import parse_duration
+    from parityfuzz.pyproject import parse_duration
 
     try:
         return None if text is None else parse_duration(text)
@@ -77,7 +77,7 @@ def settings_from(flags: dict[str, Any]) -> Settings:
     """The flags that were given, over the project's pyproject.toml."""
     from msgspec.structs import replace
 
-    from parityfuzz.engine.config import load_settings
+    from parityfuzz.pyproject import load_settings
 
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
     return replace(load_settings(Path.cwd()), **given)

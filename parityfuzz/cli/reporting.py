@@ -16,12 +16,12 @@ from parityfuzz.cli import options
 @options.output_file("--markdown", "markdown", "Write a table in Markdown.")
 def report(html: Path | None, junit: Path | None, markdown: Path | None, **flags: Any) -> None:
     """List the corpus, worst first, or write it as a report. Nothing is run."""
-    from parityfuzz.engine.corpus import Corpus
-    from parityfuzz.engine.history import coverages
+    from parityfuzz.campaign.history import coverages
     from parityfuzz.reports import text
     from parityfuzz.reports.html import html_report
     from parityfuzz.reports.junit import junit_report
     from parityfuzz.reports.markdown import job_summary
+    from parityfuzz.store.corpus import Corpus
 
     corpus = Corpus(options.settings_from(flags).corpus)
     if not corpus.root.is_dir():

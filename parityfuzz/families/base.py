@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from parityfuzz.cases.base import Case, Plan
+from parityfuzz.cases.base import Case
+from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.strategies.draw import Draw
 
@@ -38,7 +39,7 @@ class Family(ABC, Generic[C]):
     all_ops: tuple[str, ...] = ()  # every name that `ops` can give for a drawn case
 
     def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
-        """How to draw the next stretch of cases."""
+        """How to draw the next batch of cases."""
         return Plan(size, avoid=feedback.triggers)
 
     @abstractmethod

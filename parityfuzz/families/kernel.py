@@ -7,14 +7,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from parityfuzz.cases.base import BadInputError, Plan
+from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.kernel import ALIGNMENT, ITEMSIZE, KERNELS, KernelCase
+from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.families.base import Family
 from parityfuzz.families.steering import steer
 from parityfuzz.oracles import kernel as oracle
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.kernels import MAX_SIZE, MAX_WORK, draw_kernel, must_be_whole, supports
+from parityfuzz.strategies.kernel import MAX_SIZE, MAX_WORK, draw_kernel, must_be_whole, supports
 
 # Other kernels are built from these, and inherit their faults.
 _BASIC = ("clone", "transpose", "add", "mv", "matmul")

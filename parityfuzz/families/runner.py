@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from parityfuzz.cases.base import BadInputError, Plan, Record
+from parityfuzz.cases.base import BadInputError, Record
+from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.runner import (
     DEVICES,
     NEURONS,
@@ -24,7 +25,7 @@ from parityfuzz.families.base import Family
 from parityfuzz.families.steering import steer
 from parityfuzz.oracles import runner as oracle
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.runners import DRIVES, FREQUENCY, MAX_STEPS, draw_call, is_binary
+from parityfuzz.strategies.runner import DRIVES, FREQUENCY, MAX_STEPS, draw_call, is_binary
 
 _LIMIT = 1000  # of tasks and of steps
 _MISTAKES = {

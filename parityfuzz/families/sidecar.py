@@ -6,14 +6,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from parityfuzz.cases.base import BadInputError, Plan
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.cases.sidecar import GROUP_OF, GROUPS, Layer, Model, SidecarCase
 from parityfuzz.cases.verdict import Failure, Severity, Traits, Verdict
 from parityfuzz.families.base import Family, Feedback, StillFails
 from parityfuzz.families.steering import steer
 from parityfuzz.oracles import sidecar as oracle
 from parityfuzz.strategies.draw import Draw, RandomDraw
-from parityfuzz.strategies.sidecars import ACCIDENTS, MAX_LAYERS, draw_accident, draw_model
+from parityfuzz.strategies.sidecar import ACCIDENTS, MAX_LAYERS, draw_accident, draw_model
 
 _MAX_WIDTH = 1024
 _PLAINEST, _PLAIN_CASES = Model((Layer(),)), 48
@@ -76,21 +77,23 @@ class SidecarFamily(Family[SidecarCase]):
     all_ops = ACCIDENTS
 
     def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
-        """One model for the whole stretch, since an export costs a hundred accidents."""
+        """One model for the whole batch, since an export costs a hundred accidents."""
         # The plainest goes first: most faults show on it, and need no reduction there.
         seen = feedback.compared.total() + feedback.failed.total()
-        weights = {"model": float(draw.seed())} if seen >= _PLAIN_CASES else {"plainest": 1.0}
-        for accident in ACCIDENTS:
-            if feedback.refused[accident] >= 3 and not feedback.compared[accident]:
-                weights[accident] = 0.0
-        return Plan(size, weights, feedback.triggers)
+        refused: dict[str, float] = {
+            a: 0.0 for a in ACCIDENTS if feedback.refused[a] >= 3 and not feedback.compared[a]
+        }
+        if seen < _PLAIN_CASES:
+            return Plan(size, Odds(recipes=refused | {"plainest": 1.0}), feedback.triggers)
+        return Plan(size, Odds(recipes=refused, model_seed=draw.seed()), feedback.triggers)
 
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> SidecarCase:
-        fixed = RandomDraw(int(plan.weights["model"])) if "model" in plan.weights else draw
+        odds = plan.odds
+        fixed = draw if odds.model_seed is None else RandomDraw(odds.model_seed)
         model = draw_model(fixed, min(plan.size or fixed.choice((1, 2, 2, 3, 6)), MAX_LAYERS))
-        if "plainest" in plan.weights and not plan.size:
+        if "plainest" in odds.recipes and not plan.size:
             model = _PLAINEST
-        accidents = [name for name in ACCIDENTS if plan.weights.get(name, 1.0)] or ACCIDENTS
+        accidents = [name for name in ACCIDENTS if odds.recipes.get(name, 1.0)] or ACCIDENTS
 
         def recipe(draw: Draw) -> SidecarCase:
             return draw_accident(draw, Model(()) if draw.chance(0.02) else model, accidents)

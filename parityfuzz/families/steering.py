@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-from parityfuzz.cases.base import Plan
+from parityfuzz.cases.plan import Plan
 from parityfuzz.strategies.draw import Draw
 
 C = TypeVar("C")

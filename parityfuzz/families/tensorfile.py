@@ -9,7 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array, numpy_dtype
-from parityfuzz.cases.base import BadInputError, Plan
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.tensorfile import (
     DTYPES,
     NOT_ROW_MAJOR,
@@ -26,7 +27,7 @@ from parityfuzz.families.base import Family
 from parityfuzz.families.steering import steer
 from parityfuzz.oracles import tensorfile as oracle
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.tensorfiles import MAX_TENSORS, can_name, draw_tensor_file, fits
+from parityfuzz.strategies.tensorfile import MAX_TENSORS, can_name, draw_tensor_file, fits
 
 _MAX_BYTES = 1 << 16  # of one tensor, since a script spells them out
 _SIMPLER_DTYPES = ("float32", "bfloat16", "float8_e4m3fn")

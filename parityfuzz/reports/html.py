@@ -8,9 +8,9 @@ from datetime import datetime
 
 import jinja2
 
-from parityfuzz.engine.corpus import Finding
-from parityfuzz.engine.history import Coverage
+from parityfuzz.campaign.history import Coverage
 from parityfuzz.reports import drawing, markdown, text
+from parityfuzz.store.corpus import Finding
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from parityfuzz.engine.corpus import Finding
-from parityfuzz.engine.tally import Summary, Tally
+from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.reports.text import shown_path
+from parityfuzz.store.corpus import Finding
 
 
 def summary_json(summary: Summary) -> dict[str, Any]:
     return {
-        "targets": {name: _target(tally) for name, tally in summary.targets.items()},
+        "targets": {name: _target(counts) for name, counts in summary.targets.items()},
         "findings": [_finding(finding) for finding in summary.findings],
         "seed": summary.seed,
         "seconds": round(summary.seconds, 1),
@@ -19,20 +19,20 @@ def summary_json(summary: Summary) -> dict[str, Any]:
     }
 
 
-def _target(tally: Tally) -> dict[str, Any]:
+def _target(counts: Counts) -> dict[str, Any]:
     return {
-        "cases": tally.cases,
-        "compared": tally.compared,
-        "unsupported": tally.unsupported,
-        "inconclusive": tally.inconclusive,
-        "failed": tally.failed,
-        "unconfirmed": tally.unconfirmed,
-        "steered": tally.steered,
-        "masked_share": tally.masked_share,
-        "ops_compared": sorted(tally.ops_compared),
-        "ops_refused": tally.never_compared,
-        "ops_never_reached": tally.never_reached,
-        "environment": tally.setup,
+        "cases": counts.cases,
+        "compared": counts.compared,
+        "unsupported": counts.unsupported,
+        "inconclusive": counts.inconclusive,
+        "failed": counts.failed,
+        "unconfirmed": counts.unconfirmed,
+        "steered": counts.steered,
+        "masked_share": counts.masked_share,
+        "ops_compared": sorted(counts.ops_compared),
+        "ops_refused": counts.never_compared,
+        "ops_never_reached": counts.never_reached,
+        "environment": counts.setup,
     }
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from parityfuzz.engine.corpus import Finding
 from parityfuzz.reports import text
+from parityfuzz.store.corpus import Finding
 
 
 def junit_report(findings: Sequence[Finding]) -> str:

@@ -4,19 +4,19 @@ import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
-from parityfuzz.engine.corpus import Finding
-from parityfuzz.engine.tally import Tally
+from parityfuzz.campaign.summary import Counts
 from parityfuzz.reports import text
+from parityfuzz.store.corpus import Finding
 
 _SYNTAX = re.compile(r"[\\`*_{}\[\]<>|#!~&@$]|:(?=//)|(?<=www)\.")
 
 
-def job_summary(findings: Sequence[Finding], tallies: Mapping[str, Tally]) -> str:
+def job_summary(findings: Sequence[Finding], targets: Mapping[str, Counts]) -> str:
     lines = ["## parityfuzz", "", text.status_line(findings).capitalize(), ""]
-    if tallies:
+    if targets:
         lines += ["| Target | Cases | Compared | Unsupported |", "|---|--:|--:|--:|"]
-        for name, tally in tallies.items():
-            lines.append(_row(escaped(name), tally.cases, tally.compared, tally.unsupported))
+        for name, counts in targets.items():
+            lines.append(_row(escaped(name), counts.cases, counts.compared, counts.unsupported))
         lines.append("")
     if findings:
         lines += ["| Status | Target | Kind | Finding | Entry |", "|---|---|---|---|---|"]

@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from parityfuzz.engine.corpus import Finding
-from parityfuzz.engine.events import Event, Found, Notice, Progress
-from parityfuzz.engine.messages import Replayed
-from parityfuzz.engine.tally import Summary
+from parityfuzz.campaign.events import Event, Found, Notice, Progress
+from parityfuzz.campaign.summary import Summary
 from parityfuzz.reports import text
+from parityfuzz.store.corpus import Finding
+from parityfuzz.store.lifecycle import Replayed
 
 _LOG_SECONDS = 30
 _STYLES = {"new": "bold red", "regressed": "bold red", "fixed": "bold green"}
@@ -51,7 +51,7 @@ class TerminalReporter:
         if not self._live.is_started and time.monotonic() - self._logged < _LOG_SECONDS:
             return
         self._logged = time.monotonic()
-        lines = [text.tally_line(name, tally) for name, tally in summary.targets.items()]
+        lines = [text.counts_line(name, counts) for name, counts in summary.targets.items()]
         lines.append(text.status_line(summary.findings))
         if self._live.is_started:
             self._live.update(Text("\n".join([*lines, f"{summary.seconds:.0f} s"])))

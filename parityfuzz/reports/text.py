@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from parityfuzz.engine.corpus import Finding
-from parityfuzz.engine.tally import Summary, Tally
+from parityfuzz.campaign.summary import Counts, Summary
+from parityfuzz.store.corpus import Finding
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _STATUS_ORDER = ("regressed", "new", "known", "flaky", "fixed")
@@ -78,15 +78,15 @@ def _clipped(lines: Sequence[str]) -> list[str]:
     return [*lines[:_SHOWN_LINES], *more]
 
 
-def tally_line(name: str, tally: Tally) -> str:
-    parts = [f"{tally.cases:,} cases", f"{tally.compared:,} compared"]
+def counts_line(name: str, counts: Counts) -> str:
+    parts = [f"{counts.cases:,} cases", f"{counts.compared:,} compared"]
     for label in ("unsupported", "inconclusive", "failed", "unconfirmed"):
-        if count := getattr(tally, label):
+        if count := getattr(counts, label):
             parts.append(f"{count:,} {label}")
-    if tally.masked_share is not None:
-        parts.append(f"{tally.masked_share:.1%} of elements masked")
-    if tally.steered:
-        parts.append(f"steered away {tally.steered:,} times")
+    if counts.masked_share is not None:
+        parts.append(f"{counts.masked_share:.1%} of elements masked")
+    if counts.steered:
+        parts.append(f"steered away {counts.steered:,} times")
     return f"{printable(name)}: {', '.join(parts)}"
 
 
@@ -97,20 +97,20 @@ def status_line(findings: Iterable[Finding]) -> str:
 
 
 def summary_lines(summary: Summary) -> Iterator[str]:
-    for name, tally in summary.targets.items():
-        yield tally_line(name, tally)
-        if tally.setup:
-            yield printable(f"  on {', '.join(map(' '.join, tally.setup.items()))}")
+    for name, counts in summary.targets.items():
+        yield counts_line(name, counts)
+        if counts.setup:
+            yield printable(f"  on {', '.join(map(' '.join, counts.setup.items()))}")
         groups = {
-            "compared": sorted(tally.ops_compared),
-            "refused": tally.never_compared,
-            "never reached": tally.never_reached,
+            "compared": sorted(counts.ops_compared),
+            "refused": counts.never_compared,
+            "never reached": counts.never_reached,
         }
         for label, ops in groups.items():
             if ops:
                 listed = printable(f"ops {label} ({len(ops)}): {' '.join(ops)}")
                 yield textwrap.fill(listed, 100, initial_indent="  ", subsequent_indent="    ")
-        for reason, count in tally.reasons.most_common(3):
+        for reason, count in counts.reasons.most_common(3):
             yield f"  not compared {count:,} times: {printable(reason)}"
     for finding in ranked(summary.findings):
         if finding.fails_the_run:

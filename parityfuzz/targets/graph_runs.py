@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.ops import aten
 from parityfuzz.targets.base import stage
 
 # Where compiling is the cost: more inputs for each compile, and no graph that takes a timeout.

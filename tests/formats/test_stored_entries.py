@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.engine import codec
-from parityfuzz.engine.entry import FORMAT, from_json, read_entry, to_json
 from parityfuzz.families import load_family
+from parityfuzz.store import codec
+from parityfuzz.store.entry import FORMAT, from_json, read_entry, to_json
 from parityfuzz.targets.catalog import all_targets
 
 HERE = Path(__file__).parent

@@ -18,7 +18,7 @@ from parityfuzz.lowering.source import Block, Op, Source, Use
 from parityfuzz.lowering.translate import translate
 from parityfuzz.lowering.weights import gguf_name, write_gguf
 from parityfuzz.targets.base import UnavailableError
-from parityfuzz.targets.ggml_cpp import GgmlCpp
+from parityfuzz.targets.ggml_cpp.target import GgmlCpp
 
 LONG = "encoder." * 8
 NAMES = [

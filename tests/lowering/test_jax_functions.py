@@ -10,13 +10,14 @@ from jax import lax
 
 from benchmarks.lowering_models import jax_conv_net
 from parityfuzz import lowering
-from parityfuzz.cases import aten, jax_graph
-from parityfuzz.cases.base import Plan
 from parityfuzz.cases.graph import Round
+from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.emit import jax as jax_graph
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.lowering.frontends.jax import sums
+from parityfuzz.ops import aten
 from parityfuzz.strategies.draw import RandomDraw
-from parityfuzz.targets.ggml import Ggml
+from parityfuzz.targets.ggml.target import Ggml
 
 
 def failures(case, loaded):
@@ -44,7 +45,7 @@ def test_the_fuzzer_finds_same_padding_on_the_wrong_side(loaded, monkeypatch):
     def wrong(aten, x, pads, value=0):
         return right(aten, x, [pair[::-1] for pair in pads], value)
 
-    plan = Plan(1, {"conv1d": 1, "conv2d": 1, "=closed": 1})
+    plan = Plan(1, Odds.parse({"conv1d": 1, "conv2d": 1, "=closed": 1}))
     cases = (FAMILY.draw(RandomDraw(seed), plan, Counter()) for seed in range(300))
     with monkeypatch.context() as patch:
         patch.setattr(sums, "pad_dims", wrong)

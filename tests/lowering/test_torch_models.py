@@ -10,14 +10,14 @@ from torch import nn
 from torch.nn import functional as F
 
 from parityfuzz import lowering
-from parityfuzz.cases.base import Plan
+from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.lowering.rules import RULES
 from parityfuzz.lowering.source import Block, Op, Source, Use, schema
 from parityfuzz.lowering.translate import translate
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.targets.base import UnsupportedError
-from parityfuzz.targets.ggml import Ggml
+from parityfuzz.targets.ggml.target import Ggml
 
 SPECIAL = [0.0, -0.0, 0.5, -1.5, 2.5, 1e-8, -20.0, 88.0, 1e30, math.inf, -math.inf, math.nan]
 
@@ -38,7 +38,7 @@ def test_each_rule_names_a_real_op():
 
 
 def test_drawn_graphs_through_export_match_torch_and_the_fast_path():
-    plan = Plan(None, {"+long": 0, "+writes": 0.4, "+cond": 0.05, "+layouts": 0.4})
+    plan = Plan(None, Odds.parse({"+long": 0, "+writes": 0.4, "+cond": 0.05, "+layouts": 0.4}))
     target, compared = Ggml(), 0
     for seed in range(25):
         case = FAMILY.draw(RandomDraw(seed), plan, Counter())

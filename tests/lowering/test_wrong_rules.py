@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from parityfuzz import lowering
-from parityfuzz.cases.base import Plan
 from parityfuzz.cases.graph import all_nodes
-from parityfuzz.engine.session import Session
+from parityfuzz.cases.plan import Plan
 from parityfuzz.families.graph import FAMILY
+from parityfuzz.sandbox.session import Session
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.catalog import TargetInfo
-from parityfuzz.targets.ggml import Ggml
+from parityfuzz.targets.ggml.target import Ggml
 from tests.lowering.wrong_rules import FAULTS
 
 BUDGET = 20_000  # cases; the search stops at the first failure

@@ -8,7 +8,7 @@ from parityfuzz.lowering.algebra import movement
 from parityfuzz.lowering.algebra.tensor import full
 from parityfuzz.lowering.rules import RULES, attention, convolutions, shapes
 from parityfuzz.lowering.runners import interpreter
-from parityfuzz.targets import ggml
+from parityfuzz.targets.ggml import target as ggml
 
 
 class Fault(NamedTuple):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from parityfuzz.campaign.events import Found, Listener, Notice
+from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.verdict import Failure, Verdict
@@ -16,15 +18,13 @@ from parityfuzz.checks.model.conversion import to_graph
 from parityfuzz.checks.model.drift import DRIFTS, DriftWatchingFamily
 from parityfuzz.checks.model.hunt import Positions
 from parityfuzz.checks.model.loading import load_model
-from parityfuzz.engine.corpus import Corpus
-from parityfuzz.engine.entry import Entry
-from parityfuzz.engine.events import Found, Listener, Notice
-from parityfuzz.engine.investigation import Investigation, matching
-from parityfuzz.engine.selection import require_installed
-from parityfuzz.engine.session import Session
-from parityfuzz.engine.settings import Settings
-from parityfuzz.engine.tally import Summary, Tally
 from parityfuzz.families.graph import FAMILY
+from parityfuzz.sandbox.selection import require_installed
+from parityfuzz.sandbox.session import Session
+from parityfuzz.settings import Settings
+from parityfuzz.store.corpus import Corpus
+from parityfuzz.store.entry import Entry
+from parityfuzz.triage.investigation import Investigation, matching
 
 DEFAULT_TARGET = "ggml"
 _OPS_NAMED = 5
@@ -63,27 +63,27 @@ def _read(path: Path) -> tuple[Graph, str | None]:
 class _Check:
     def __init__(self, model: Graph, session: Session, corpus: Corpus, listener: Listener) -> None:
         self._model, self._session, self._corpus, self._listener = model, session, corpus, listener
-        self._tally = Tally(cases=1, setup=session.ready.versions | session.ready.environment)
-        self._summary = _ModelSummary(targets={session.info.name: self._tally})
+        self._counts = Counts(cases=1, setup=session.ready.versions | session.ready.environment)
+        self._summary = _ModelSummary(targets={session.info.name: self._counts})
         self._verdicts: dict[tuple[Positions, bool], Verdict] = {}
 
     def run(self) -> Summary:
-        everything, tally = tuple(range(len(self._model.nodes))), self._tally
+        everything, counts = tuple(range(len(self._model.nodes))), self._counts
         verdict = self._verdict(everything, plain=True)
         if verdict.unsupported:
-            tally.unsupported = 1
-            tally.ops_refused.update(refused := self._refused_ops(everything, verdict))
+            counts.unsupported = 1
+            counts.ops_refused.update(refused := self._refused_ops(everything, verdict))
             listed = f" (ops: {', '.join(refused)})" if refused else ""
             name = self._session.info.name
             self._summary.errors.append(f"{name} refuses the model{listed}: {verdict.unsupported}")
         elif verdict.inconclusive:
-            tally.inconclusive = 1
+            counts.inconclusive = 1
             self._summary.errors.append(f"the model cannot be judged: {verdict.inconclusive}")
         else:
-            tally.compared = 1
-            tally.ops_compared = Counter(node.name for node in all_nodes(self._model.nodes))
+            counts.compared = 1
+            counts.ops_compared = Counter(node.name for node in all_nodes(self._model.nodes))
             self._find_causes(everything, verdict)
-            tally.failed = int(bool(self._summary.findings))
+            counts.failed = int(bool(self._summary.findings))
         return self._summary
 
     def _verdict(self, positions: Positions, *, plain: bool) -> Verdict:
@@ -118,7 +118,7 @@ class _Check:
             pick = functools.partial(_related_failure, failure)
             if found := self._investigate(hunt.windows(left), pick, plain=plain):
                 return found
-        self._tally.unconfirmed += 1
+        self._counts.unconfirmed += 1
         self._summary.errors.append(f"a failure did not repeat: {_first_line(failure)}")
         return None
 

@@ -15,10 +15,10 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import COND, Argument, Block, Graph, Layout, Leaf, Node, Ref
+from parityfuzz.ops import aten
 
 # Pure ops that mean the same, or that pick one of the values which the original may give.
 _STAND_INS = {

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import torch
 from msgspec.structs import replace
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.verdict import Traits, Verdict
 from parityfuzz.families.graph import GraphFamily
+from parityfuzz.ops import aten
 
 DRIFTS = "outputs that drift"
 _USUAL_ROUNDINGS = 32  # of an output's largest element; float32 ResNet-50 is 7 from float64

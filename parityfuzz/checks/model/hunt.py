@@ -7,7 +7,7 @@ import bisect
 from collections.abc import Callable, Iterable, Iterator
 
 from parityfuzz.cases.graph import Graph, Node, Ref
-from parityfuzz.families.graph import edits
+from parityfuzz.families.graph.editing import edits
 
 Positions = tuple[int, ...]  # in the model's nodes, ascending
 
@@ -77,6 +77,8 @@ def _pattern(model: Graph, positions: Positions) -> list[tuple[str, list[int | N
 
 def attributes(model: Graph, positions: Positions) -> list[dict[str, object]]:
     def of(node: Node) -> dict[str, object]:
-        return {role: value for role, value in node.args.items() if not isinstance(value, Ref)}
+        return {
+            arg_name: value for arg_name, value in node.args.items() if not isinstance(value, Ref)
+        }
 
     return [of(model.nodes[position]) for position in positions]

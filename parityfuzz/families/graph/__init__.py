@@ -4,32 +4,32 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from parityfuzz.cases.aten import Values
-from parityfuzz.cases.base import Plan
 from parityfuzz.cases.graph import Graph, all_nodes
-from parityfuzz.cases.graph_facts import graph_facts
+from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.families.base import Family, Feedback, StillFails
 from parityfuzz.families.graph import listing, reducer, repro, validation
 from parityfuzz.families.graph.trigger import Trigger
+from parityfuzz.ops.aten import Values
+from parityfuzz.ops.facts import graph_facts
 from parityfuzz.oracles.graph import judge
-from parityfuzz.strategies import graphs
+from parityfuzz.strategies import graph as generator
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.graphs.generate import grow
+from parityfuzz.strategies.graph.generate import grow
 
 _REMEMBERED = 64  # the largest pack
 
 
 class GraphFamily(Family[Graph]):
     case_type = Graph
-    all_ops = tuple(graphs.ALL_OPS)
+    all_ops = tuple(generator.ALL_OPS)
 
     def __init__(self) -> None:
         # A graph is drawn by running it, so the judge need not run it again.
         self._drawn: dict[int, tuple[Graph, Sequence[Values]]] = {}
 
     def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
-        return graphs.plan_stretch(
+        return generator.plan_batch(
             draw,
             size,
             compared=feedback.compared,
@@ -80,7 +80,7 @@ class GraphFamily(Family[Graph]):
         return tuple(node.name for node in all_nodes(case.nodes))
 
     def features(self, case: Graph) -> Iterable[str]:
-        return graphs.features(case)
+        return generator.features(case)
 
     def describe(self, case: Graph) -> str:
         return listing.describe(case)
@@ -98,7 +98,7 @@ class GraphFamily(Family[Graph]):
 
     def second_opinion(self, case: Graph, failure: Failure) -> str:
         # JAX takes seconds to import, and most runs never need it.
-        from parityfuzz.oracles.jax_opinion import second_opinion
+        from parityfuzz.oracles.graph.jax_opinion import second_opinion
 
         return second_opinion(case, failure)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import COND, Graph, Leaf, Node
-from parityfuzz.cases.module import literal
+from parityfuzz.emit.torch_module import literal
+from parityfuzz.ops import aten
 
 _VALUES_SHOWN = 12
 
@@ -101,8 +101,8 @@ def _block_lines(
 def _arguments(node: Node) -> Iterator[str]:
     """In the schema's order: the leading tensors bare, and the rest by name."""
     bare = True
-    for role in ("pred", "operands") if node.op == COND else aten.parameter_names(node.op):
-        value = node.args.get(role)
-        bare = bare and next(Node("", {role: value}, ()).operands(), None) is not None
-        if role in node.args:
-            yield literal(value) if bare else f"{role}={literal(value)}"
+    for arg_name in ("pred", "operands") if node.op == COND else aten.parameter_names(node.op):
+        value = node.args.get(arg_name)
+        bare = bare and next(Node("", {arg_name: value}, ()).operands(), None) is not None
+        if arg_name in node.args:
+            yield literal(value) if bare else f"{arg_name}={literal(value)}"

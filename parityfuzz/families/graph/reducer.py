@@ -6,23 +6,24 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.graph_facts import computed_by, graph_facts, topic
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import KnownCause, StillFails
-from parityfuzz.families.graph import (
+from parityfuzz.families.graph import variants
+from parityfuzz.families.graph.editing import (
     attribute_edits,
     decomposition,
     edits,
     leaf_edits,
     shape_edits,
-    variants,
 )
-from parityfuzz.families.graph.edits import Edit
-from parityfuzz.families.graph.soundness import is_sound, output_types
+from parityfuzz.families.graph.editing.edits import Edit
+from parityfuzz.families.graph.editing.soundness import is_sound, output_types
 from parityfuzz.families.graph.trigger import is_telling
+from parityfuzz.ops import aten
+from parityfuzz.ops.facts import graph_facts, topic
+from parityfuzz.ops.table import computed_by
 from parityfuzz.oracles.graph.failures import (
     NON_FINITE,
     WRONG_DTYPE,

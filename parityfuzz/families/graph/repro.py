@@ -9,12 +9,12 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Leaf
-from parityfuzz.cases.module import const_name, forward_lines
 from parityfuzz.cases.verdict import Failure, Traits
+from parityfuzz.emit.torch_module import const_name, forward_lines
 from parityfuzz.families.graph.listing import values_text
+from parityfuzz.ops import aten
 from parityfuzz.oracles.graph import Expected, expectations, failures
 from parityfuzz.oracles.graph.judge import precision_for
 

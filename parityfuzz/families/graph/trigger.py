@@ -12,14 +12,17 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from msgspec.structs import replace
 
-from parityfuzz.cases import aten, op_groups
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import COND, Graph, Node
-from parityfuzz.cases.graph_facts import AXIS_ARGUMENTS, computed_by, graph_facts, topic
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import StillFails
-from parityfuzz.families.graph import attribute_edits, edits, leaf_edits, variants
-from parityfuzz.families.graph.soundness import is_sound, output_types
+from parityfuzz.families.graph import variants
+from parityfuzz.families.graph.editing import attribute_edits, edits, leaf_edits
+from parityfuzz.families.graph.editing.soundness import is_sound, output_types
+from parityfuzz.ops import aten
+from parityfuzz.ops.facts import AXIS_ARGUMENTS, graph_facts, topic
+from parityfuzz.ops.groups import GROUPS
+from parityfuzz.ops.table import KINDS, computed_by, groups_of
 from parityfuzz.oracles.graph.failures import WRONG_VALUES
 
 # The reducer removes these wherever it can, so those that are left are needed.
@@ -66,7 +69,7 @@ class Trigger:
         needed |= {f"op: {scope}" for scope in scopes if scope}
         needed |= self._edges(scopes)
         for position, node in enumerate(graph.nodes):
-            if node.op != COND and scopes[position] not in ("", *op_groups.KINDS):
+            if node.op != COND and scopes[position] not in ("", *KINDS):
                 needed |= self._attributes(position, node)
         for about, make in variants.BY_TOPIC.items():
             needed |= self._explain(about, _guarded(make, graph, self._facts))
@@ -126,18 +129,18 @@ class Trigger:
         if node.op == COND:
             return scope
         tested = {name}
-        for group in op_groups.groups_of(name):
-            if group in op_groups.KINDS:
+        for group in groups_of(name):
+            if group in KINDS:
                 continue
-            others = [member for member in op_groups.GROUPS[group] if member not in tested]
+            others = [member for member in GROUPS[group] if member not in tested]
             swaps = [variants.as_op(node, other) for other in others]
             if self._shared_by(position, swaps, 1):
                 scope = group
                 tested.update(others)
             elif not self._is_telling:
                 return scope
-        kind = next((group for group in op_groups.groups_of(name) if group in op_groups.KINDS), "")
-        for group in sorted(op_groups.KINDS, key=lambda group: group != kind):
+        kind = next((group for group in groups_of(name) if group in KINDS), "")
+        for group in sorted(KINDS, key=lambda group: group != kind):
             if self._shared_by(position, variants.stand_ins(node, group), 2):
                 if self._is_telling and group != kind:
                     return ""
@@ -172,34 +175,38 @@ class Trigger:
         graph, needed = self._graph, set()
         types = output_types(graph)
         unset = {}
-        for role in aten.parameter_names(node.op):
-            about = f".{role}"
-            if role in AXIS_ARGUMENTS:
-                needed |= self._explain(about, variants.other_axes(graph, position, role))
-            elif not attribute_edits.does_nothing(node, role):
-                if attribute_edits.at_default(node, role):
+        for arg_name in aten.parameter_names(node.op):
+            about = f".{arg_name}"
+            if arg_name in AXIS_ARGUMENTS:
+                needed |= self._explain(about, variants.other_axes(graph, position, arg_name))
+            elif not attribute_edits.does_nothing(node, arg_name):
+                if attribute_edits.at_default(node, arg_name):
                     needed.add(f"{about}: given")
-                others = list(variants.other_values(graph, position, role))
+                others = list(variants.other_values(graph, position, arg_name))
                 needed |= self._explain(about, others)
-                if isinstance(word := node.args[role], str) and not any(map(self._fails, others)):
+                if isinstance(word := node.args[arg_name], str) and not any(
+                    map(self._fails, others)
+                ):
                     needed.add(f"{about}: {word.lower()}")
             else:
                 # A flip that changes a shape can hide the bug without touching its cause.
-                flips = variants.set_attribute(graph, position, role)
+                flips = variants.set_attribute(graph, position, arg_name)
                 if flip := next((one for one in flips if output_types(one) == types), None):
-                    unset[role] = flip
+                    unset[arg_name] = flip
         if "transpose" in node.name and computed_by(node) == "convolution":
             needed.add(".transposed: given")
         # Spellings such as clamp_min have an attribute less, which is the same as its default.
         if computed_by(node) == "clamp":
             unset |= variants.closed_clamp(graph, position)
         if len(unset) > 1:
-            args = {role: flip.nodes[position].args[role] for role, flip in unset.items()}
+            args = {
+                arg_name: flip.nodes[position].args[arg_name] for arg_name, flip in unset.items()
+            }
             if self._fails(edits.with_node(graph, position, replace(node, args=node.args | args))):
                 return needed
-        for role, flip in unset.items():
+        for arg_name, flip in unset.items():
             if self._fails(flip, other_values=True) is False:
-                needed.add(f".{role}: default")
+                needed.add(f".{arg_name}: default")
         return needed
 
     def _explain(self, about: str, experiments: Iterable[Graph]) -> set[str]:

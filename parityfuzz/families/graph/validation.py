@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from parityfuzz.cases import aten
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import COND, Graph, Leaf, Node, Ref
-from parityfuzz.cases.module import const_name, forward_lines
+from parityfuzz.emit.torch_module import const_name, forward_lines
+from parityfuzz.ops import aten
+from parityfuzz.ops.table import record
 
 MAX_NODES = 20_000
 MAX_DEPTH = 4
@@ -20,7 +21,6 @@ MAX_ELEMENTS = 2**27  # of one tensor
 MAX_TOTAL_ELEMENTS = 2**29  # of all the storage in one round
 
 _ID = re.compile(r"[a-z][0-9]{1,9}", re.ASCII)
-_SIZED_BY_VALUES = ("repeat_interleave", "bincount", "one_hot")
 
 
 def validate(graph: Graph) -> None:
@@ -155,18 +155,20 @@ def _refuse_if_huge(node: Node, values: Mapping[str, torch.Tensor]) -> None:
     numbers = [abs(a) for a in atoms if isinstance(a, (int, float)) and 0 < abs(a) < math.inf]
     # No result outgrows the square of all the sizes in sight, so small calls need no dry run.
     sizes = [*(max(n, 1 / n) + 1 for n in numbers), *(max(s, 1) for x in operands for s in x.shape)]
-    by_values = node.name in _SIZED_BY_VALUES
+    by_values = record(node.name).sized_by_values
     if not by_values and sum(map(math.log2, sizes)) * 2 <= math.log2(MAX_ELEMENTS):
         return
-    if by_values and any(isinstance(node.args.get(role), Ref) for role in ("repeats", "self")):
+    if by_values and any(
+        isinstance(node.args.get(arg_name), Ref) for arg_name in ("repeats", "self")
+    ):
         counts = values[list(node.operands())[-1]]
         largest = float(counts.double().abs().max()) if counts.numel() else 0
         size = max([largest, *numbers]) * operands[0].numel()
         if not counts.is_floating_point() and size > MAX_ELEMENTS:
             _refuse(node)
     arguments = {
-        role: aten.from_argument(argument, {n: values[n].to("meta") for n in node.operands()})
-        for role, argument in node.args.items()
+        arg_name: aten.from_argument(argument, {n: values[n].to("meta") for n in node.operands()})
+        for arg_name, argument in node.args.items()
     }
     if "device" in aten.parameter_names(node.op):
         arguments["device"] = "meta"

@@ -1,50 +1,40 @@
 """Variants of a reduced graph that differ from it in one respect, for `trigger`'s experiments."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
 from msgspec.structs import replace
 
-from parityfuzz.cases import aten, op_groups
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Argument, Graph, Leaf, Node, Ref, TorchConstant
-from parityfuzz.cases.graph_facts import computed_by
-from parityfuzz.families.graph import attribute_edits, edits, leaf_edits, shape_edits
-from parityfuzz.families.graph.attribute_edits import schema_type, with_argument
+from parityfuzz.families.graph.editing import attribute_edits, edits, leaf_edits, shape_edits
+from parityfuzz.families.graph.editing.attribute_edits import schema_type, with_argument
+from parityfuzz.ops import aten
+from parityfuzz.ops.dtypes import kin_of
+from parityfuzz.ops.op import ELEMENTWISE, MOVEMENT, REDUCTION
+from parityfuzz.ops.table import computed_by, record
 
 _STAND_INS: dict[str, tuple[tuple[str, dict[str, Argument]], ...]] = {
-    op_groups.ELEMENTWISE: (
+    ELEMENTWISE: (
         ("mul.Tensor", {"other": 3}),
         ("neg.default", {}),
         ("add.Tensor", {"other": 1}),
         ("sin.default", {}),
     ),
-    op_groups.REDUCTION: (
+    REDUCTION: (
         ("sum.dim_IntList", {"dim": (-1,)}),
         ("amax.default", {"dim": (0,)}),
         ("prod.dim_int", {"dim": -1}),
     ),
-    op_groups.MOVEMENT: (("unsqueeze.default", {"dim": 0}), ("flip.default", {"dims": (-1,)})),
+    MOVEMENT: (("unsqueeze.default", {"dim": 0}), ("flip.default", {"dims": (-1,)})),
 }
 _OTHER_WORDS = {
     "approximate": ("none", "tanh"),
     "rounding_mode": ("floor", "trunc"),
     "mode": ("constant", "reflect", "replicate"),
     "reduce": ("sum", "amax", "prod"),
-}
-_OTHER_DTYPES = {
-    "float16": ("float32", "bfloat16"),
-    "bfloat16": ("float32", "float16"),
-    "float64": ("float32",),
-    "bool": ("float32", "int32"),
-    "uint8": ("float32", "int64", "int8"),
-    "int8": ("float32", "int64", "uint8"),
-    "int16": ("float32", "int64", "int8"),
-    "int32": ("float32", "int64", "int8"),
-    "int64": ("float32", "int32"),
 }
 
 
@@ -59,7 +49,9 @@ def as_op(node: Node, name: str) -> Node | None:
             required = {argument.name for argument in schema if not argument.has_default_value()}
             given = {r for r in node.args if not attribute_edits.does_nothing(node, r)}
             if required <= node.args.keys() and given <= names:
-                args = {role: value for role, value in node.args.items() if role in names}
+                args = {
+                    arg_name: value for arg_name, value in node.args.items() if arg_name in names
+                }
                 return replace(node, op=f"{packet}.{overload}", args=args)
     return None
 
@@ -109,11 +101,10 @@ MADE_ORDINARY: dict[str, Callable[[Graph], Graph]] = {
 
 
 FAR = 3000.7  # from zero, for a variance of about 1
-_VARIANCE = re.compile(r"(layer|group|instance|batch)_norm|(var|std)(_mean)?")
 
 
 def is_lone_variance(graph: Graph) -> bool:
-    return len(graph.nodes) == 1 and bool(_VARIANCE.fullmatch(computed_by(graph.nodes[0])))
+    return len(graph.nodes) == 1 and record(graph.nodes[0].name).takes_variance
 
 
 def spread_around(graph: Graph, centre: float) -> Graph:
@@ -129,23 +120,23 @@ def spread_around(graph: Graph, centre: float) -> Graph:
     return edits.with_leaves(graph, leaves)
 
 
-def other_axes(graph: Graph, position: int, role: str) -> Iterator[Graph]:
+def other_axes(graph: Graph, position: int, arg_name: str) -> Iterator[Graph]:
     node = graph.nodes[position]
-    value = node.args.get(role, aten.defaults(node.op).get(role))
+    value = node.args.get(arg_name, aten.defaults(node.op).get(arg_name))
     rank = shape_edits.operand_ranks(graph)[position]
-    listed = "List" in schema_type(node, role)
+    listed = "List" in schema_type(node, arg_name)
     axes = [
         a for a in (value if isinstance(value, (tuple, list)) else [value]) if isinstance(a, int)
     ]
     choices = [[axis] for axis in dict.fromkeys((rank - 1, 0, rank - 2, 1)) if 0 <= axis < rank]
     if listed and rank > 1:
         choices += [[0, rank - 1], [0, 1], [rank - 2, rank - 1]]
-    if role not in ("dim", "dims"):
+    if arg_name not in ("dim", "dims"):
         choices = []  # one of a pair, which cannot move alone without becoming another op
     if any(axis < 0 for axis in axes):
         choices.insert(0, [axis % max(rank, 1) for axis in axes])
     for choice in choices:
-        moved = with_argument(graph, position, role, tuple(choice) if listed else choice[0])
+        moved = with_argument(graph, position, arg_name, tuple(choice) if listed else choice[0])
         yield _without_unit_axes(moved)
 
 
@@ -157,25 +148,25 @@ def _without_unit_axes(graph: Graph) -> Graph:
     return shape_edits.resized(graph, {axis: 2 for axis, size in sizes.items() if size == 1})
 
 
-def other_values(graph: Graph, position: int, role: str) -> Iterator[Graph]:
+def other_values(graph: Graph, position: int, arg_name: str) -> Iterator[Graph]:
     """For an attribute that is set: values of other classes."""
-    value = graph.nodes[position].args[role]
+    value = graph.nodes[position].args[arg_name]
     choices: list[Argument] = []
-    if role == "groups" and isinstance(value, int):
+    if arg_name == "groups" and isinstance(value, int):
         return _other_groupings(graph, graph.nodes[position], value)
     if isinstance(value, str):
-        choices = [word for word in _OTHER_WORDS.get(role, ()) if word != value]
-    elif role.endswith("_mode"):
+        choices = [word for word in _OTHER_WORDS.get(arg_name, ()) if word != value]
+    elif arg_name.endswith("_mode"):
         choices = [0, 1, 2]
     elif isinstance(value, TorchConstant):
-        choices = [TorchConstant(name) for name in _OTHER_DTYPES.get(value.name, ("int32",))]
+        choices = [TorchConstant(name) for name in kin_of(value.name) or ("int32",)]
     elif isinstance(value, tuple) and value and all(type(item) is int for item in value):
         numbers = [abs(item) for item in value if isinstance(item, int)]
         choices = [tuple(numbers), (max(numbers),) * len(numbers)]
     elif isinstance(value, (int, float)) and not isinstance(value, bool):
-        is_count = "int" in schema_type(graph.nodes[position], role).lower()
+        is_count = "int" in schema_type(graph.nodes[position], arg_name).lower()
         choices = [abs(value), 2, 1] if is_count else [3.0, 3, 0.75]
-    return (with_argument(graph, position, role, choice) for choice in choices)
+    return (with_argument(graph, position, arg_name, choice) for choice in choices)
 
 
 def _other_groupings(graph: Graph, node: Node, groups: int) -> Iterator[Graph]:
@@ -192,40 +183,46 @@ def _other_groupings(graph: Graph, node: Node, groups: int) -> Iterator[Graph]:
             ]
 
 
-def set_attribute(graph: Graph, position: int, role: str) -> Iterator[Graph]:
+def set_attribute(graph: Graph, position: int, arg_name: str) -> Iterator[Graph]:
     """For an attribute at its default: other values."""
     node = graph.nodes[position]
-    kind = schema_type(node, role).removeprefix("Optional[").removesuffix("]")
-    default = node.args.get(role, aten.defaults(node.op).get(role))
+    kind = schema_type(node, arg_name).removeprefix("Optional[").removesuffix("]")
+    default = node.args.get(arg_name, aten.defaults(node.op).get(arg_name))
     choices: Iterable[Argument] = ()
-    if kind == "bool" and role not in ("pin_memory", "non_blocking", "training", "train", "sparse"):
+    if kind == "bool" and arg_name not in (
+        "pin_memory",
+        "non_blocking",
+        "training",
+        "train",
+        "sparse",
+    ):
         choices = [not default]
     elif kind == "str":
-        choices = [word for word in _OTHER_WORDS.get(role, ()) if word != default]
-    elif kind in ("float", "number") and role not in ("dropout_p", "p", "momentum"):
+        choices = [word for word in _OTHER_WORDS.get(arg_name, ()) if word != default]
+    elif kind in ("float", "number") and arg_name not in ("dropout_p", "p", "momentum"):
         choices = [0.75, 3]
-    return (with_argument(graph, position, role, choice) for choice in choices)
+    return (with_argument(graph, position, arg_name, choice) for choice in choices)
 
 
 def closed_clamp(graph: Graph, position: int) -> dict[str, Graph]:
     """The clamp with its open bound far away, by the name of that bound."""
     node = graph.nodes[position]
     bounds = {"min": -100, "max": 100}
-    if any(isinstance(node.args.get(role), Ref) for role in bounds):
+    if any(isinstance(node.args.get(arg_name), Ref) for arg_name in bounds):
         return {}
     return {
-        role: edits.with_node(
-            graph, position, Node("clamp.default", node.args | {role: far}, node.results)
+        arg_name: edits.with_node(
+            graph, position, Node("clamp.default", node.args | {arg_name: far}, node.results)
         )
-        for role, far in bounds.items()
-        if node.args.get(role) is None
+        for arg_name, far in bounds.items()
+        if node.args.get(arg_name) is None
     }
 
 
 def _other_dtypes(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
     dtypes = sorted({leaf.value.dtype for leaf in graph.leaves})
     for old in dtypes:
-        yield from (leaf_edits.cast(graph, old, new) for new in _OTHER_DTYPES.get(old, ()))
+        yield from (leaf_edits.cast(graph, old, new) for new in kin_of(old))
     whole = all(leaf.value.torch().double().frac().eq(0).all() for leaf in graph.leaves)
     if dtypes == ["float32"] and whole:
         yield leaf_edits.cast(graph, "float32", "int32")

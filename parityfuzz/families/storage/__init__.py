@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from parityfuzz.cases.base import Plan
+from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.storage import Alignment, Block, StorageCase, Weight
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.families.base import Family, StillFails

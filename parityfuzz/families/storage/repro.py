@@ -1,8 +1,8 @@
 """repro.py for a broken clause. The target's part binds the aligner to `adapter`."""
 
-from parityfuzz.cases import storage_source
 from parityfuzz.cases.storage import SPARE_MEMORY, StorageCase
 from parityfuzz.cases.verdict import Failure
+from parityfuzz.emit import storage_source
 
 _TENSORS = """\
 def tensors():

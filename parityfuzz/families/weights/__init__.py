@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from parityfuzz.cases.base import Plan
+from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.cases.weights import (
     AddFunction,
@@ -52,10 +52,10 @@ class WeightsFamily(Family[WeightsCase]):
     def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
         # Saving models costs ten times as much, so a run begins without that.
         weights = {} if feedback.compared else {"models": 0.0}
-        return Plan(size, weights, feedback.triggers)
+        return Plan(size, Odds(recipes=weights), feedback.triggers)
 
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> WeightsCase:
-        saves_models = draw.chance(plan.weights.get("models", 0.25))
+        saves_models = draw.chance(plan.odds.recipes.get("models", 0.25))
         recipe, usual = (draw_model_case, (1, 2)) if saves_models else (draw_program_case, (2, 4))
         while True:
             case = recipe(draw, min(plan.size or draw.integer(*usual), MAX_FUNCTIONS))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from parityfuzz.cases import weights_source
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.cases.weights import MAX_ROWS, WeightsCase
+from parityfuzz.emit import weights_source
 from parityfuzz.oracles.weights.expected import Functions, expected_programs, stored_weights
 
 _CONSTS_BEHIND = """\

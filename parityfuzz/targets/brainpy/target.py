@@ -10,10 +10,10 @@ import numpy as np
 
 from parityfuzz.cases.runner import DELETED, DEVICES, Map, RunnerCase, RunnerObservation
 from parityfuzz.cases.verdict import Traits
+from parityfuzz.emit.quoting import quoted
 from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage
 from parityfuzz.targets.brainpy import script, tasks
 from parityfuzz.targets.catalog import installed_version
-from parityfuzz.targets.quoting import quoted
 
 _DEVICE_FLAG = (
     f'import os\n\nos.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count={DEVICES}"\n'

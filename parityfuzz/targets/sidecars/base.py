@@ -18,8 +18,8 @@ from torch import nn
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.sidecar import Layer, Model, Outcome, SidecarCase, SidecarObservation
 from parityfuzz.cases.verdict import Traits
+from parityfuzz.emit.quoting import quoted
 from parityfuzz.targets.base import Target, UnsupportedError, stage
-from parityfuzz.targets.quoting import quoted
 from parityfuzz.targets.sidecars.accidents import accident_source, donor_source, model_source
 
 Run = Callable[[torch.Tensor], Any]

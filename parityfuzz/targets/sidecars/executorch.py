@@ -11,7 +11,7 @@ from executorch.exir.passes.external_constants_pass import delegate_external_con
 from executorch.extension.pybindings import portable_lib
 from torch import nn
 
-from parityfuzz.targets.export_shortcuts import quick_decompositions
+from parityfuzz.targets.compiling.export_shortcuts import quick_decompositions
 from parityfuzz.targets.sidecars.base import Run, SidecarTarget
 
 

@@ -13,8 +13,8 @@ import onnxruntime
 import torch
 from torch import nn
 
-from parityfuzz.targets.export_shortcuts import quick_decompositions
-from parityfuzz.targets.onnx_shortcuts import quick_onnx_export
+from parityfuzz.targets.compiling.export_shortcuts import quick_decompositions
+from parityfuzz.targets.onnxruntime.shortcuts import quick_onnx_export
 from parityfuzz.targets.sidecars.base import Run, SidecarTarget
 
 

@@ -12,8 +12,8 @@ import transformers
 from torch import nn
 
 from parityfuzz.cases.sidecar import SidecarCase, SidecarObservation
+from parityfuzz.emit.quoting import quoted
 from parityfuzz.targets.base import UnsupportedError
-from parityfuzz.targets.quoting import quoted
 from parityfuzz.targets.sidecars.base import Run, SidecarTarget
 
 

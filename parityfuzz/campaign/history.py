@@ -1,0 +1,96 @@
+"""What runs leave for later ones, under the corpus's .state folder. None of it is a finding."""
+
+import contextlib
+import gzip
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from parityfuzz.campaign.jobs.messages import Suspect
+from parityfuzz.campaign.summary import Counts
+from parityfuzz.cases.base import BadInputError, Record
+from parityfuzz.cases.plan import Plan
+from parityfuzz.store.corpus import Corpus, target_slug, write_atomically
+
+_JOURNALS_KEPT = 5
+
+
+class Coverage(Record, frozen=True):
+    """Cases by op, over all the runs of one target."""
+
+    target: str
+    compared: dict[str, int] = {}
+    refused: dict[str, int] = {}
+
+
+class _Batch(Record, frozen=True):
+    first: int
+    count: int
+    plan: Plan
+
+
+class History:
+    def __init__(self, corpus: Corpus, target: str) -> None:
+        self._corpus, self._target = corpus, target
+        self._folder = corpus.state / target_slug(target)
+        self._journals: set[int] = set()
+
+    def note_batch(self, seed: int, first: int, count: int, plan: Plan) -> None:
+        """Plans follow what a run has learnt, so a seed and an index need them to give a case."""
+        path = self._writable(f"plans-{seed}.gz")
+        if seed not in self._journals:
+            self._journals.add(seed)
+            path.unlink(missing_ok=True)
+            older = sorted(self._folder.glob("plans-*.gz"), key=lambda file: file.stat().st_mtime)
+            for file in older[: -(_JOURNALS_KEPT - 1)]:
+                file.unlink(missing_ok=True)
+        with gzip.open(path, "ab") as journal:
+            journal.write(msgspec.json.encode(_Batch(first, count, plan)) + b"\n")
+
+    def plan_of(self, seed: int, index: int) -> Plan:
+        path = self._folder / f"plans-{seed}.gz"
+        with contextlib.suppress(OSError, EOFError, msgspec.DecodeError), gzip.open(path) as file:
+            for line in file:
+                batch = msgspec.json.decode(line, type=_Batch)
+                if batch.first <= index < batch.first + batch.count:
+                    return batch.plan
+        raise BadInputError(
+            f"{self._corpus.root} knows no case {index} of a run of {self._target} with seed {seed}"
+            f": it remembers the last {_JOURNALS_KEPT} runs of each target"
+        )
+
+    def postponed(self) -> list[Suspect]:
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            content = (self._folder / "postponed.msgpack").read_bytes()
+            return msgspec.msgpack.decode(content, type=list[Suspect])
+        return []
+
+    def postpone(self, suspects: Sequence[Suspect]) -> None:
+        if suspects:
+            write_atomically(self._writable("postponed.msgpack"), msgspec.msgpack.encode(suspects))
+        else:
+            (self._folder / "postponed.msgpack").unlink(missing_ok=True)
+
+    def add_coverage(self, counts: Counts) -> None:
+        path = self._writable("coverage")
+        before = next(iter(_coverages([path])), Coverage(self._target))
+        compared, refused = counts.ops_compared.copy(), counts.ops_refused.copy()
+        compared.update(before.compared)
+        refused.update(before.refused)
+        write_atomically(path, msgspec.json.encode(Coverage(self._target, compared, refused)))
+
+    def _writable(self, name: str) -> Path:
+        return self._corpus.state_folder(self._folder.name) / name
+
+
+def coverages(corpus: Corpus) -> list[Coverage]:
+    return _coverages(sorted(corpus.state.glob("*/coverage")))
+
+
+def _coverages(paths: Iterable[Path]) -> list[Coverage]:
+    found = []
+    for path in paths:
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            found.append(msgspec.json.decode(path.read_bytes(), type=Coverage))
+    return found

@@ -1,0 +1,1 @@
+"""The processes that draw, judge and reduce, on this machine or on a cluster."""

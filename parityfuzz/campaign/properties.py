@@ -1,0 +1,90 @@
+"""The engine as tests use it: one case at a time, against a project's corpus."""
+
+import contextlib
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from parityfuzz.campaign.replaying import target_of
+from parityfuzz.cases.base import Case
+from parityfuzz.pyproject import load_settings
+from parityfuzz.sandbox.session import Session
+from parityfuzz.sandbox.sessions import Sessions
+from parityfuzz.store.codec import encode_case
+from parityfuzz.store.corpus import Corpus, Finding
+from parityfuzz.store.entry import read_entry
+from parityfuzz.store.lifecycle import Replayed
+from parityfuzz.targets.adapter_paths import adapter_is_here, anchored
+from parityfuzz.triage.investigation import Investigation, option_facts
+from parityfuzz.triage.replay import replay
+
+
+class Properties:
+    def __init__(self, root: Path) -> None:
+        self._root, self._settings = root, load_settings(root)
+        self._corpus = Corpus(root / self._settings.corpus)
+        self._sessions = Sessions()
+        self._replayed: dict[Path, Replayed] = {}
+        self._closed = False
+        self.begin_test()
+
+    def begin_test(self) -> None:
+        self._compared, self._refusal = False, ""
+        self._failed: tuple[Case, Finding] | None = None
+
+    def why_nothing_was_compared(self) -> str:
+        return "" if self._compared else self._refusal
+
+    def new_finding(self, target: str, case: Case) -> Finding | None:
+        """Run a case. A failure of a new cause is reduced and stored."""
+        if self._failed:  # already reduced, so Hypothesis's own shrinking is given nothing to find
+            return self._failed[1] if encode_case(case) == encode_case(self._failed[0]) else None
+        if not adapter_is_here(target):
+            target = anchored(target, self._root)
+        with self._sessions.using(target, self._settings) as session:
+            finding = self._examine(session, case)
+        self._failed = (case, finding) if finding else None
+        return finding
+
+    def _examine(self, session: Session, case: Case) -> Finding | None:
+        verdict = session.verdict(case)
+        self._compared |= verdict.compared
+        self._refusal = verdict.unsupported or verdict.inconclusive
+        for failure in verdict.failures:
+            entries = [finding.entry for finding in self._corpus.findings(session.info.name)]
+            known = [entry.cause for entry in entries if entry.state != "fixed"]
+            facts = session.family.facts(case) | option_facts(case)
+            if any(cause.explains(failure, facts) for cause in known):
+                continue
+            investigation = Investigation(session, case, failure)
+            entry = investigation.confirm()
+            if entry and entry.state == "open":
+                entry = investigation.reduce(self._settings.reduce_time, known)
+            if entry and (finding := self._corpus.record(entry)).fails_the_run:
+                return finding
+        return None
+
+    def replay(self, folder: Path) -> Replayed:
+        """Once for each entry, by whichever thread asks first."""
+        entry = read_entry(folder)
+        target = target_of(entry, self._root)
+        with self._sessions.using(target, self._settings) as session:
+            if folder not in self._replayed:
+                self._replayed[folder] = replay(session, entry, quickly=True)
+            return self._replayed[folder]
+
+    def replay_ahead(self, folders: Sequence[Path]) -> None:
+        """Put a second core to work, from the last entry back towards the tests."""
+
+        def work() -> None:
+            for folder in reversed(folders):
+                if self._closed:
+                    return
+                with contextlib.suppress(Exception):  # the entry's own test meets it again
+                    self.replay(folder)
+
+        threading.Thread(target=work, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed = True
+        self._sessions.close()

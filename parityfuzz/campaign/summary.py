@@ -1,0 +1,89 @@
+"""What a run counted."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from typing import Self
+
+from parityfuzz.store.corpus import Finding
+from parityfuzz.store.entry import Entry
+from parityfuzz.store.lifecycle import Replayed
+
+_REASONS_KEPT = 200
+
+
+@dataclass
+class Counts:
+    """Of one target. `compared` includes the cases that failed."""
+
+    cases: int = 0
+    compared: int = 0
+    unsupported: int = 0
+    inconclusive: int = 0
+    failed: int = 0
+    unconfirmed: int = 0  # failures that the target's public API did not show again
+    steered: int = 0  # times that generation was turned away from a known trigger
+    seconds: float = 0.0
+    ops_compared: Counter[str] = field(default_factory=Counter)
+    ops_refused: Counter[str] = field(default_factory=Counter)  # in refused cases
+    ops_known: set[str] = field(default_factory=set)  # all that the family draws
+    reasons: Counter[str] = field(default_factory=Counter)  # why cases were not compared
+    by_oracle: Counter[str] = field(default_factory=Counter)  # `Verdict.counts`, summed
+    setup: dict[str, str] = field(default_factory=dict)  # versions, and the like of the CPU
+
+    @classmethod
+    def of_replay(cls, entry: Entry, replayed: Replayed) -> Self:
+        ops = Counter(set(entry.ops))
+        if replayed.result == "not run":
+            return cls(cases=1, unsupported=1, ops_refused=ops)
+        return cls(cases=1, compared=1, failed=int(replayed.failure is not None), ops_compared=ops)
+
+    def __iadd__(self, other: Self) -> Self:
+        for name in (f.name for f in fields(self)):
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if isinstance(ours, (dict, set)):
+                ours.update(theirs)
+            else:
+                setattr(self, name, ours + theirs)
+        self.reasons = Counter(dict(self.reasons.most_common(_REASONS_KEPT)))
+        return self
+
+    @property
+    def never_compared(self) -> list[str]:
+        """The ops that were drawn, but only in cases that the target refused."""
+        return sorted(self.ops_refused.keys() - self.ops_compared.keys())
+
+    @property
+    def never_reached(self) -> list[str]:
+        return sorted(self.ops_known - self.ops_compared.keys() - self.ops_refused.keys())
+
+    @property
+    def masked_share(self) -> float | None:
+        return (
+            self.by_oracle["masked"] / self.by_oracle["elements"]
+            if self.by_oracle["elements"]
+            else None
+        )
+
+
+@dataclass
+class Summary:
+    seed: int | None = None
+    targets: dict[str, Counts] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # what kept the run from doing its job
+    notices: list[str] = field(default_factory=list)  # setbacks that it went on from
+    postponed: int = 0  # failures left for the next run to examine
+    interrupted: bool = False
+    seconds: float = 0.0
+
+    @property
+    def idle_targets(self) -> list[str]:
+        return [name for name, counts in self.targets.items() if not counts.compared]
+
+    @property
+    def exit_status(self) -> int:
+        if self.errors:
+            return 2
+        if any(finding.fails_the_run for finding in self.findings):
+            return 1
+        return 2 if self.idle_targets or not self.targets else 0

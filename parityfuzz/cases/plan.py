@@ -1,0 +1,77 @@
+"""What steers one batch of a run. With a seed and an index, a plan fixes a case."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import asdict
+
+from parityfuzz.cases.base import Record
+
+_SETTINGS = {
+    "attributes": "attribute_share",
+    **{name: name for name in ("reruns", "usual_ops", "max_ops", "max_rank", "closed")},
+}
+
+
+class Odds(Record, frozen=True, kw_only=True):
+    """How often each thing is drawn. What is left out keeps the family's default."""
+
+    recipes: dict[str, float] = {}  # the weight of each op, pattern or other recipe
+    attributes: dict[str, dict[str, float]] = {}  # by op: how often it sets each attribute
+    followers: dict[str, dict[str, float]] = {}  # by op: how often each consumer directly follows
+    flavours: dict[str, float] = {}  # the share of graphs with each, such as "empty"
+    shunned: dict[str, float] = {}  # the share of nodes with a feature that are let through
+    overloads: tuple[str, ...] = ()  # where there are any, no others are drawn
+    dtypes: dict[str, bool] = {}  # False: only as the index, mask or result that an op demands
+    attribute_share: float | None = None  # how often an optional attribute is set
+    reruns: int | None = None  # further sets of inputs
+    usual_ops: int | None = None  # the largest size of a graph that is not long
+    max_ops: int | None = None
+    max_rank: int | None = None
+    closed: bool | None = None  # use no op that has no weight, even as glue
+    model_seed: int | None = None  # of the one model that a whole batch of accidents shares
+
+    def __or__(self, other: "Odds") -> "Odds":
+        """With all that `other` sets laid over these."""
+        return Odds(**_overlaid(asdict(self), asdict(other)))
+
+    @classmethod
+    def parse(cls, weights: Mapping[str, float]) -> "Odds":
+        """From the spelling that `Traits.weights` has, which docs/extending.md lists."""
+        fields: dict[str, Any] = asdict(cls())
+        for key, weight in weights.items():
+            sign, rest = key[:1], key[1:]
+            if sign == "+":
+                fields["flavours"][rest] = weight
+            elif sign == "-":
+                fields["shunned"][rest] = weight
+            elif sign == "!":
+                fields["overloads"] += (rest,)
+            elif sign == "=" and rest in _SETTINGS:
+                kind = {"attributes": float, "closed": bool}.get(rest, int)
+                fields[_SETTINGS[rest]] = kind(weight)
+            elif sign == "=":
+                fields["dtypes"][rest] = bool(weight)
+            elif ">" in key:
+                producer, _, consumer = key.partition(">")
+                fields["followers"].setdefault(producer, {})[consumer] = weight
+            elif ":" in key:
+                op, _, attribute = key.partition(":")
+                fields["attributes"].setdefault(op, {})[attribute] = weight
+            else:
+                fields["recipes"][key] = weight
+        return cls(**fields)
+
+
+def _overlaid(below: Any, above: Any) -> Any:
+    if isinstance(below, dict):
+        return below | {key: _overlaid(below.get(key), value) for key, value in above.items()}
+    if isinstance(below, tuple):
+        return below + above
+    return below if above is None else above
+
+
+class Plan(Record, frozen=True):
+    size: int | None = None  # --ops
+    odds: Odds = Odds()
+    avoid: tuple[tuple[str, ...], ...] = ()  # the triggers of known causes

@@ -1,0 +1,89 @@
+"""The commands that run stored entries again."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.cli import options
+
+if TYPE_CHECKING:
+    from parityfuzz.store.lifecycle import Replayed
+
+from parityfuzz.cli.entries import entry_argument, one_finding
+
+
+@click.command()
+@click.argument(
+    "paths", nargs=-1, required=True, type=options.EXISTING_PATH, metavar="ENTRY_OR_DIR..."
+)
+@click.option("--target", help="Run the cases on this target instead.")
+@click.option("--update", is_flag=True, help="Write to each entry whether it is fixed.")
+@options.timeout
+@options.memory
+@options.json_file
+@options.precision
+@options.release
+def replay(
+    paths: tuple[Path, ...], target: str | None, update: bool, json_file: Path | None, **flags: Any
+) -> int:
+    """Run stored entries again. Exits 1 if one reproduces."""
+    from parityfuzz.campaign import replaying
+    from parityfuzz.campaign.summary import Counts, Summary
+    from parityfuzz.reports.json_summary import summary_json
+    from parityfuzz.reports.terminal import TerminalReporter
+    from parityfuzz.store import lifecycle
+
+    if update and (target or flags["release"]):
+        raise BadInputError("--update is for an entry's own target, as it is installed")
+    summary, reporter = Summary(), TerminalReporter()
+    findings = replaying.read_findings(paths)
+    for before, replayed in replaying.replay_all(findings, target, options.settings_from(flags)):
+        finding = lifecycle.after_replay(before, replayed, store=update, on_any_machine=update)
+        reporter.show_replay(finding, replayed)
+        summary.findings.append(finding)
+        counts = summary.targets.setdefault(target or before.entry.target, Counts())
+        counts += Counts.of_replay(before.entry, replayed)
+    options.write_json(json_file, summary_json(summary))
+    failed = sum(counts.failed for counts in summary.targets.values())
+    compared = sum(counts.compared for counts in summary.targets.values())
+    click.echo(f"{failed} reproduce, {compared - failed} pass, {len(findings) - compared} not run")
+    if not compared:
+        raise BadInputError("nothing was compared: see above why")
+    return 1 if failed else 0
+
+
+@click.command()
+@entry_argument
+@click.option("--package", help="[default: the target's own]")
+@click.option("--releases", metavar="V1,V2,...", default="", help="[default: all that pip lists]")
+@options.timeout
+def bisect(entry: Path, package: str | None, releases: str, **flags: Any) -> None:
+    """Name the releases that brought and fixed an entry's bug. pip installs each one tried."""
+    from parityfuzz.campaign import bisection
+    from parityfuzz.reports.text import printable
+
+    def show(version: str, replayed: Replayed) -> None:
+        reason = replayed.reason.partition("\n")[0]
+        click.echo(printable(f"{version}: {replayed.result} {reason}".rstrip()))
+
+    versions = [version.strip() for version in releases.split(",") if version.strip()]
+    found = bisection.bisect(
+        one_finding(entry).entry, options.settings_from(flags), package, versions, show
+    )
+    if found.brought:
+        click.echo(f"brought by {found.package} {found.brought[1]} ({found.brought[0]} passes)")
+    else:
+        click.echo(f"already in the oldest release of {found.package} that was tried and could run")
+    if found.fixed:
+        click.echo(f"fixed in {found.package} {found.fixed[1]} ({found.fixed[0]} fails)")
+    else:
+        click.echo(
+            f"not fixed in any later release of {found.package} that was tried and could run"
+        )
+
+
+COMMANDS = (replay, bisect)

@@ -1,0 +1,1 @@
+"""A case as source code: for torch, JAX, ONNX and the reproducers. Private."""

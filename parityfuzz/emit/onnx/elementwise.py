@@ -1,0 +1,120 @@
+"""Rules for ops on each element."""
+
+from parityfuzz.emit.onnx.writer import ANY, NUMBERS, Call, Tensor, require, rule
+
+_FUNCTIONS = (
+    "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish Log Mish Reciprocal "
+    "Round Selu Sigmoid Sin Sinh Sqrt Tan Tanh Abs Neg Relu Sign"
+)
+_SAME_NAME = {kind.lower(): kind for kind in _FUNCTIONS.split()}
+_ARITHMETIC = {"mul": "Mul", "div": "Div", "pow": "Pow", "maximum": "Max", "minimum": "Min"}
+_COMPARISONS = {
+    "eq": "Equal",
+    "lt": "Less",
+    "le": "LessOrEqual",
+    "gt": "Greater",
+    "ge": "GreaterOrEqual",
+}
+_LOGIC = {"logical_and": "And", "logical_or": "Or", "logical_xor": "Xor", "logical_not": "Not"}
+
+
+@rule("abs neg relu sign", NUMBERS)
+@rule(" ".join(_SAME_NAME))
+def function(c: Call) -> str:
+    return c.op(_SAME_NAME[c.name], c.cast(c.x))
+
+
+@rule("floor ceil round", NUMBERS)
+def rounding(c: Call) -> str:
+    return c.op(_SAME_NAME[c.name] if c.out.dtype == "float32" else "Identity", c.x)
+
+
+@rule("mul.Tensor mul.Scalar div.Tensor maximum minimum", NUMBERS)
+@rule("pow.Tensor_Scalar pow.Tensor_Tensor")
+def arithmetic(c: Call) -> str:
+    other = c.exponent if c.name == "pow" else c.other
+    return c.op(_ARITHMETIC[c.name], c.cast(c.x), c.cast(other))
+
+
+@rule("add.Tensor add.Scalar sub.Tensor sub.Scalar rsub.Tensor rsub.Scalar", NUMBERS)
+def addition(c: Call) -> str:
+    first, second = map(c.cast, (c.other, c.x) if c.name == "rsub" else (c.x, c.other))
+    if c.alpha != 1:
+        second = c.op("Mul", second, c.cast(c.alpha))
+    return c.op("Add" if c.name == "add" else "Sub", first, second)
+
+
+@rule("square", NUMBERS)
+def square(c: Call) -> str:
+    x = c.cast(c.x)
+    return c.op("Mul", x, x)
+
+
+@rule("rsqrt")
+def rsqrt(c: Call) -> str:
+    return c.op("Reciprocal", c.op("Sqrt", c.cast(c.x)))
+
+
+@rule("silu")
+def silu(c: Call) -> str:
+    return c.op("Mul", c.x, c.op("Sigmoid", c.x))
+
+
+@rule("gelu")
+def gelu(c: Call) -> str:
+    require(c.approximate in ("none", "tanh"))
+    return c.op("Gelu", c.x, approximate=f'"{c.approximate}"')
+
+
+@rule("hardsigmoid")
+def hardsigmoid(c: Call) -> str:
+    return c.op("HardSigmoid", c.x, alpha=1 / 6, beta=0.5)
+
+
+@rule("leaky_relu")
+def leaky_relu(c: Call) -> str:
+    return c.op("LeakyRelu", c.x, alpha=float(c.negative_slope))
+
+
+@rule("elu celu", without="scale input_scale")
+def elu(c: Call) -> str:
+    return c.op(c.name.capitalize(), c.x, alpha=float(c.alpha))
+
+
+@rule("softplus", without="beta threshold")
+def softplus(c: Call) -> str:
+    return c.op("Softplus", c.x)
+
+
+@rule("clamp clip clamp_min clamp_max hardtanh relu6", NUMBERS)
+def clip(c: Call) -> str:
+    bounds = {"hardtanh": (c.min_val, c.max_val), "relu6": (0, 6)}.get(c.name, (c.min, c.max))
+    return c.op("Clip", c.cast(c.x), *map(c.cast, bounds))
+
+
+@rule(" ".join(f"{name}.Tensor {name}.Scalar" for name in (*_COMPARISONS, "ne")), ANY)
+def comparison(c: Call) -> str:
+    other = c.other.dtype if isinstance(c.other, Tensor) else type(c.other).__name__
+    dtype = "float32" if "float" in c.x.dtype + other else "int64"
+    result = c.op(_COMPARISONS.get(c.name, "Equal"), c.cast(c.x, dtype), c.cast(c.other, dtype))
+    return c.op("Not", result) if c.name == "ne" else result
+
+
+@rule(" ".join(_LOGIC), ANY)
+def logic(c: Call) -> str:
+    return c.op(_LOGIC[c.name], *map(c.cast, c.operands))
+
+
+@rule("where.self where.ScalarOther where.ScalarSelf where.Scalar", NUMBERS)
+def where(c: Call) -> str:
+    return c.op("Where", c.cast(c.condition, "bool"), c.cast(c.self), c.cast(c.other))
+
+
+@rule("masked_fill.Scalar masked_fill.Tensor", NUMBERS)
+def masked_fill(c: Call) -> str:
+    return c.op("Where", c.mask, c.cast(c.value), c.x)
+
+
+@rule("to.dtype _to_copy type_as clone contiguous dropout", ANY)
+def cast(c: Call) -> str | None:
+    return c.op("Identity", c.x) if c.x.dtype == c.out.dtype else c.cast(c.x)

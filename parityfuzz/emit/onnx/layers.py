@@ -1,0 +1,106 @@
+"""Rules for reductions, products, norms and windows."""
+
+from typing import Any
+
+from parityfuzz.emit.onnx.writer import ANY, NUMBERS, Call, require, rule
+
+_REDUCTIONS = {"sum": "Sum", "mean": "Mean", "amax": "Max", "amin": "Min", "prod": "Prod"}
+
+
+@rule("sum sum.dim_IntList mean mean.dim amax amin prod prod.dim_int", NUMBERS)
+def reduction(c: Call) -> str:
+    dims = [c.dim] if isinstance(c.dim, int) else c.dim
+    axes = [c.ints(dims)] if dims and c.x.shape else []
+    return c.op(f"Reduce{_REDUCTIONS[c.name]}", c.cast(c.x), *axes, keepdims=int(bool(c.keepdim)))
+
+
+@rule("argmax argmin", ANY)
+def arg_extreme(c: Call) -> str:
+    kind = "ArgMax" if c.name == "argmax" else "ArgMin"
+    if c.dim is None or not c.x.shape:
+        return c.reshaped(c.op(kind, c.op("Reshape", c.x, c.ints([-1]))))
+    return c.op(kind, c.x, axis=c.dim, keepdims=int(c.keepdim))
+
+
+@rule("topk", NUMBERS)
+def topk(c: Call) -> list[str]:
+    return c.several(2, "TopK", c.x, c.ints([c.k]), axis=c.axis(c.dim), largest=int(c.largest))
+
+
+@rule("cumsum", NUMBERS)
+def cumsum(c: Call) -> str:
+    return c.op("CumSum", c.cast(c.x), c.cast(c.axis(c.dim), "int64"))
+
+
+@rule("softmax.int log_softmax.int")
+def softmax(c: Call) -> str:
+    return c.op("Softmax" if c.name == "softmax" else "LogSoftmax", c.cast(c.x), axis=c.axis(c.dim))
+
+
+@rule("matmul mm bmm mv dot", NUMBERS)
+def matmul(c: Call) -> str:
+    return c.op("MatMul", *c.operands)
+
+
+@rule("linear")
+def linear(c: Call) -> str:
+    require(len(c.weight.shape) == 2)
+    product = c.op("MatMul", c.x, c.op("Transpose", c.weight, perm=[1, 0]))
+    return c.op("Add", product, c.bias) if c.bias else product
+
+
+@rule("addmm")
+def addmm(c: Call) -> str:
+    addend = [c.x] if c.beta else []  # torch does not read it, so its NaN must not show
+    return c.op("Gemm", c.mat1, c.mat2, *addend, alpha=float(c.alpha), beta=float(c.beta))
+
+
+@rule("layer_norm")
+def layer_norm(c: Call) -> str:
+    gain = c.weight or c.op("Expand", c.cast(1), c.ints(c.normalized_shape))
+    settings = {"axis": -len(c.normalized_shape), "epsilon": float(c.eps)}
+    return c.op("LayerNormalization", c.x, gain, *filter(None, [c.bias]), **settings)
+
+
+@rule("batch_norm")
+def batch_norm(c: Call) -> str:
+    require(not c.training)
+    gain, shift = (
+        given or c.op("Expand", c.cast(neutral), c.ints(c.x.shape[1:2]))
+        for given, neutral in ((c.weight, 1), (c.bias, 0))
+    )
+    statistics = c.running_mean, c.running_var
+    return c.op("BatchNormalization", c.x, gain, shift, *statistics, epsilon=float(c.eps))
+
+
+@rule("conv1d conv2d conv_transpose1d conv_transpose2d.input")
+def convolution(c: Call) -> str:
+    settings = _window(c) | {"dilations": _each(c, c.dilation), "group": c.groups}
+    kind = "ConvTranspose" if "transpose" in c.name else "Conv"
+    if kind == "ConvTranspose":
+        settings["output_padding"] = _each(c, c.output_padding)
+    return _on_a_batch(c, kind, c.weight, *filter(None, [c.bias]), **settings)
+
+
+@rule("max_pool1d max_pool2d avg_pool1d avg_pool2d", without="divisor_override")
+def pool(c: Call) -> str:
+    settings = _window(c) | {"kernel_shape": _each(c, c.kernel_size), "ceil_mode": int(c.ceil_mode)}
+    if c.name.startswith("max"):
+        return _on_a_batch(c, "MaxPool", dilations=_each(c, c.dilation), **settings)
+    return _on_a_batch(c, "AveragePool", count_include_pad=int(c.count_include_pad), **settings)
+
+
+def _window(c: Call) -> dict[str, Any]:
+    return {"strides": _each(c, c.stride or c.kernel_size), "pads": _each(c, c.padding) * 2}
+
+
+def _each(c: Call, value: int | list[int]) -> list[int]:
+    """One number for each spatial axis."""
+    values = [value] if isinstance(value, int) else value
+    return values * (int(c.name[-2]) // len(values))
+
+
+def _on_a_batch(c: Call, kind: str, *others: Any, **settings: Any) -> str:
+    if len(c.x.shape) == int(c.name[-2]) + 2:
+        return c.op(kind, c.x, *others, **settings)
+    return c.reshaped(c.op(kind, c.op("Unsqueeze", c.x, c.ints([0])), *others, **settings))

@@ -1,0 +1,123 @@
+"""Rules for ops that move data, or make it."""
+
+from parityfuzz.emit.onnx.writer import ANY, NUMBERS, Call, require, rule
+
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_FAR = 2**62
+
+
+@rule("reshape view flatten.using_ints unflatten.int squeeze squeeze.dim squeeze.dims", ANY)
+def reshape(c: Call) -> str:
+    return c.reshaped(c.x)
+
+
+@rule("unsqueeze", ANY)
+def unsqueeze(c: Call) -> str:
+    return c.op("Unsqueeze", c.x, c.ints([c.dim]))
+
+
+@rule("permute transpose.int t", ANY)
+def transpose(c: Call) -> str:
+    order = list(range(len(c.x.shape)))
+    if len(order) < 2:
+        return c.op("Identity", c.x)
+    if c.name == "permute":
+        order = list(map(c.axis, c.dims))
+    else:
+        first, second = (0, 1) if c.name == "t" else (c.dim0, c.dim1)
+        order[first], order[second] = order[second], order[first]
+    return c.op("Transpose", c.x, perm=order)
+
+
+@rule("expand expand_as broadcast_to", ANY)
+def expand(c: Call) -> str:
+    return c.op("Expand", c.x, c.ints(c.out.shape))
+
+
+@rule("repeat tile", ANY)
+def tile(c: Call) -> str:
+    shape = (1,) * (len(c.out.shape) - len(c.x.shape)) + c.x.shape
+    x = c.x if shape == c.x.shape else c.op("Reshape", c.x, c.ints(shape))
+    return c.op(
+        "Tile", x, c.ints([new // old for new, old in zip(c.out.shape, shape, strict=True)])
+    )
+
+
+@rule("slice.Tensor", ANY)
+def strided_slice(c: Call) -> str:
+    bounds = c.start or 0, _FAR if c.end is None else c.end, c.dim, c.step
+    return c.op("Slice", c.x, *(c.ints([bound]) for bound in bounds))
+
+
+@rule("narrow narrow_copy", ANY)
+def narrow(c: Call) -> str:
+    start = c.start % c.x.shape[c.dim]
+    return c.op("Slice", c.x, *(c.ints([bound]) for bound in (start, start + c.length, c.dim)))
+
+
+@rule("flip", ANY)
+def flip(c: Call) -> str:
+    axes = list(map(c.axis, c.dims))
+    starts, ends, steps = (c.ints([bound] * len(axes)) for bound in (-1, -_FAR, -1))
+    return c.op("Slice", c.x, starts, ends, c.ints(axes), steps)
+
+
+@rule("select.int", ANY)
+def select(c: Call) -> str:
+    return c.op("Gather", c.x, c.cast(c.index, "int64"), axis=c.dim)
+
+
+@rule("unbind.int", ANY)
+def unbind(c: Call) -> list[str]:
+    return [c.op("Gather", c.x, c.cast(i, "int64"), axis=c.dim) for i in range(len(c.results))]
+
+
+@rule("index_select", ANY)
+def index_select(c: Call) -> str:
+    require(len(c.index.shape) == 1)
+    return c.op("Gather", c.x, c.index, axis=c.axis(c.dim))
+
+
+@rule("embedding")
+def embedding(c: Call) -> str:
+    return c.op("Gather", c.weight, c.indices)
+
+
+@rule("gather", ANY)
+def gather(c: Call) -> str:
+    require(len(c.index.shape) == len(c.x.shape))
+    return c.op("GatherElements", c.x, c.index, axis=c.axis(c.dim))
+
+
+@rule("split.Tensor split_with_sizes chunk tensor_split.sections", ANY)
+def split(c: Call) -> list[str]:
+    sizes = c.ints([piece.shape[c.dim] for piece in c.results])
+    return c.several(len(c.results), "Split", c.x, sizes, axis=c.dim)
+
+
+@rule("cat stack", ANY)
+def concat(c: Call) -> str:
+    pieces = list(map(c.cast, c.tensors))
+    if c.name == "stack":
+        pieces = [c.op("Unsqueeze", piece, c.ints([c.dim])) for piece in pieces]
+    return c.op("Concat", *pieces, axis=c.dim)
+
+
+@rule("pad constant_pad_nd", NUMBERS)
+def pad(c: Call) -> str:
+    mode, rank = _PAD_MODES[c.mode or "constant"], len(c.x.shape)
+    amounts = [*c.pad, *[0] * (2 * rank - len(c.pad))]
+    require(rank and (mode == "constant" or min(amounts) >= 0))
+    pads = c.ints(amounts[::2][::-1] + amounts[1::2][::-1])
+    return c.op("Pad", c.x, pads, *filter(None, [c.cast(c.value)]), mode=f'"{mode}"')
+
+
+@rule("tril triu", ANY)
+def triangle(c: Call) -> str:
+    return c.op("Trilu", c.x, c.cast(c.diagonal, "int64"), upper=int(c.name == "triu"))
+
+
+@rule("full full_like new_full zeros zeros_like new_zeros ones ones_like new_ones", ANY)
+def filled(c: Call) -> str:
+    value = c.fill_value if "full" in c.name else "ones" in c.name
+    return c.op("Expand", c.cast(value), c.ints(c.out.shape))

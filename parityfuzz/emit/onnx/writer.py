@@ -1,0 +1,163 @@
+"""The register of rules, and the text that they add up to."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from parityfuzz.cases.array import dtype_name
+from parityfuzz.cases.graph import Graph, Node
+from parityfuzz.ops import aten
+
+_HEADER = '<ir_version: 10, opset_import: ["" : 22]>'  # from 22, pools end as in torch
+_TYPES = {
+    "float32": ("float", 1),
+    "int32": ("int32", 6),
+    "int64": ("int64", 7),
+    "bool": ("bool", 9),
+}
+FLOAT, NUMBERS, ANY = ("float32",), ("float32", "int32", "int64"), tuple(_TYPES)
+
+# Steers the generator to what the rules cover. `rule` adds to it.
+PLAN_WEIGHTS = dict.fromkeys(
+    (
+        f"+{flavour}"
+        for flavour in ("float16", "bfloat16", "int8", "uint8", "empty", "writes", "cond")
+    ),
+    0.0,
+)
+
+
+class NoRuleError(Exception):
+    """The graph needs the exporter."""
+
+
+class Tensor(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Call:
+    """One ATen call. Its arguments are attributes, and the first tensor among them is `x`."""
+
+    def __init__(self, node: Node, known: dict[str, Tensor], lines: list[str]) -> None:
+        self._lines, self.name = lines, node.name
+        given = {
+            arg_name: aten.from_argument(value, known) for arg_name, value in node.args.items()
+        }
+        self._arguments = aten.defaults(node.op) | given
+        arguments = map(given.get, aten.parameter_names(node.op))
+        self.operands = [argument for argument in arguments if isinstance(argument, Tensor)]
+        self.results = [known[name] for name in node.results]
+        self.x, self.out = (self.operands or self.results)[0], self.results[0]
+
+    def __getattr__(self, arg_name: str) -> Any:
+        return self._arguments.get(arg_name)
+
+    def op(self, kind: str, *inputs: Tensor | str | None, **attributes: Any) -> str:
+        """Add a node. None leaves an optional input out."""
+        return self.several(1, kind, *inputs, **attributes)[0]
+
+    def several(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
+        names = [f"t{len(self._lines)}_{index}" for index in range(count)]
+        if attributes:
+            kind += f" <{', '.join([f'{name} = {value}' for name, value in attributes.items()])}>"
+        operands = ", ".join(['""' if item is None else str(item) for item in inputs])
+        self._lines.append(f"  {', '.join(names)} = {kind} ({operands})")
+        return names
+
+    def ints(self, numbers: Sequence[int]) -> str:
+        return self.op(
+            "Constant", value=f"int64[{len(numbers)}] {{{', '.join(map(str, numbers))}}}"
+        )
+
+    def cast(self, value: Tensor | float | None, dtype: str = "") -> str | None:
+        """A tensor or a scalar, in `dtype` or else in the result's."""
+        dtype = dtype or self.out.dtype
+        spelled, code = _TYPES[dtype]
+        if isinstance(value, Tensor):
+            return value.name if value.dtype == dtype else self.op("Cast", value, to=code)
+        if value is None:
+            return None
+        number = {"float32": float, "bool": bool}.get(dtype, int)(value)
+        return self.op("Constant", value=f"{spelled} {{{+number!r}}}")
+
+    def reshaped(self, value: Tensor | str | None) -> str:
+        """In the result's shape."""
+        return self.op("Reshape", value, self.ints(self.out.shape))
+
+    def axis(self, dim: int) -> int:
+        """`dim` of `x`, counted from the front. ONNX's scalars have no axis."""
+        require(self.x.shape)
+        return dim % len(self.x.shape)
+
+
+Rule = Callable[[Call], str | list[str] | None]
+_RULES: dict[str, tuple[Rule, tuple[str, ...], list[str]]] = {}
+
+
+def rule(ops: str, dtypes: tuple[str, ...] = FLOAT, without: str = "") -> Callable[[Rule], Rule]:
+    """For overloads whose result has one of `dtypes`, and that leave the attributes `without`."""
+
+    def register(function: Rule) -> Rule:
+        for op in ops.split():
+            op = op if "." in op else f"{op}.default"
+            _RULES[op] = function, dtypes, without.split()
+            PLAN_WEIGHTS[f"!{op}"] = 1.0
+            PLAN_WEIGHTS.update(
+                {f"-{op.partition('.')[0]}:{arg_name}": 0 for arg_name in without.split()}
+            )
+        return function
+
+    return register
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise NoRuleError
+
+
+def to_text(graph: Graph) -> str:
+    """The model less its weights, which it calls w0, w1 and so on: parameters, then buffers."""
+    require(all(node.op in _RULES for node in graph.nodes))
+    known = {
+        name: Tensor(name, tuple(tensor.shape), dtype_name(tensor.dtype))
+        for name, tensor in aten.run_eagerly(graph).items()
+    }
+    require(all(tensor.dtype in _TYPES and 0 not in tensor.shape for tensor in known.values()))
+    weights = sorted(graph.consts, key=lambda leaf: leaf.role == "buffer")
+    for letter, leaves in ("x", graph.inputs), ("w", weights):
+        for index, leaf in enumerate(leaves):
+            known[leaf.id] = known[leaf.id]._replace(name=f"{letter}{index}")
+    lines: list[str] = []
+    for node in graph.nodes:
+        names = _write(Call(node, known, lines), node)
+        for result, name in zip(node.results, names, strict=True):
+            known[result] = known[result]._replace(name=name)
+    outputs: dict[str, Tensor] = {}
+    for index, tensor in enumerate(known[name] for name in graph.outputs):
+        if tensor.name in outputs or not tensor.name.startswith("t"):
+            lines.append(f"  y{index} = Identity ({tensor})")
+            tensor = tensor._replace(name=f"y{index}")
+        outputs[tensor.name] = tensor
+    inputs = [known[leaf.id] for leaf in graph.inputs]
+    signature = f"model ({_declared(inputs)}) => ({_declared(list(outputs.values()))}) {{"
+    return "\n".join([_HEADER, signature, *lines, "}"])
+
+
+def _write(call: Call, node: Node) -> list[str]:
+    function, dtypes, without = _RULES[node.op]
+    require(call.out.dtype in dtypes)
+    plain = aten.defaults(node.op)
+    require(
+        all(getattr(call, arg_name) == plain[arg_name] for arg_name in without if arg_name in plain)
+    )
+    written = function(call)
+    assert written is not None
+    return [written] if isinstance(written, str) else written
+
+
+def _declared(tensors: Sequence[Tensor]) -> str:
+    return ", ".join([f"{_TYPES[t.dtype][0]}{list(t.shape) or ''} {t}" for t in tensors])

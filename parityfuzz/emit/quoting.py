@@ -1,0 +1,61 @@
+"""Quoting our own code in scripts that may not import us, so that they cannot drift from a run."""
+
+import ast
+import functools
+import inspect
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+from typing import Any
+
+
+def quoted(definition: Any, name: str = "", defaults: Sequence[bool | int | str] = ()) -> str:
+    """The source of a top-level function or class, perhaps with another name and other defaults."""
+    tree = _ForScript().visit(ast.parse(inspect.getsource(definition)).body[0])
+    tree.name = name or tree.name
+    if defaults:
+        tree.args.defaults = [ast.Constant(value) for value in defaults]
+    return ast.unparse(tree) + "\n"
+
+
+def quoted_with_callees(names: Iterable[str], modules: tuple[ModuleType, ...]) -> list[str]:
+    """The source of the functions of `modules` that `names` reach."""
+    functions = _functions(modules)
+    needed, pending = set[str](), set(names)
+    while pending := (pending & functions.keys()) - needed:
+        needed |= pending
+        pending = {name for caller in pending for name in functions[caller][1]}
+    return [source for name, (source, _) in functions.items() if name in needed]
+
+
+def global_names(tree: ast.AST) -> set[str]:
+    nodes = list(ast.walk(tree))
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    return {node.id for node in nodes if isinstance(node, ast.Name)} - parameters
+
+
+@functools.cache
+def _functions(modules: tuple[ModuleType, ...]) -> dict[str, tuple[str, set[str]]]:
+    return {
+        statement.name: (ast.unparse(_ForScript().visit(statement)), global_names(statement))
+        for module in modules
+        for statement in ast.parse(inspect.getsource(module)).body
+        if isinstance(statement, ast.FunctionDef)
+    }
+
+
+class _ForScript(ast.NodeTransformer):
+    """Drops annotations, docstrings and calls of `stage`."""
+
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        return ast.arg(node.arg)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        return ast.Assign([node.target], node.value, lineno=node.lineno) if node.value else node
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if ast.unparse(node).startswith("stage(") else node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        node.body = node.body[ast.get_docstring(node) is not None :]
+        return self.generic_visit(node)

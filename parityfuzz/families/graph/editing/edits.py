@@ -1,0 +1,235 @@
+"""Edits of a graph's structure. An edit may give a graph that torch rejects: see `is_sound`."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.graph import Argument, Block, Graph, Leaf, Node, Ref, all_nodes
+from parityfuzz.ops import aten
+
+# A label for what was changed, so that a change which made the failure vanish is tried only once.
+Edit = tuple[object, Graph]
+
+
+def with_node(graph: Graph, position: int, node: Node) -> Graph:
+    return replace(graph, nodes=(*graph.nodes[:position], node, *graph.nodes[position + 1 :]))
+
+
+def with_leaves(graph: Graph, changed: Iterable[Leaf]) -> Graph:
+    by_id = {leaf.id: leaf for leaf in changed}
+    return replace(graph, leaves=tuple(by_id.get(leaf.id, leaf) for leaf in graph.leaves))
+
+
+def one_round(graph: Graph, index: int) -> Graph:
+    return with_leaves(
+        graph, (replace(x, value=x.in_round(index), reruns=()) for x in graph.leaves)
+    )
+
+
+def two_rounds(graph: Graph, index: int) -> Graph:
+    inputs = (leaf for leaf in graph.inputs if leaf.reruns)
+    return with_leaves(graph, (replace(leaf, reruns=(leaf.in_round(index),)) for leaf in inputs))
+
+
+def unused_leaves(graph: Graph) -> list[str]:
+    used = {*graph.outputs, *(name for node in graph.nodes for name in node.operands())}
+    return [leaf.id for leaf in graph.leaves if leaf.id not in used]
+
+
+def without_leaves(graph: Graph, names: Collection[str]) -> Graph:
+    return replace(graph, leaves=tuple(leaf for leaf in graph.leaves if leaf.id not in names))
+
+
+def without_dead_nodes(graph: Graph) -> Graph:
+    return replace(graph, nodes=aten.live_nodes(graph.nodes, graph.outputs))
+
+
+def exposed(graph: Graph) -> Graph:
+    """With every result as an output, so that the first wrong output names the guilty node."""
+    return replace(graph, outputs=tuple(name for node in graph.nodes for name in node.results))
+
+
+def keeping(graph: Graph, positions: Collection[int]) -> Graph:
+    """Only these nodes. What fed them becomes a leaf, and what they fed on becomes an output."""
+    kept = [node for position, node in enumerate(graph.nodes) if position in positions]
+    made = {name for node in kept for name in node.results}
+    removed = [node for position, node in enumerate(graph.nodes) if position not in positions]
+    handed_on = [name for node in removed for name in node.operands() if name in made or not kept]
+    leaves = {leaf.id for leaf in graph.leaves}
+    outputs = [name for name in graph.outputs if name in made or name in leaves]
+    outputs += [n for n in dict.fromkeys(handed_on) if n not in outputs and n in made | leaves]
+    cut = {name for node in kept for name in node.operands()} - made - leaves
+    if not outputs and kept:
+        outputs = list(kept[-1].results)
+    new_leaves = _as_leaves(graph, positions, cut)
+    return replace(
+        graph, leaves=(*graph.leaves, *new_leaves), nodes=tuple(kept), outputs=tuple(outputs)
+    )
+
+
+def _as_leaves(graph: Graph, readers: Collection[int], cut: Collection[str]) -> Iterator[Leaf]:
+    """The values `cut` as their first reader sees them. One that no input affects is a const."""
+    if not cut:
+        return
+    rounds: list[dict[str, Array]] = []
+    for index in sorted(set(graph.rounds)):
+        values, seen = aten.leaf_tensors(graph, index), dict[str, Array]()
+        for position, node in enumerate(graph.nodes[: max(readers) + 1]):
+            if position in readers:
+                fresh = [name for name in node.operands() if name in cut and name not in seen]
+                seen.update((name, Array.of(values[name])) for name in fresh)
+            aten.run_nodes([node], values)
+        rounds.append(seen)
+    varying = {leaf.id for leaf in graph.inputs}
+    for node in graph.nodes:
+        if aten.writes(node) or not varying.isdisjoint(node.operands()):
+            varying.update((*node.results, *itertools.islice(node.operands(), aten.writes(node))))
+    for name, value in rounds[0].items():
+        if name in varying:
+            yield Leaf(name, value, reruns=tuple(later[name] for later in rounds[1:]))
+        else:
+            yield Leaf(name, value, "buffer")
+
+
+def _renamed_argument(argument: Argument, names: Mapping[str, str]) -> Argument:
+    if isinstance(argument, tuple):
+        return tuple(Ref(names.get(a.id, a.id)) if isinstance(a, Ref) else a for a in argument)
+    return Ref(names.get(argument.id, argument.id)) if isinstance(argument, Ref) else argument
+
+
+def _renamed_ids(ids: Sequence[str], names: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(names.get(name, name) for name in ids)
+
+
+def renamed(nodes: Sequence[Node], names: Mapping[str, str]) -> tuple[Node, ...]:
+    return tuple(
+        replace(
+            node,
+            args={
+                arg_name: _renamed_argument(value, names) for arg_name, value in node.args.items()
+            },
+            results=_renamed_ids(node.results, names),
+            branches=tuple(
+                Block(
+                    _renamed_ids(branch.parameters, names),
+                    renamed(branch.nodes, names),
+                    _renamed_ids(branch.outputs, names),
+                )
+                for branch in node.branches
+            ),
+        )
+        for node in nodes
+    )
+
+
+def renumbered(graph: Graph) -> Graph:
+    names = {leaf.id: f"x{number}" for number, leaf in enumerate(graph.inputs)}
+    names |= {leaf.id: f"c{number}" for number, leaf in enumerate(graph.consts)}
+    nodes = list(all_nodes(graph.nodes))
+    made = (name for node in nodes for name in node.results)
+    names |= {name: f"v{number}" for number, name in enumerate(made)}
+    parameters = (name for node in nodes for block in node.branches for name in block.parameters)
+    local = dict.fromkeys(name for name in parameters if name not in names)
+    names |= {name: f"p{number}" for number, name in enumerate(local)}
+    return replace(
+        graph,
+        leaves=tuple(replace(leaf, id=names[leaf.id]) for leaf in graph.leaves),
+        nodes=renamed(graph.nodes, names),
+        outputs=_renamed_ids(graph.outputs, names),
+    )
+
+
+def fresh_id(graph: Graph) -> str:
+    ids = [leaf.id for leaf in graph.leaves]
+    for node in all_nodes(graph.nodes):
+        ids += [*node.results, *(name for block in node.branches for name in block.parameters)]
+    return f"x{max((int(name[1:]) for name in ids), default=0) + 1}"
+
+
+def _bypasses(
+    nodes: tuple[Node, ...], outputs: tuple[str, ...]
+) -> Iterator[tuple[object, tuple[Node, ...], tuple[str, ...]]]:
+    for position, node in enumerate(nodes):
+        before, after = nodes[:position], nodes[position + 1 :]
+        for operand in list(dict.fromkeys(node.operands()))[:2]:
+            names = dict.fromkeys(node.results, operand)
+            yield (
+                (node.results, operand),
+                before + renamed(after, names),
+                _renamed_ids(outputs, names),
+            )
+        for arm, block in enumerate(node.branches):
+            for label, inner, results in _bypasses(block.nodes, block.outputs):
+                branches = list(node.branches)
+                branches[arm] = Block(block.parameters, inner, results)
+                yield label, (*before, replace(node, branches=tuple(branches)), *after), outputs
+
+
+def bypassed(graph: Graph) -> Iterator[Edit]:
+    """Each node replaced by one of its operands."""
+    for label, nodes, outputs in _bypasses(graph.nodes, graph.outputs):
+        if nodes:
+            yield label, without_dead_nodes(replace(graph, nodes=nodes, outputs=outputs))
+
+
+def inlined(graph: Graph) -> Iterator[Edit]:
+    """Each `cond` replaced by one of its branches."""
+    for position, node in enumerate(graph.nodes):
+        operands = node.args.get("operands")
+        for arm, block in enumerate(node.branches):
+            ids = (
+                [a.id for a in operands if isinstance(a, Ref)]
+                if isinstance(operands, tuple)
+                else []
+            )
+            names = dict(zip(block.parameters, ids, strict=True))
+            names |= zip(node.results, _renamed_ids(block.outputs, names), strict=True)
+            rest = renamed((*block.nodes, *graph.nodes[position + 1 :]), names)
+            outputs = _renamed_ids(graph.outputs, names)
+            flat = replace(graph, nodes=(*graph.nodes[:position], *rest), outputs=outputs)
+            yield (node.results, arm), without_dead_nodes(flat)
+
+
+def fewer_outputs(graph: Graph) -> Iterator[Edit]:
+    outputs = graph.outputs
+    half = len(outputs) // 2
+    choices = [outputs[half:], outputs[:half]] if half else []
+    if 2 < len(outputs) <= 8:
+        choices += [outputs[:number] + outputs[number + 1 :] for number in range(len(outputs))]
+    for choice in choices:
+        yield choice, without_dead_nodes(replace(graph, outputs=choice))
+
+
+def separate_operands(graph: Graph) -> Iterator[Edit]:
+    """A leaf that a node reads twice, as two leaves."""
+    leaves = {leaf.id: leaf for leaf in graph.leaves}
+    for position, node in enumerate(graph.nodes):
+        seen = set()
+        for arg_name, argument in node.args.items():
+            atoms = list(argument) if isinstance(argument, tuple) else [argument]
+            for slot, atom in enumerate(atoms):
+                if isinstance(atom, Ref) and atom.id in seen and atom.id in leaves:
+                    twin = replace(leaves[atom.id], id=fresh_id(graph), name="")
+                    split = (*atoms[:slot], Ref(twin.id), *atoms[slot + 1 :])
+                    args = node.args | {
+                        arg_name: split if isinstance(argument, tuple) else split[0]
+                    }
+                    changed = with_node(graph, position, replace(node, args=args))
+                    yield (
+                        (node.results, arg_name, slot),
+                        replace(changed, leaves=(*graph.leaves, twin)),
+                    )
+                elif isinstance(atom, Ref):
+                    seen.add(atom.id)
+
+
+def out_of_place(graph: Graph) -> Iterator[Edit]:
+    for position, node in enumerate(graph.nodes):
+        if aten.writes(node):
+            pure = replace(node, op=node.op.replace("_.", ".", 1))
+            changed = with_node(graph, position, pure)
+            target = next(node.operands())
+            outputs = _renamed_ids(graph.outputs, {target: node.results[0]})
+            yield node.results, without_dead_nodes(replace(changed, outputs=outputs))

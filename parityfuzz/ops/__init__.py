@@ -1,0 +1,1 @@
+"""What is known of each ATen op and each dtype. Private."""

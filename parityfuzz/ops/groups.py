@@ -1,0 +1,32 @@
+"""Ops that tend to share a bug. Stored facts spell the names of these groups."""
+
+# Members take the same arguments. An op's groups are listed from the narrowest to the widest.
+GROUPS = {
+    "sum or mean": ("sum", "mean"),
+    "amax or amin": ("amax", "amin"),
+    "plain reduction": ("sum", "mean", "amax", "amin"),
+    "max or min": ("max", "min"),
+    "argmax or argmin": ("argmax", "argmin"),
+    "any or all": ("any", "all"),
+    "var or std": ("var", "std"),
+    "cumsum or cumprod": ("cumsum", "cumprod"),
+    "scan": ("cumsum", "cumprod", "logcumsumexp"),
+    "cummax or cummin": ("cummax", "cummin"),
+    "softmax or log_softmax": ("softmax", "log_softmax"),
+    "add or sub": ("add", "sub"),
+    "maximum or minimum": ("maximum", "minimum"),
+    "fmax or fmin": ("fmax", "fmin"),
+    "arithmetic": ("add", "sub", "mul", "div"),
+    "eq or ne": ("eq", "ne"),
+    "ordering": ("lt", "le", "gt", "ge"),
+    "comparison": ("eq", "ne", "lt", "le", "gt", "ge"),
+    "bitwise": ("bitwise_and", "bitwise_or", "bitwise_xor"),
+    "shift": ("bitwise_left_shift", "bitwise_right_shift"),
+    "logical": ("logical_and", "logical_or", "logical_xor"),
+    "floor or ceil": ("floor", "ceil"),
+    "directed rounding": ("floor", "ceil", "trunc"),
+    "rounding": ("floor", "ceil", "trunc", "round"),
+    "logarithm": ("log", "log2", "log10"),
+    "triangle": ("tril", "triu"),
+    "constant like": ("zeros_like", "ones_like"),
+}

@@ -1,0 +1,1 @@
+"""One record for each computation. `parityfuzz.ops.table` gathers them."""

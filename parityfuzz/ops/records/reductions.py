@@ -1,0 +1,27 @@
+"""Ops that fold an axis into one element."""
+
+from parityfuzz.ops.op import Op, Rounding, Undefined
+
+REDUCTION = (
+    Op("all", implied=("dim", "keepdim")),
+    Op("amax", Rounding.EXACT),
+    Op("amin", Rounding.EXACT),
+    Op("any", implied=("dim", "keepdim")),
+    Op("argmax"),
+    Op("argmin"),
+    Op("count_nonzero"),
+    Op("linalg_vector_norm"),
+    Op("logsumexp", Rounding.EXPONENTIAL_SUM, adds_to_one=True),
+    Op("max", Rounding.EXACT, implied=("dim", "keepdim")),
+    Op("mean", implied=("dim", "keepdim")),
+    Op("median", Rounding.EXACT, ties_are_open=True),
+    Op("min", Rounding.EXACT, implied=("dim", "keepdim")),
+    Op("nansum"),
+    Op("prod", undefined=Undefined.OVERFLOW, implied=("dim", "keepdim")),
+    Op("std", infinity_is_ambiguous=True, takes_variance=True),
+    Op(
+        "sum", undefined=Undefined.OVERFLOW, exact_on_short_numbers=True, implied=("dim", "keepdim")
+    ),
+    Op("var", infinity_is_ambiguous=True, takes_variance=True),
+    Op("var_mean", infinity_is_ambiguous=True, takes_variance=True),
+)

@@ -1,0 +1,98 @@
+"""Settings from `[tool.parityfuzz]` in the nearest pyproject.toml."""
+
+import difflib
+import math
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from parityfuzz.cases.base import BadInputError, Record
+from parityfuzz.settings import MAX_JOBS, MAX_OPS, Settings
+from parityfuzz.targets.adapter_paths import anchored
+
+_MAX_BYTES = 1 << 20
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
+_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|s|min|m|h)\s*"
+_Count = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Table(Record, frozen=True, rename="kebab"):
+    targets: tuple[str, ...] | None = None
+    time: str | float | None = None
+    cases: _Count | None = None
+    seed: int | None = None
+    ops: Annotated[int, msgspec.Meta(ge=1, le=MAX_OPS)] | None = None
+    jobs: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] | None = None
+    timeout: str | float | None = None
+    reduce_time: str | float | None = None
+    memory: _Count | None = None
+    max_findings: _Count | None = None
+    corpus: str | None = None
+    precision: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None
+    guided: bool | None = None
+    scheduler: str | None = None
+
+
+def parse_duration(text: str | float) -> float:
+    """Seconds, from "90", "45s", "10m" or "1h30m"."""
+    text = str(text).strip().lower()
+    spelled = text + "s" * text[-1:].isdigit()
+    if len(text) < 50 and re.fullmatch(f"(?:{_PART})+", spelled, re.ASCII):
+        seconds = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_PART, spelled))
+        if 0 < seconds < math.inf:
+            return float(seconds)
+    raise BadInputError(f"{text!r} is not a positive duration: write one such as 45s, 10m or 1h30m")
+
+
+def find_pyproject(folder: Path) -> Path | None:
+    files = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
+    return next((file for file in files if file.is_file()), None)
+
+
+def load_settings(folder: Path) -> Settings:
+    """Paths in the file are relative to the file."""
+    path = find_pyproject(folder)
+    if path is None:
+        return Settings()
+    with path.open("rb") as file:
+        values = parse_pyproject(file.read(_MAX_BYTES + 1), str(path))
+    if path.parent != Path.cwd():
+        values["targets"] = tuple(anchored(t, path.parent) for t in values.get("targets", ()))
+        if "corpus" in values:
+            values["corpus"] = path.parent / values["corpus"]
+    return Settings(**values)
+
+
+def parse_pyproject(content: bytes, name: str) -> dict[str, Any]:
+    """Arguments for `Settings`. Raises BadInputError, and nothing else, whatever `content` is."""
+    try:
+        if len(content) > _MAX_BYTES:
+            raise ValueError(f"it is past the limit of {_MAX_BYTES >> 20} MiB")
+        utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as Windows PowerShell writes
+        text = content.decode("utf-16" if utf16 else "utf-8-sig")
+        tool = tomllib.loads(text).get("tool")
+    except (ValueError, RecursionError) as error:
+        raise BadInputError(f"{name} is not valid TOML: {error}") from error
+    try:
+        return _values(tool.get("parityfuzz", {}) if isinstance(tool, dict) else {})
+    except (BadInputError, ValueError, msgspec.ValidationError) as error:
+        raise BadInputError(f"[tool.parityfuzz] in {name}: {error}") from error
+
+
+def _values(table: Any) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise BadInputError("it must be a table")
+    table = {key.replace("_", "-"): value for key, value in table.items()}
+    keys = _Table.__struct_encode_fields__
+    for key in table.keys() - set(keys):
+        close = difflib.get_close_matches(key.lower(), keys, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(keys)}"
+        raise BadInputError(f"unknown key {key!r}: {hint}")
+    values = msgspec.structs.asdict(msgspec.convert(table, _Table))
+    for key in ("time", "timeout", "reduce_time"):
+        values[key] = None if values[key] is None else parse_duration(values[key])
+    values["corpus"] = None if values["corpus"] is None else Path(values["corpus"])
+    return {key: value for key, value in values.items() if value is not None}

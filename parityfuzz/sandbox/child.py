@@ -1,0 +1,57 @@
+"""A child process that takes messages, and never outlives its parent."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from typing import IO
+
+from parityfuzz.worker.process import kill_group
+
+# One thread each: jobs fill the cores, and a process that has run threads cannot fork safely.
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONHASHSEED": "0",
+    "GGML_NO_BACKTRACE": "1",  # or a failed assertion starts gdb
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1",
+}
+
+
+def connection_pair() -> tuple[Connection, Connection]:
+    left, right = socket.socketpair()
+    return Connection(left.detach()), Connection(right.detach())
+
+
+class Child:
+    """`python -m module`, which calls `connect_to_parent`."""
+
+    def __init__(
+        self, module: str, environment: Mapping[str, str], output: IO[bytes] | int
+    ) -> None:
+        self.connection, theirs = connection_pair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                env={"JAX_PLATFORMS": "cpu", **os.environ, **_ENVIRONMENT, **environment},
+                stdin=subprocess.PIPE,  # never written: its end tells the child that we are gone
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the run alone, which then tidies up
+            )
+
+    def close(self) -> int:
+        """End the child, and return its exit status."""
+        if self.process.stdin:
+            self.process.stdin.close()
+        try:
+            return self.process.wait(timeout=2)
+        except subprocess.TimeoutExpired:
+            kill_group(self.process.pid)
+            return self.process.wait()

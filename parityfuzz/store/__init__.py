@@ -1,0 +1,1 @@
+"""Entries, the corpus that holds them, and their life. Private."""

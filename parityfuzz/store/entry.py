@@ -1,0 +1,178 @@
+"""A corpus entry: one cause, and what it takes to see it again. See docs/corpus.md."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from parityfuzz.cases.base import BadInputError, Record
+from parityfuzz.cases.verdict import Failure
+from parityfuzz.store import codec
+from parityfuzz.targets.catalog import all_targets
+
+FORMAT = 1
+ENTRY_FILE = "entry.json"
+MAX_JSON_BYTES = 16 << 20
+MAX_FOLDER_BYTES = 2 << 30
+MAX_NESTING = 64
+_WIDTH = 100
+
+State = Literal["open", "flaky", "fixed"]
+
+
+class Cause(Record, frozen=True):
+    """What two findings with one cause share."""
+
+    signature: tuple[str, str, str]
+    trigger: tuple[str, ...]
+
+    def explains(self, failure: Failure, facts: Iterable[str]) -> bool:
+        return self.signature == failure.signature and set(self.trigger).issubset(facts)
+
+
+class Origin(Record, frozen=True):
+    date: str = ""  # ISO 8601, UTC
+    seed: int | None = None
+    index: int | None = None
+    directory: str = ""  # that an adapter's path is relative to
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    format: int
+    id: str
+    target: str
+    family: str
+    state: State
+    title: str = ""
+    link: str = ""
+    muted: str = ""  # the reason
+    reduced: bool
+    failure: Failure
+    cured_by: tuple[str, ...] = ()  # "option=value"
+    second_opinion: str = ""
+    ops: tuple[str, ...]
+    trigger: tuple[str, ...]
+    facts: tuple[str, ...]
+    program: tuple[str, ...]  # lines
+    diagram: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    versions: dict[str, str] = {}
+    environment: dict[str, str] = {}
+    origin: Origin = Origin()
+    stored_case: dict[str, Any] = msgspec.field(name="case")
+    files: dict[str, bytes] = {}  # those beside entry.json, and no part of it
+
+    @property
+    def cause(self) -> Cause:
+        return Cause(self.failure.signature, self.trigger)
+
+    @property
+    def headline(self) -> str:
+        ops = ", ".join(list(dict.fromkeys(self.ops))[:4])
+        return self.title or f"{self.failure.symptom} ({ops})".removesuffix(" ()")
+
+    @property
+    def case(self) -> Any:
+        """The decoded case. This imports its family, and so perhaps a framework."""
+        from parityfuzz.families import load_family
+
+        try:
+            if not self.family.isidentifier() and self.family not in {
+                t.family for t in all_targets()
+            }:
+                raise BadInputError(f"no installed target has its family {self.family!r}")
+            family = load_family(self.family)
+            case = codec.decode_case(family.case_type, self.stored_case, self.files)
+            family.validate(case)
+        except BadInputError as error:
+            raise _damaged(self.id, str(error)) from error
+        return case
+
+
+def slug(text: str) -> str:
+    """`text` as part of a file name."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:60]
+
+
+def make_id(ops: Iterable[str], *identity: Any) -> str:
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
+    return "-".join(filter(None, [slug("-".join(list(dict.fromkeys(ops))[:3])), digest]))
+
+
+def to_json(entry: Entry) -> bytes:
+    data = codec.spell_floats(msgspec.to_builtins(msgspec.structs.replace(entry, files={})))
+    data.pop("files", None)
+    return (_compact(data, "") + "\n").encode(errors="backslashreplace")
+
+
+def _compact(data: Any, indent: str) -> str:
+    """JSON with whatever fits, and every list of numbers, on one line."""
+    line = json.dumps(data, ensure_ascii=False, allow_nan=False)
+    if len(indent) + len(line) <= _WIDTH or not isinstance(data, (dict, list)):
+        return line
+    inner = indent + "  "
+    if isinstance(data, dict):
+        items = [f"{_compact(key, '')}: {_compact(value, inner)}" for key, value in data.items()]
+    elif any(isinstance(item, (int, float)) for item in data):
+        return line
+    else:
+        items = [_compact(item, inner) for item in data]
+    return f"{line[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{line[-1]}"
+
+
+def from_json(content: bytes, name: str) -> Entry:
+    """Raises BadInputError, and nothing else, whatever `content` is."""
+    try:
+        data = json.loads(content)
+        _check_nesting(data)
+        version = data.get("format") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise BadInputError(
+                f"the entry {name} has format {version}, and this parityfuzz reads formats up to "
+                f"{FORMAT}: upgrade parityfuzz"
+            )
+        entry = msgspec.convert(data, Entry)
+    except RecursionError:
+        raise _damaged(name, f"it nests deeper than {MAX_NESTING} levels") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise _damaged(name, str(error)) from error
+    if entry.format < 1 or not re.fullmatch(r"[\w-]+", entry.id, re.ASCII):
+        raise _damaged(name, "its format or its id is not valid")
+    failure = msgspec.structs.replace(entry.failure, detail=codec.read_floats(entry.failure.detail))
+    return msgspec.structs.replace(entry, failure=failure)
+
+
+def _check_nesting(data: Any) -> None:
+    level = [data]
+    for _ in range(MAX_NESTING):
+        nested = [item for item in level if isinstance(item, (dict, list))]
+        level = [i for item in nested for i in (item.values() if isinstance(item, dict) else item)]
+        if not level:
+            return
+    raise RecursionError
+
+
+def read_entry(folder: Path) -> Entry:
+    try:
+        sizes = {path.name: path.stat().st_size for path in folder.iterdir() if path.is_file()}
+        if ENTRY_FILE not in sizes:
+            raise _damaged(folder, f"it has no {ENTRY_FILE}")
+        if sizes.pop(ENTRY_FILE) > MAX_JSON_BYTES:
+            raise _damaged(folder, f"{ENTRY_FILE} is past the limit of {MAX_JSON_BYTES >> 20} MiB")
+        if sum(sizes.values()) > MAX_FOLDER_BYTES:
+            raise _damaged(folder, f"its files are past the limit of {MAX_FOLDER_BYTES >> 30} GiB")
+        entry = from_json((folder / ENTRY_FILE).read_bytes(), str(folder))
+        files = {name: (folder / name).read_bytes() for name in sizes if not name.startswith(".")}
+    except OSError as error:
+        raise BadInputError(f"cannot read the entry {folder}: {error.strerror}") from error
+    return msgspec.structs.replace(entry, files=files)
+
+
+def _damaged(name: object, cause: str) -> BadInputError:
+    return BadInputError(
+        f"the entry {name} is damaged: {cause}. "
+        "Restore it from version control, or delete its folder"
+    )

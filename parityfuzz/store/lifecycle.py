@@ -1,0 +1,49 @@
+"""What a replay makes of a stored entry."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from parityfuzz.cases.base import Record
+from parityfuzz.cases.verdict import Failure
+from parityfuzz.store import machine
+from parityfuzz.store.corpus import Finding, Status, amend
+from parityfuzz.store.entry import State
+
+
+class Replayed(Record, frozen=True):
+    """`differs` means that the case still fails, but in another way."""
+
+    result: Literal["reproduces", "flaky", "differs", "passes", "not run"]
+    failure: Failure | None = None
+    reason: str = ""
+
+
+def after_replay(
+    finding: Finding, replayed: Replayed, *, store: bool, on_any_machine: bool = False
+) -> Finding:
+    """With `store`, a change of state is written to the entry."""
+    state, status, note = _judge(finding, replayed, on_any_machine)
+    entry = finding.entry
+    if store and state != entry.state:
+        entry = amend(finding.path, state=state)
+    return replace(finding, entry=entry, status=status, note=note)
+
+
+def _judge(finding: Finding, replayed: Replayed, on_any_machine: bool) -> tuple[State, Status, str]:
+    state = finding.entry.state
+    if replayed.result == "not run":  # says nothing of the bug, so it is never "fixed"
+        return state, finding.status, f"not run: {replayed.reason}"
+    if replayed.result == "passes":
+        doubt = "" if state == "fixed" else machine.doubt_of_a_pass(finding.entry.environment)
+        if doubt and not on_any_machine:
+            return state, finding.status, doubt
+        return "fixed", "fixed", doubt
+    note = ""
+    if replayed.result == "differs" and replayed.failure:
+        note = f"now fails in another way: {replayed.failure.symptom}"
+    if state == "fixed":
+        return "open", "regressed", note
+    if replayed.result == "flaky" or state == "flaky":
+        return "flaky", "flaky", note
+    return "open", "known", note

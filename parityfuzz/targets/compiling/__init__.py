@@ -1,0 +1,1 @@
+"""What the targets that compile a `torch.nn.Module` share."""

@@ -1,0 +1,1 @@
+"""coremltools' converter and passes. Our MIL evaluator stands in for Apple's runtime."""

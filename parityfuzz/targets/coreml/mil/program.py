@@ -1,0 +1,56 @@
+"""Running a MIL function, op by op."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from coremltools.converters.mil import mil
+
+from parityfuzz.targets.coreml.mil import elementwise, layers, movement
+
+
+class _Ops(dict[str, Callable[..., Any]]):
+    def __missing__(self, op_type: str) -> Callable[..., Any]:
+        raise NotImplementedError(f"our MIL evaluator lacks {op_type}")
+
+
+OPS = _Ops(elementwise.OPS | movement.OPS | layers.OPS)
+
+
+def stored(var: Any, value: Any) -> Any:
+    """`value` as the ops take it: rounded to the type of `var`, and then widened to 64 bits.
+
+    A type in an ML program is a least precision, so float16 results are kept in float32.
+    """
+    if mil.types.is_float(var.dtype):
+        return np.asarray(value, np.float32).astype(np.float64)[()]
+    value = np.asarray(value).astype(mil.types.nptype_from_builtin(var.dtype))
+    return (value.astype(np.int64) if mil.types.is_int(var.dtype) else value)[()]
+
+
+def evaluate(function: Any, *inputs: Any) -> list[Any]:
+    """The outputs of a function that has no control flow."""
+    values: dict[Any, Any] = {}
+
+    def read(var: Any) -> Any:
+        return [*map(read, var)] if isinstance(var, (list, tuple)) else values[var]
+
+    with np.errstate(all="ignore"):
+        for var, value in zip(function.inputs.values(), inputs, strict=True):
+            values[var] = stored(var, np.asarray(value).reshape(var.shape))  # [] comes in as [1]
+        for op in function.operations:
+            if op.op_type == "const":
+                result = op.val.val
+            else:
+                result = OPS[op.op_type](**{name: read(var) for name, var in op.inputs.items()})
+            results = result if isinstance(result, list) else [result]
+            for var, value in zip(op.outputs, results, strict=True):
+                values[var] = stored(var, value)
+        return [
+            np.asarray(values[v], mil.types.nptype_from_builtin(v.dtype)) for v in function.outputs
+        ]
+
+
+def op_types(function: Any) -> set[str]:
+    """Those that `evaluate` looks up."""
+    return {op.op_type for op in function.operations} - {"const"}

@@ -1,0 +1,161 @@
+"""coremltools' converter and passes. Our MIL evaluator stands in for Apple's runtime."""
+
+import contextlib
+import functools
+import logging
+import re
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import coremltools as ct
+import torch
+from coremltools.converters.mil.frontend.milproto.load import load
+
+from parityfuzz.cases.graph import Graph, all_nodes
+from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.ops import aten
+from parityfuzz.targets.base import UnsupportedError, stage
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.compiling.packing import Observation
+from parityfuzz.targets.coreml.mil.program import evaluate, op_types
+from parityfuzz.targets.coreml.mil.source import evaluator_source
+from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
+
+# The pass adjust_io_to_supported_types documents these.
+_NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
+_DTYPES = ("float32", "int32", *_NARROWED)
+_MAX_RANK = 5
+# The converter has no exception class for its limits, so the wording must tell.
+_REFUSAL = re.compile(
+    r"not (yet )?support|unsupported|only support|support(s|ed)? only|not implemented"
+    r"|cannot handle|from type domain|must be const|must be non-negative|deployment.target"
+    r"|does not handle|mode should be one of",
+    re.IGNORECASE,
+)
+
+
+def convert(
+    model: torch.nn.Module,
+    inputs: Tensors,
+    precision: str,
+    deployment: str,
+    core_aten: bool,
+    optimize: bool,
+) -> Compiled:
+    stage("export")
+    inputs = tuple(x.clone(memory_format=torch.contiguous_format) for x in inputs)
+    exported = torch.export.export(model, inputs).run_decompositions(None if core_aten else {})
+    stage("convert")
+    pipeline = ct.PassPipeline.DEFAULT
+    if not optimize:
+        needed = "lower_|dtypes|names|_cast|guard_|const_elim|dead_code|dynamic_linear|high_rank"
+        pipeline.passes = [name for name in pipeline.passes if re.search(needed, name)]
+    with tempfile.TemporaryDirectory() as folder:
+        package = ct.convert(
+            exported,
+            compute_precision=ct.precision(precision),
+            minimum_deployment_target=ct.target[deployment],
+            pass_pipeline=pipeline,
+            skip_model_load=True,
+            package_dir=folder + "/model.mlpackage",
+        )
+        stage("reload")
+        spec = ct.utils.load_spec(package.package_path)
+        main = load(spec, spec.specificationVersion, package.weights_dir).functions["main"]
+    return functools.partial(evaluate, main)
+
+
+class CoreML(Compiler):
+    traits = Traits(
+        precision=Precision(absolute=NEAR_ONE, dtypes=_NARROWED),
+        options={
+            "optimize": (True, False),
+            "precision": ("float32", "float16"),
+            "deployment": ("iOS15", "iOS16", "iOS17", "iOS18"),
+            "core_aten": (False, True),
+        },
+        option_precision={
+            "precision=float16": Precision(2.0**-10, dtypes=_NARROWED | {"float32": "float16"})
+        },
+        option_share={"optimize": 0.05, "precision": 0.1, "core_aten": 0.2},
+        pack=4,
+        weights=SLOW_COMPILER,
+        stretch=16,
+        instrument=("coremltools.converters.mil.mil.passes",),
+    )
+
+    def __init__(self) -> None:
+        logging.getLogger("coremltools").setLevel(logging.CRITICAL)
+        super().__init__()
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        return convert
+
+    def preamble(self, case: Graph) -> list[str]:
+        return [
+            *(f"import {name}" for name in ("functools", "math", "re", "tempfile")),
+            "",
+            "import coremltools as ct",
+            "import numpy as np",
+            "import torch",
+            "from coremltools.converters.mil import mil",
+            "from coremltools.converters.mil.frontend.milproto.load import load",
+        ]
+
+    def screen(self, graph: Graph) -> None:
+        if any(len(leaf.value.shape) > _MAX_RANK for leaf in graph.inputs):
+            raise UnsupportedError(f"Core ML takes no input of a rank above {_MAX_RANK}")
+        for tensor in aten.run_eagerly(graph).values():
+            if (dtype := str(tensor.dtype).removeprefix("torch.")) not in _DTYPES:
+                raise UnsupportedError(f"the converter has no {dtype} arithmetic")
+            if not tensor.numel():
+                raise UnsupportedError("MIL does not specify its ops on empty tensors")
+
+    def run(self, case: Graph) -> Observation:
+        self.screen(case)
+        try:
+            return super().run(case)
+        except UnsupportedError as refusal:
+            ops = {node.name for node in all_nodes(case.nodes)} & _op_at(refusal.__cause__)
+            refusal.ops = tuple(ops) or refusal.ops
+            raise
+
+    def refusal(self, error: BaseException) -> str:
+        deliberate = type(error) in (ValueError, AssertionError, Exception)
+        if isinstance(error, NotImplementedError) or (deliberate and _REFUSAL.search(str(error))):
+            return first_line(error)
+        return ""
+
+    @contextlib.contextmanager
+    def shortcuts(self) -> Iterator[None]:
+        # ct.convert ends with a full garbage collection, which costs more than the conversion.
+        with super().shortcuts(), mock.patch("coremltools.converters._converters_entry.gc"):
+            yield
+
+    def repro(self, case: Graph) -> str:
+        try:
+            compiled: Any = self.recipe(case)(
+                to_module(case), aten.input_tensors(case), **self.arguments(case)
+            )
+            used = op_types(*compiled.args)
+        except Exception:  # the finding itself: the script stops at the same place
+            used = set()
+        return (
+            f"{super().repro(case)}\n\n"
+            "# Prediction needs a Mac, so NumPy runs the program, by MIL's specification.\n"
+            f"{evaluator_source(used, str(self.option(case, 'deployment')))}"
+        )
+
+
+def _op_at(error: BaseException | None) -> set[str]:
+    """The names that the ATen op under conversion may have had in the graph."""
+    for frame, _ in traceback.walk_tb(error.__traceback__ if error else None):
+        if frame.f_code.co_name in ("convert_single_node", "from_exir_node"):
+            kind = frame.f_locals.get("kind") or getattr(frame.f_locals["node"], "kind", "")
+            name = kind.partition(".")[0]
+            return {name, f"{name}_", f"_{name}"}
+    return set()

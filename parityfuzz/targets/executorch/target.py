@@ -1,0 +1,121 @@
+"""ExecuTorch: its portable kernels, and its XNNPACK delegate."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator
+
+import torch
+from executorch import exir
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
+
+from parityfuzz.cases.base import Option
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.targets.base import UnsupportedError, stage
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.executorch.shortcuts import quick_passes
+from parityfuzz.targets.graph_runs import SLOW_COMPILER
+
+
+def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool) -> Compiled:
+    """The bindings take an input that is contiguous or channels-last, and no other."""
+
+    def accepted(x: torch.Tensor) -> torch.Tensor:
+        last = x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
+        return x.clone(memory_format=torch.channels_last if last else torch.contiguous_format)
+
+    stage("export")
+    exported = torch.export.export(model, tuple(map(accepted, inputs)))
+    count = len(exported.graph_signature.user_outputs)
+    stage("convert")
+    partitioners = [XnnpackPartitioner(per_op_mode=per_op)] if xnnpack else []
+    program = exir.to_edge_transform_and_lower(exported, partitioner=partitioners).to_executorch()
+    stage("load")
+    loaded = Runtime.get().load_program(program.buffer)  # its methods dangle once it is freed
+    loaded.load_method("forward")
+    return lambda *xs: loaded.load_method("forward").execute([accepted(x) for x in xs])[-count:]
+
+
+_REFUSALS = re.compile(
+    r"is not in Core ATen opset|Missing operator|Missing out variants|Unhandled dtype"
+    r"|not (yet )?(supported|implemented)|unsupported|only support|to be 3-D or 4-D"
+    r"|Padding values must be non-negative",  # on purpose: pytorch/executorch pull request 18018
+    re.IGNORECASE,
+)
+_COMPLAINT = re.compile(
+    r"fail|error|missing|unhandled|invalid|attempted|expected|not ", re.IGNORECASE
+)
+
+
+class Portable(Compiler):
+    traits = Traits(weights=SLOW_COMPILER, stretch=16, instrument=("executorch.exir",))
+
+    def __init__(self) -> None:
+        portable_lib._unsafe_reset_threadpool(1)  # idle threads spin, and do not survive a fork
+        super().__init__()
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        return lowered
+
+    def arguments(self, case: Graph) -> dict[str, Option]:
+        return {"xnnpack": False, "per_op": False}
+
+    def preamble(self, case: Graph) -> list[str]:
+        return [
+            "import torch",
+            "from executorch import exir",
+            f"from {XnnpackPartitioner.__module__} import XnnpackPartitioner",
+            "from executorch.runtime import Runtime",
+        ]
+
+    def refusal(self, error: BaseException) -> str:
+        return first_line(error) if _REFUSALS.search(str(error)) else ""
+
+    @contextlib.contextmanager
+    def shortcuts(self) -> Iterator[None]:
+        with super().shortcuts(), quick_passes():
+            yield
+
+    @contextlib.contextmanager
+    def telling_refusals(self, graph: Graph) -> Iterator[None]:
+        try:
+            with super().telling_refusals(graph), _log_in_errors():
+                yield
+        except RuntimeError as error:
+            # Kernels state the layouts that they take. To fail on one of its own making is a bug.
+            laid_out = any(leaf.layout.order for leaf in graph.leaves)
+            if laid_out and re.search("dim[ _]order", str(error)):
+                raise UnsupportedError(first_line(error)) from error
+            raise
+
+
+class Xnnpack(Portable):
+    traits = Traits(
+        options={"per_op": (False, True), "delegate": (True, False)},
+        option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
+        weights=SLOW_COMPILER,
+        stretch=16,
+        instrument=("executorch.backends.xnnpack",),
+    )
+
+    def arguments(self, case: Graph) -> dict[str, Option]:
+        return {"xnnpack": self.option(case, "delegate"), "per_op": self.option(case, "per_op")}
+
+
+@contextlib.contextmanager
+def _log_in_errors() -> Iterator[None]:
+    """The runtime raises a bare code, and writes the reason to descriptor 2: a worker's log."""
+    start = os.fstat(2).st_size
+    try:
+        yield
+    except RuntimeError as error:
+        lines = []
+        with contextlib.suppress(OSError):
+            log = os.pread(2, 1 << 16, start).decode(errors="replace")
+            lines = re.findall(r"(?m)^\[\w+\.(?:cpp|h):\d+\] .*", log)
+        if not (lines := list(filter(_COMPLAINT.search, lines))):
+            raise
+        raise RuntimeError("\n".join([*lines, str(error)])) from None

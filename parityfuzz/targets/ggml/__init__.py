@@ -1,0 +1,1 @@
+"""Our lowering, interpreted on the real ggml library."""

@@ -1,0 +1,1 @@
+"""The ggml-compiler package: its compiler, its runtime, and the C++ that it emits."""

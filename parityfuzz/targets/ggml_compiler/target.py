@@ -1,0 +1,101 @@
+"""The ggml-compiler package: its compiler, its runtime, and the C++ that it emits."""
+
+import contextlib
+import functools
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from unittest import mock
+
+import ggml_compiler
+import torch
+from ggml_compiler.frontend import torch_export
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.targets.base import UnavailableError, stage
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+
+
+def interpreted(model: torch.nn.Module, inputs: Tensors, opt: str) -> Compiled:
+    with tempfile.TemporaryDirectory() as folder:
+        stage("compile")
+        artifact = ggml_compiler.compile(model, inputs, folder, opt=opt)
+        stage("load")
+        session = ggml_compiler.Session(artifact.gguf, backend="cpu", n_threads=1)
+    return lambda *tensors: list(session.run(*tensors).values())
+
+
+def emitted(model: torch.nn.Module, inputs: Tensors, opt: str) -> Compiled:
+    """The emitted runner fails unless the C++ and the runtime agree bit for bit."""
+    with tempfile.TemporaryDirectory() as folder:
+        stage("compile")
+        artifact = ggml_compiler.compile(model, inputs, folder, opt=opt, emit=["cpp"], name="m")
+        stage("load")
+        session = ggml_compiler.Session(artifact.gguf, backend="cpu", n_threads=1)
+        stage("run")
+        session.run(*inputs)
+        stage("cpp")
+        library = ggml_compiler.runtime.library_path()
+        build = ["c++", "-std=c++17", "cpp/m.cpp", "cpp/main.cpp", "-o", "check", library]
+        build += [f"-I{ggml_compiler.runtime.include_dir()}", f"-Wl,-rpath,{library.parent}"]
+        for command in (build, ["./check", "model.gguf", "example_inputs.bin", "cpu", "1"]):
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            if done.returncode:
+                raise RuntimeError(f"{command[0]} failed: {done.stderr or done.stdout}")
+    return lambda *tensors: list(session.run(*tensors).values())
+
+
+# "Integers become i32, everything else f32 (bool masks as 0/1)": frontend/torch_export.py.
+_DTYPES = dict.fromkeys(("int8", "uint8", "int16", "int64"), "int32") | dict.fromkeys(
+    ("bool", "float16", "bfloat16", "float64"), "float32"
+)
+
+# Its limits, where a later stage states them.
+_LIMITS = re.compile(
+    r"cannot run these nodes|rank \d outside|is not \[N, C, H, W\]|batch dims of .* do not divide"
+    r"|gets a dim of 0|cannot tile \w+\[(\d+, )*0\b|slice \[(\d+), \2\) out of"  # empty tensors
+)
+_table = functools.cache(torch_export._decomp_table)
+
+
+class GgmlCompiler(Compiler):
+    traits = Traits(
+        precision=Precision(dtypes=_DTYPES),
+        options={"opt": ("O1", "O0", "O2"), "cpp": (False, True)},
+        option_share={"cpp": 0.02},  # the C++ build takes as long as a hundred graphs
+        # "O2: rewrites that change numerics at the ~1e-3 level": options.py.
+        option_precision={"opt=O2": Precision(1e-3, absolute={"gelu": 1e-3}, dtypes=_DTYPES)},
+        stretch=64,
+        instrument=("ggml_compiler",),
+    )
+
+    def __init__(self) -> None:
+        os.environ["GGML_NO_BACKTRACE"] = "1"  # or a failed assertion starts gdb
+        super().__init__()
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        if not self.option(case, "cpp"):
+            return interpreted
+        if not shutil.which("c++"):
+            raise UnavailableError("its emitted C++ needs `c++` on the PATH: install g++ or clang")
+        return emitted
+
+    def preamble(self, case: Graph) -> list[str]:
+        return ["import subprocess"] * bool(self.option(case, "cpp")) + [
+            "import tempfile",
+            "import ggml_compiler",
+        ]
+
+    def refusal(self, error: BaseException) -> str:
+        if isinstance(error, ggml_compiler.CompileError):
+            return "" if "produced shape" in str(error) else first_line(error)
+        return first_line(error) if _LIMITS.search(str(error)) else ""
+
+    @contextlib.contextmanager
+    def shortcuts(self) -> Iterator[None]:
+        with super().shortcuts(), mock.patch.object(torch_export, "_decomp_table", _table):
+            yield

@@ -1,0 +1,1 @@
+"""Our lowering, emitted as C++ and built with the system's compiler."""

@@ -1,0 +1,1 @@
+"""torch.compile with Inductor's C++ back end."""

@@ -1,0 +1,1 @@
+"""coremltools' materializer and ours, observed in memory and after saving and reloading."""

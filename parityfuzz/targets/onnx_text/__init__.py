@@ -1,6 +1,0 @@
-"""Writes a graph as ONNX's text format, in a hundredth of the time that the exporter takes."""
-
-from parityfuzz.targets.onnx_text import elementwise, layers, movement  # noqa: F401  (the rules)
-from parityfuzz.targets.onnx_text.writer import PLAN_WEIGHTS, NoRuleError, to_text
-
-__all__ = ["PLAN_WEIGHTS", "NoRuleError", "to_text"]

@@ -1,0 +1,121 @@
+"""ONNX Runtime's CPU provider, behind torch.onnx.export or on a model that we write."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
+
+import onnx
+import onnxruntime
+import torch
+
+from parityfuzz.cases.base import Option
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text
+from parityfuzz.targets.base import stage
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.compiling.packing import Observation
+from parityfuzz.targets.graph_runs import NEAR_ONE
+from parityfuzz.targets.onnxruntime.shortcuts import quick_onnx_export
+
+
+def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str) -> Compiled:
+    stage("export")
+    exported = torch.export.export(model, inputs)
+    stage("convert")
+    program = torch.onnx.export(exported, optimize=optimize, verbose=False)
+    assert program is not None
+    stage("load")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    program.initialize_inference_session(
+        lambda data: onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    )
+    return lambda *tensors: program(*(x.contiguous() for x in tensors))
+
+
+def from_text(model: torch.nn.Module, inputs: Tensors, level: str, text: str) -> Compiled:
+    stage("load")
+    proto = onnx.parser.parse_model(text)
+    for index, weight in enumerate((*model.parameters(), *model.buffers())):
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(weight.numpy(), f"w{index}"))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    data = proto.SerializeToString()
+    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    names = [port.name for port in proto.graph.input]
+    return lambda *xs: list(
+        session.run(None, {names[i]: x.numpy().copy() for i, x in enumerate(xs)})
+    )
+
+
+_LEVELS = ("ORT_ENABLE_ALL", "ORT_ENABLE_BASIC", "ORT_DISABLE_ALL")
+_REFUSAL_TYPES = ("DispatchError", "NotImplemented", "NotImplementedError")
+_REFUSAL_WORDS = re.compile(
+    r"not (yet )?(supported|implemented)|unsupported|only .* supported"
+    r"|Type 'tensor\((bfloat16|u?int8)\)' of input",  # most ONNX ops are not defined for these
+    re.IGNORECASE,
+)
+
+
+class OnnxRuntime(Compiler):
+    traits = Traits(
+        Precision(absolute=NEAR_ONE),
+        options={"optimize": (True, False), "level": _LEVELS, "exporter": (True, False)},
+        # The exporter costs twenty times as much, so it still gets about a quarter of the time.
+        option_share={"exporter": 0.98},
+        option_weights={"exporter=False": PLAN_WEIGHTS},
+        stretch=128,
+        instrument=("torch.onnx._internal.exporter", "onnxscript"),
+    )
+
+    _latest: tuple[Graph | None, str] = None, ""
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        return from_text if self._text(case) else through_onnx
+
+    def arguments(self, case: Graph) -> dict[str, Option]:
+        if text := self._text(case):
+            return {"level": self.option(case, "level"), "text": text}
+        return super().arguments(case)
+
+    def run_quickly(self, graph: Graph) -> Observation:
+        return self.run(graph) if self._text(graph) else super().run_quickly(graph)
+
+    def _text(self, case: Graph) -> str:
+        """Empty where the case goes through the exporter: by its option, or for want of a rule."""
+        if self._latest[0] is not case:
+            self._latest = case, ""
+            if not self.option(case, "exporter"):
+                with contextlib.suppress(NoRuleError):
+                    self._latest = case, to_text(case)
+        return self._latest[1]
+
+    def preamble(self, case: Graph) -> list[str]:
+        return [
+            "import os",
+            "",
+            'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
+            *["import onnx"] * bool(self._text(case)),
+            "import onnxruntime",
+            "import torch",
+        ]
+
+    def repro(self, case: Graph) -> str:
+        text = self._text(case)  # of ids and numbers only, so it needs no escapes
+        return super().repro(case).replace(f"text={text!r}", f"text='''\n{text}'''")
+
+    def refusal(self, error: BaseException) -> str:
+        reason = first_line(error)
+        refused = type(error).__name__ in _REFUSAL_TYPES or _REFUSAL_WORDS.search(reason)
+        return reason if refused else ""
+
+    @contextlib.contextmanager
+    def shortcuts(self) -> Iterator[None]:
+        with super().shortcuts(), quick_onnx_export():
+            yield

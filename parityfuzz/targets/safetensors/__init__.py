@@ -1,0 +1,1 @@
+"""safetensors' writers and loaders for torch, NumPy and JAX."""

@@ -1,0 +1,124 @@
+"""The loop that grows a graph, one recipe at a time."""
+
+import contextlib
+import functools
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import Plan
+from parityfuzz.strategies.draw import Draw, RandomDraw
+from parityfuzz.strategies.graph import ops, patterns  # noqa: F401  (registers the recipes)
+from parityfuzz.strategies.graph.builder import Builder
+from parityfuzz.strategies.graph.knobs import Knobs, Table, knobs_of
+from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
+from parityfuzz.strategies.graph.tape import UnfitError
+from parityfuzz.strategies.graph.value import Value
+
+ALL_OPS = tuple(sorted(name for name, recipe in RECIPES.items() if recipe.is_op))
+
+Step = tuple[Draw, Draw]  # one for the choice of recipe, and one for all that the recipe draws
+
+_DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes the rest
+_PATIENCE = 20  # recipes in a row that add nothing
+_UNFIT = contextlib.suppress(UnfitError)
+
+
+def draw_graph(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Graph:
+    """A valid graph that depends on nothing but `draw` and `plan`."""
+    return grow(draw, plan, steered).finish()
+
+
+def grow(
+    draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]], steps: Sequence[Step] = ()
+) -> Builder:
+    """`steps` gives the first nodes choices of their own, so that one can go and the rest stay."""
+    _spend_performance_warnings()
+    with _without_overheads():
+        return _grown(draw, plan, steered, steps)
+
+
+def _grown(
+    draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]], steps: Sequence[Step]
+) -> Builder:
+    knobs = knobs_of(plan)
+    g = Builder(draw, knobs, plan.size or 0, steered)
+    g.size = g.size or _draw_size(draw, knobs, "long" in g.flavours)
+    stuck, table = 0, knobs.table(g.flavours)
+    while g.room:
+        count, chooser = len(g.nodes), g.draw
+        if count < len(steps) and stuck < 3:
+            chooser, g.draw = steps[count]
+        elif (count >= _DRAWN_NODES or stuck >= 3) and type(g.draw) is not RandomDraw:
+            chooser = g.draw = g.steering.draw = RandomDraw(g.draw.seed())
+        recipe, x = _next_step(g, chooser, table)
+        if not plan.size and 2 < recipe.nodes <= knobs.usual_ops:
+            whole = max(g.size, count + recipe.nodes + 2)  # room for a pattern to finish
+            g.size = min(whole, knobs.max_ops)
+        if recipe.nodes <= g.room or stuck > _PATIENCE:
+            with _UNFIT:
+                made = len(g.results)
+                g.apply(recipe.name, x)
+                if not recipe.is_op:
+                    _read_inside(g, g.results[made:-1])
+        stuck = stuck + 1 if len(g.nodes) == count else 0
+        g.steering.yields = stuck > _PATIENCE
+        if stuck > 50 * _PATIENCE:
+            raise BadInputError("no graph can be made of these ops at these dtypes and ranks")
+    return g
+
+
+def _read_inside(g: Builder, intermediates: list[Value]) -> None:
+    """A fusion must not swallow a value that has a second reader."""
+    usable = [value for value in intermediates if value.shown is not False]
+    if usable and g.draw.chance(0.3):
+        g.focus = g.draw.choice(usable)
+
+
+@contextlib.contextmanager
+def _without_overheads() -> Iterator[None]:
+    """oneDNN generates code for each new shape, which costs far more than a small convolution."""
+    enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        with torch._C._InferenceMode(True):
+            yield
+    finally:
+        torch._C._set_mkldnn_enabled(enabled)
+
+
+@functools.cache
+def _spend_performance_warnings() -> None:
+    """torch prints each of these once, and straight to stderr when called by an ATen name."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.conv1d(torch.ones(1, 1, 2), torch.ones(1, 1, 2), padding="same")
+        torch.bucketize(torch.ones(4)[::2], torch.ones(1))
+
+
+def _draw_size(draw: Draw, knobs: Knobs, long: bool) -> int:
+    usual, most = knobs.usual_ops, knobs.max_ops
+    if long and most > usual:
+        return round(usual * math.pow(most / usual, draw.fraction()))
+    return draw.integer(1, min(usual, most))
+
+
+def _next_step(g: Builder, draw: Draw, table: Table) -> tuple[Recipe, Value | None]:
+    """A recipe, and its operand where the step is about that operand."""
+    drawn = draw.cumulative(*table)
+    if g.nodes and g.pool:
+        node, newest = g.nodes[-1], g.pool[-1]
+        for follower, odds in g.knobs.followers.get(node.name, ()):
+            if g.draw.chance(odds):
+                return follower, newest
+        if g.draw.chance(0.08):
+            recipe = RECIPES[node.name]
+            if g.draw.chance(0.4):  # twice in a row, which optimisers merge
+                return recipe, newest
+            first = next(node.operands(), None)  # twice on one value, which they take for one
+            return recipe, next((value for value in g.pool[-8:] if value.id == first), None)
+    return drawn, None

@@ -1,0 +1,123 @@
+"""A plan, with the defaults filled in and the tables that drawing needs."""
+
+import functools
+import itertools
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
+
+from parityfuzz.cases.plan import Plan
+from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
+from parityfuzz.strategies.graph.themes import THEMES
+from parityfuzz.strategies.shapes import MAX_RANK
+
+# The share of graphs with each flavour. A graph with none is contiguous float32 of rank 4 or less.
+FLAVOURS = {
+    "exact": 0.1,  # ops that take or give integers and booleans
+    **dict.fromkeys(("int64", "int32", "int8", "uint8", "bool"), 0.033),
+    **dict.fromkeys(("float16", "bfloat16"), 0.03),
+    "high_rank": 0.14,
+    "empty": 0.06,
+    "boundary": 0.12,
+    "layouts": 0.12,
+    "rare_values": 0.4,
+    "non_finite": 0.08,
+    "writes": 0.06,
+    "cond": 0.02,
+    "many_consts": 0.15,
+    "long": 0.004,
+}
+USUAL_OPS = 12
+_TABLE_FLAVOURS = frozenset(("exact", "writes", "cond", *THEMES))  # these change the recipes' odds
+
+# Facts of most nodes, or of every integer op. To steer from a trigger that has no others would
+# leave nothing to draw, or would hide all the bugs of those ops behind one.
+_COMMONPLACE = re.compile(
+    r"dtype: (not )?(floating|float32)|rank: at (least [12]|most [3-6])|values: negative"
+    r"|role: input|op writes: a new value|rounds: several|graph: several ops|\.\w+: default"
+)
+
+T = TypeVar("T")
+Table = tuple[list[Recipe], list[float]]
+
+
+class Knobs:
+    """A Plan, parsed."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, odds = plan, plan.odds
+        self.flavours = [(name, odds.flavours.get(name, usual)) for name, usual in FLAVOURS.items()]
+        self.long_axis_share = dict(self.flavours)["boundary"]
+        self.attribute_share = _or(odds.attribute_share, 0.45)
+        self.reruns = _or(odds.reruns, 1)
+        self.usual_ops = _or(odds.usual_ops, USUAL_OPS)
+        self.max_ops = _or(odds.max_ops, 500)
+        self.max_rank = _or(odds.max_rank, MAX_RANK)
+        self.closed = bool(odds.closed)
+        self.dtypes = tuple(dtype for dtype in DTYPES if odds.dtypes.get(dtype, True))
+        self.only = set(odds.overloads)
+        self._only_names = {op.partition(".")[0] for op in self.only}
+        usable = [name for name in RECIPES if self._is_listed(name) or not RECIPES[name].is_op]
+        self.recipes = {name: odds.recipes[name] for name in usable if name in odds.recipes} or {
+            name: RECIPES[name].weight for name in usable
+        }
+        self.shunned: dict[str, dict[str, float]] = defaultdict(dict)
+        for feature, share in odds.shunned.items():
+            self.shunned[feature.partition(":")[0]][feature] = share
+        self.followers = {
+            producer: [(RECIPES[name], share) for name, share in consumers.items()]
+            for producer, consumers in odds.followers.items()
+        }
+        self.trigger_ops = [
+            (trigger, [fact for fact in trigger if fact.startswith("op: ")])
+            for trigger in plan.avoid
+            if not all(map(_COMMONPLACE.fullmatch, trigger))
+        ]
+        self.triggers_read_values = any(f.startswith("values: ") for t in plan.avoid for f in t)
+        self._tables: dict[frozenset[str], Table] = {}
+
+    def allows(self, name: str) -> bool:
+        """Whether a recipe may use this op as glue."""
+        if self.closed and name not in self.recipes:
+            return False
+        return self._is_listed(name) and self.shunned.get(name, {}).get(name, 1.0) > 0.5
+
+    def _is_listed(self, name: str) -> bool:
+        return not self.only or name in self._only_names
+
+    def table(self, flavours: frozenset[str]) -> Table:
+        """The recipes for a graph with these flavours, and the running totals of their weights."""
+        key = flavours & _TABLE_FLAVOURS
+        if key not in self._tables:
+            every = [RECIPES[name] for name in self.recipes]
+            recipes = [r for r in every if not r.flavour or r.flavour in key] or every
+            names = [recipe.name for recipe in recipes]
+            weights: Iterable[float] = map(self.recipes.__getitem__, names)
+            for theme in sorted(key & THEMES.keys()):
+                weights = map(operator.mul, weights, map(_emphases(theme).__getitem__, names))
+            self._tables[key] = recipes, list(itertools.accumulate(weights))
+        return self._tables[key]
+
+
+def _or(given: T | None, default: T) -> T:
+    return default if given is None else given
+
+
+@functools.cache
+def _emphases(theme: str) -> dict[str, float]:
+    return {name: THEMES[theme].emphasis(recipe) for name, recipe in RECIPES.items()}
+
+
+_latest: list[Knobs] = []
+
+
+def knobs_of(plan: Plan) -> Knobs:
+    """Parsed once for a whole batch. A Plan holds a dict, so it cannot key a cache."""
+    for knobs in _latest:
+        if knobs.plan is plan or knobs.plan == plan:
+            return knobs
+    _latest[:] = [Knobs(plan), *_latest[:1]]  # an option may give a batch a second plan
+    return _latest[0]

@@ -1,0 +1,203 @@
+"""Gathers and scatters. Indices are in range in every round, and a plain store has no repeats."""
+
+import math
+
+import numpy as np
+
+from parityfuzz.ops.dtypes import FLOATS, NUMBERS
+from parityfuzz.strategies import values
+from parityfuzz.strategies.graph.attributes import axis, factor, resized, scalar, some, spelled
+from parityfuzz.strategies.graph.builder import Builder
+from parityfuzz.strategies.graph.ops.views import diagonal_arguments, slice_bounds
+from parityfuzz.strategies.graph.recipe import mover, op
+from parityfuzz.strategies.graph.tape import UnfitError
+from parityfuzz.strategies.graph.value import ANYWHERE, Value
+from parityfuzz.strategies.shapes import Shape, draw_broadcastable, draw_side
+from parityfuzz.strategies.values import Domain, Numbers, within
+
+_SUMMABLE = (*FLOATS, "int64", "int32")
+
+
+def indices(
+    g: Builder, shape: Shape, side: int, *, negative: bool = False, narrow: bool = False
+) -> Value:
+    """Indices into an axis of length `side`. The flags say what the op accepts."""
+    low = -side if negative and g.draw.chance(0.5) else 0
+    dtype = "int32" if narrow and g.draw.chance(0.25) else "int64"
+
+    def fill(seed: int) -> Numbers:
+        scattered = (values.noise(seed, math.prod(shape)) * 1e7).astype(np.int64)
+        return values.as_dtype(low + scattered % (side - low), dtype)
+
+    return g.filled(shape, dtype, fill)
+
+
+def distinct_indices(g: Builder, shape: Shape, dim: int, side: int) -> Value:
+    """Indices into an axis of length `side`, of which none repeats along `dim`."""
+    whole = resized(shape, dim, side)
+
+    def fill(seed: int) -> Numbers:
+        order = values.noise(seed, math.prod(whole)).reshape(whole).argsort(dim)
+        return order.take(range(shape[dim]), dim).astype(np.int64).ravel()
+
+    return g.filled(shape, "int64", fill)
+
+
+def _small_shape(g: Builder, most: int = 2) -> Shape:
+    return tuple(draw_side(g.draw, 4) for _ in range(g.draw.choice((1, 1, 2, 0)) % (most + 1)))
+
+
+def _part_of(g: Builder, x: Value, dim: int, side: int) -> Shape:
+    """An index's shape for gather or scatter, which may be shorter than `x` on any axis."""
+    shorter = g.draw.chance(0.3)
+    return resized([g.draw.integer(1, n) if shorter else n for n in x.shape], dim, side)
+
+
+@mover("index_select", 1.2, min_rank=1, empty=False)
+def index_select(g: Builder, x: Value, name: str) -> None:
+    dim = axis(g, x)
+    count = 0 if "empty" in g.flavours and g.draw.chance(0.3) else draw_side(g.draw)
+    g.call(name, x, dim, indices(g, (count,), x.shape[dim], narrow=True))
+
+
+@mover("gather", 1.2, min_rank=1, empty=False)
+@mover("take_along_dim", 0.25, min_rank=1, empty=False)
+def gather(g: Builder, x: Value, name: str) -> None:
+    dim, count = axis(g, x), draw_side(g.draw)
+    shape = _part_of(g, x, dim, count) if name == "gather" else resized(x.shape, dim, count)
+    g.call(
+        name,
+        x,
+        dim=dim,
+        **{"index" if name == "gather" else "indices": indices(g, shape, x.shape[dim])},
+    )
+
+
+@mover("take", 0.2, min_rank=1, empty=False)
+def take(g: Builder, x: Value, name: str) -> None:
+    g.call(name, x, indices(g, _small_shape(g), x.size, negative=True))
+
+
+@op("embedding", min_rank=2, max_rank=2, domain=ANYWHERE)
+def embedding(g: Builder, x: Value, name: str) -> None:
+    table = g.weight(x.shape, x) if g.draw.chance(0.5) else x
+    rows = indices(g, _small_shape(g), x.shape[0], narrow=True)
+    g.call(
+        name, table, rows, **some(g, padding_idx=(0, x.shape[0] - 1))
+    )  # it affects only training
+
+
+@mover("index", 1.5, min_rank=1, empty=False)
+def index(g: Builder, x: Value, name: str) -> None:
+    """Index tensors that are not neighbours move their axes to the front."""
+    dims = g.draw.shuffled(range(x.rank))[: g.draw.choice((1, 1, 2, 2, 3))]
+    shape = _small_shape(g) or (1,)
+    keys: list[Value | None] = [None] * (max(dims) + 1)
+    for dim in dims:
+        own = shape if dim == dims[0] else draw_broadcastable(g.draw, shape) or (1,)
+        keys[dim] = indices(g, own, x.shape[dim], negative=True, narrow=True)
+    g.call("index.Tensor", x, keys)
+
+
+def put_arguments(g: Builder, x: Value) -> tuple[list[Value | None], Value, bool]:
+    dim = g.draw.integer(0, x.rank - 1)
+    count = g.draw.integer(1, min(x.shape[dim], 6))
+    accumulate = x.dtype in _SUMMABLE and x.magnitude < 1e8 and g.sets("accumulate")
+    if accumulate:
+        key = indices(g, (count,), x.shape[dim], negative=True)
+    else:
+        key = distinct_indices(g, (count,), 0, x.shape[dim])
+    shape = draw_broadcastable(g.draw, resized(x.shape, dim, count))
+    return [*[None] * dim, key], g.leaf(shape, x.dtype, within(1e8)), accumulate
+
+
+@mover("index_put", 0.8, min_rank=1, empty=False)
+def index_put(g: Builder, x: Value, name: str) -> None:
+    keys, source, accumulate = put_arguments(g, x)
+    g.call(name, x, keys, source, accumulate=accumulate)
+
+
+@mover("scatter", min_rank=1, empty=False)
+def scatter(g: Builder, x: Value, name: str) -> None:
+    dim = axis(g, x)
+    shape = _part_of(g, x, dim, g.draw.integer(1, x.shape[dim]))
+    where = distinct_indices(g, shape, dim, x.shape[dim])
+    if g.draw.chance(0.3):
+        g.call("scatter.value", x, dim, where, scalar(g, x))
+    else:  # the source may be larger than the index
+        source = g.tensor(x.shape if g.draw.chance(0.3) else shape, x.dtype, ANYWHERE)
+        g.call("scatter.src", x, dim, where, source)
+
+
+@op("scatter_add scatter_reduce", 0.6, dtypes=_SUMMABLE, domain=within(1e6), min_rank=1)
+def scatter_reduce(g: Builder, x: Value, name: str) -> None:
+    dim = axis(g, x)
+    shape = _part_of(g, x, dim, draw_side(g.draw))
+    where = indices(g, shape, x.shape[dim])
+    source = g.tensor(
+        x.shape if shape[dim] <= x.shape[dim] and g.draw.chance(0.2) else shape, x.dtype, within(6)
+    )
+    if name == "scatter_add":
+        g.call(name, x, dim, where, source)
+    else:
+        how = g.draw.choice(("sum", "amax", "amin", "mean", "prod" if x.magnitude < 9 else "sum"))
+        g.call("scatter_reduce.two", x, dim, where, source, how, **some(g, include_self=(False,)))
+
+
+@op("index_add", 0.4, dtypes=_SUMMABLE, min_rank=1)
+def index_add(g: Builder, x: Value, name: str) -> None:
+    dim, count = axis(g, x), draw_side(g.draw)
+    where = indices(g, (count,), x.shape[dim], narrow=True)
+    source = g.tensor(resized(x.shape, dim, count), x.dtype, within(1e6))
+    g.call(name, x, dim, where, source, alpha=factor(g, x) if g.sets("alpha") else None)
+
+
+@mover("index_copy index_fill", 0.3, min_rank=1, empty=False)
+def index_store(g: Builder, x: Value, name: str) -> None:
+    dim = axis(g, x)
+    count = g.draw.integer(1, min(x.shape[dim], 6))
+    where = distinct_indices(g, (count,), 0, x.shape[dim])
+    if name == "index_fill":
+        g.call("index_fill.int_Scalar", x, dim, where, scalar(g, x))
+    else:
+        g.call(name, x, dim, where, g.tensor(resized(x.shape, dim, count), x.dtype, ANYWHERE))
+
+
+@mover("select_scatter", 0.5, min_rank=1, empty=False)
+def select_scatter(g: Builder, x: Value, name: str) -> None:
+    dim = axis(g, x)
+    position = g.draw.integer(0, x.shape[dim] - 1)
+    source = g.tensor(x.rounds[0].select(dim, 0).shape, x.dtype, ANYWHERE)
+    g.call(name, x, source, dim, spelled(g, position, x.shape[dim]))
+
+
+@mover("slice_scatter", 0.6, min_rank=1, empty=False)
+def slice_scatter(g: Builder, x: Value, name: str) -> None:
+    dim = axis(g, x)
+    bounds = slice_bounds(g, x.shape[dim])
+    count = len(range(x.shape[dim])[slice(*bounds.values())])
+    g.call(name, x, g.tensor(resized(x.shape, dim, count), x.dtype, ANYWHERE), dim=dim, **bounds)
+
+
+@mover("diagonal_scatter", 0.2, min_rank=2, empty=False)
+def diagonal_scatter(g: Builder, x: Value, name: str) -> None:
+    where = diagonal_arguments(g, x)
+    g.call(name, x, g.tensor(x.rounds[0].diagonal(**where).shape, x.dtype, ANYWHERE), **where)
+
+
+@op("one_hot", 0.3, flavour="exact", dtypes=("int64",), domain=Domain(0, 7), max_elements=128)
+def one_hot(g: Builder, x: Value, name: str) -> None:
+    if not x.certain:
+        raise UnfitError
+    g.call(name, x, num_classes=int(x.span.high) + g.draw.integer(1, 3))
+
+
+@op("bucketize", 0.3, flavour="exact", dtypes=NUMBERS, domain=Domain(finite=True))
+def bucketize(g: Builder, x: Value, name: str) -> None:
+    count = draw_side(g.draw)
+
+    def fill(seed: int) -> Numbers:
+        return np.sort(values.make_values("halves", seed, count, x.dtype, within(100)))
+
+    edges = g.filled((count,), x.dtype, fill)
+    g.call("bucketize.Tensor", x, edges, **some(g, right=(True,), out_int32=(True,)))

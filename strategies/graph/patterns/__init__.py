@@ -1,0 +1,6 @@
+"""Runs of ops that optimisers rewrite: as they expect them, or with one detail changed.
+
+A rewrite that checks too little takes the near miss for the real thing.
+"""
+
+from parityfuzz.strategies.graph.patterns import algebra, attention, layers, norms  # noqa: F401

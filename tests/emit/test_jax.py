@@ -1,0 +1,199 @@
+"""The JAX reference means what torch means, or refuses."""
+
+from collections import Counter
+
+import jax
+import pytest
+import torch
+
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref, Round
+from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.emit.jax import InexpressibleError, translate
+from parityfuzz.emit.jax.translation import RULES
+from parityfuzz.families.graph import FAMILY
+from parityfuzz.ops import aten
+from parityfuzz.oracles.graph.jax_opinion import second_opinion
+from parityfuzz.strategies.draw import RandomDraw
+from parityfuzz.strategies.graph import ALL_OPS, draw_graph
+from parityfuzz.targets.base import UnsupportedError
+from parityfuzz.targets.xla.target import JaxAdapter, Xla
+
+NAN, INF = float("nan"), float("inf")
+X0, X1, V0, V1 = map(Ref, ("x0", "x1", "v0", "v1"))
+UNUSUAL = {"+rare_values": 0.6, "+non_finite": 0.2, "+exact": 0.3, "+writes": 0.2, "+cond": 0.1}
+
+
+def one_op(op, *tensors, results=1, **args):
+    leaves = tuple(Leaf(f"x{i}", Array.of(tensor)) for i, tensor in enumerate(tensors))
+    ids = tuple(f"v{i}" for i in range(results))
+    return Graph(leaves, (Node(op, {"self": X0} | args, ids),), ids)
+
+
+def verdict(graph, target=None):
+    target = target or Xla()
+    return FAMILY.judge(graph, target.run(graph), target.traits)
+
+
+def drawn(seeds):
+    return (draw_graph(RandomDraw(seed), Plan(2, Odds.parse(UNUSUAL)), Counter()) for seed in seeds)
+
+
+def test_drawn_graphs_agree_with_torch():
+    compared = 0
+    for graph in drawn(range(40)):
+        try:
+            found = verdict(graph)
+        except UnsupportedError:
+            continue
+        assert not found.failures, FAMILY.describe(graph)
+        compared += found.compared
+    assert compared >= 30
+
+
+def test_drawn_graphs_trace_to_the_shapes_and_dtypes_of_torch():
+    traced = 0
+    for graph in drawn(range(1000, 1300)):
+        try:
+            translation = translate(graph)
+        except InexpressibleError:
+            continue
+        with translation.function() as model:
+            seen = jax.eval_shape(model, *translation.inputs(0))
+        values = aten.run_eagerly(graph)
+        right = [Array.of(values[name]) for name in graph.outputs]
+        assert [(x.shape, x.dtype.name) for x in seen] == [(x.shape, x.dtype) for x in right]
+        traced += 1
+    assert traced >= 280
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        one_op("sign.default", torch.tensor([NAN, -0.0, -2.0])),
+        one_op("pow.Tensor_Scalar", torch.tensor([-INF, 4.0]), exponent=0.5),
+        one_op(
+            "pow.Tensor_Tensor", torch.tensor([3, -1, 2]), torch.tensor([4, -3, -1]), exponent=X1
+        ),
+        one_op("add.Tensor", torch.tensor([1, 255], dtype=torch.uint8), other=-2),
+        one_op("mul.Tensor", torch.tensor([3], dtype=torch.int32), other=0.5),
+        one_op("div.Tensor_mode", torch.tensor([-7, 7]), other=2, rounding_mode="trunc"),
+        one_op("var.correction", torch.tensor([1.0, 2.0]), correction=2),
+        one_op("cummax.default", torch.tensor([1.0, 1.0, NAN, 2.0]), results=2, dim=0),
+        one_op("median.default", torch.tensor([1.0, NAN, 2.0, 3.0])),
+        one_op(
+            "sort.stable", torch.tensor([1.0, NAN, 1.0]), results=2, stable=True, descending=True
+        ),
+    ],
+    ids=lambda graph: graph.nodes[0].op,
+)
+def test_where_numpy_and_torch_differ_it_follows_torch(graph):
+    values = aten.run_eagerly(graph)
+    for name, seen in zip(graph.outputs, Xla().run(graph)[0].outputs, strict=True):
+        torch.testing.assert_close(seen.torch(), values[name], rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_write_to_a_view_reaches_every_alias():
+    nodes = (
+        Node("t.default", {"self": X0}, ("v0",)),
+        Node("select.int", {"self": X0, "dim": 1, "index": 1}, ("v1",)),
+        Node("mul_.Tensor", {"self": V1, "other": 10}, ("v2",)),
+    )
+    graph = Graph((Leaf("x0", Array.of(torch.arange(4.0).view(2, 2))),), nodes, ("x0", "v0", "v1"))
+    seen = [array.numpy().tolist() for array in Xla().run(graph)[0].outputs]
+    assert seen == [[[0, 10], [2, 30]], [[0, 2], [10, 30]], [10, 30]]
+
+
+def test_cond_takes_each_branch_in_its_round():
+    branches = tuple(
+        Block(
+            (f"{letter}0",),
+            (Node(op, {"self": Ref(f"{letter}0")}, (f"{letter}1",)),),
+            (f"{letter}1",),
+        )
+        for letter, op in (("a", "neg.default"), ("b", "square.default"))
+    )
+    yes, no = Array.of(torch.tensor(True)), Array.of(torch.tensor(False))
+    leaves = Leaf("x0", yes, reruns=(no,)), Leaf("x1", Array.of(torch.tensor(3.0)))
+    graph = Graph(
+        leaves, (Node(COND, {"pred": X0, "operands": (X1,)}, ("v0",), branches),), ("v0",)
+    )
+    assert [seen.outputs[0].numpy().item() for seen in Xla().run(graph)] == [-3, 9, -3]
+
+
+def test_a_shape_that_depends_on_values_is_refused_by_name():
+    with pytest.raises(UnsupportedError) as refusal:
+        Xla().run(one_op("nonzero.default", torch.ones(2)))
+    assert refusal.value.ops == ("nonzero",)
+
+
+def test_an_id_cannot_carry_code():
+    name = "x0=print('run')"
+    with pytest.raises(BadInputError):
+        translate(Graph((Leaf(name, Array.of(torch.ones(1))),), (), (name,)))
+
+
+@pytest.mark.parametrize("size", [3, 300])
+def test_the_script_holds_its_consts(size):
+    weight = torch.linspace(-1, 1, size).bfloat16()
+    weight[0] = INF
+    leaves = Leaf("x0", Array.of(torch.ones(size))), Leaf("x1", Array.of(weight), "buffer", "'{a}")
+    graph = Graph(leaves, (Node("mul.Tensor", {"self": X0, "other": X1}, ("v0",)),), ("v0",))
+    source, scope = Xla().repro(graph), {}
+    exec(source, scope)
+    assert scope["run_model"](leaves[0].value.numpy())[0].tolist() == weight.tolist()
+    assert "parityfuzz" not in source
+
+
+ADAPTERS = """
+import jax
+
+def honest(function, inputs):
+    return jax.jit(function)(*inputs)
+
+def halved(function, inputs):
+    return function(*(x.astype("float16").astype(x.dtype) for x in inputs))
+
+def refusing(function, inputs):
+    raise NotImplementedError("not today")
+"""
+
+
+def test_a_users_adapter_passes_fails_or_refuses(tmp_path):
+    (path := tmp_path / "users_jax.py").write_text(ADAPTERS)
+    graph = one_op("argsort.default", torch.tensor([1.0002, 1.0001]))
+    assert verdict(graph, JaxAdapter(str(path), "honest")).passed
+    assert verdict(graph, JaxAdapter(str(path), "halved")).failures
+    with pytest.raises(UnsupportedError, match="not today"):
+        JaxAdapter(str(path), "refusing").run(graph)
+    assert not jax.config.jax_enable_x64
+
+
+def opinion(graph, seen):
+    (failure,) = FAMILY.judge(graph, (Round((Array.of(seen),)),), Xla.traits).failures
+    return failure, second_opinion(graph, failure)
+
+
+def test_the_second_opinion_takes_the_side_that_is_right():
+    x = torch.tensor([1.0, 2.0])
+    failure, said = opinion(
+        one_op("gelu.default", x), torch.nn.functional.gelu(x, approximate="tanh")
+    )
+    assert "sides with the reference" in said
+    assert "sides with the target" in second_opinion(
+        one_op("gelu.default", x, approximate="tanh"), failure
+    )
+    assert "sides with neither" in second_opinion(one_op("neg.default", x), failure)
+
+
+def test_the_second_opinion_says_when_it_has_none():
+    _, said = opinion(one_op("i0.default", torch.ones(1)), torch.zeros(1))
+    assert said == "No second opinion: the JAX reference has no i0."
+
+
+def test_the_drawn_ops_without_a_rule_are_those_that_the_docs_list():
+    known = {name.partition(".")[0] for name in RULES} | {COND}
+    assert {name for name in ALL_OPS if not {name, name.removesuffix("_")} & known} == {
+        "grid_sampler"
+    }

@@ -1,0 +1,90 @@
+"""The ONNX that we write is valid, and means what the graph means."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+import torch
+from msgspec.structs import replace
+
+from parityfuzz.campaign.explorer import draw_case
+from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.families.graph import FAMILY
+from parityfuzz.ops import aten
+from parityfuzz.sandbox.session import Session
+from tests.graphs import normal, traced
+
+onnx = pytest.importorskip("onnx")
+DIRECT = Traits(
+    options={"exporter": (True, False)},
+    option_share={"exporter": 1.0},
+    option_weights={"exporter=False": PLAN_WEIGHTS},
+)
+
+
+def drawn(count, size):
+    plan = Plan(size, Odds.parse({"+non_finite": 0.0}))
+    return [draw_case(FAMILY, DIRECT, plan, 1, index, Counter()) for index in range(count)]
+
+
+def written(graphs):
+    for graph in graphs:
+        try:
+            yield graph, to_text(graph)
+        except NoRuleError:
+            continue
+
+
+def test_nearly_every_graph_drawn_for_it_is_written_and_well_typed():
+    models = list(written(drawn(400, size=10)))
+    assert len(models) > 380
+    for graph, text in models:
+        proto, module = onnx.parser.parse_model(text), to_module(graph)
+        for index, weight in enumerate((*module.parameters(), *module.buffers())):
+            proto.graph.initializer.append(
+                onnx.numpy_helper.from_array(weight.numpy(), f"w{index}")
+            )
+        onnx.checker.check_model(proto, full_check=True)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        traced(torch.ops.aten.lgamma.default, normal(2)),
+        traced(torch.ops.aten.relu.default, normal(2).half()),
+        traced(torch.ops.aten.relu.default, normal(0)),
+        traced(lambda x: torch.ops.aten.elu.default(x, scale=2), normal(2)),
+    ],
+)
+def test_what_has_no_rule_is_left_to_the_exporter(graph):
+    with pytest.raises(NoRuleError):
+        to_text(graph)
+
+
+@pytest.fixture(scope="module")
+def session():
+    pytest.importorskip("onnxruntime")
+    with Session("onnxruntime") as session:
+        yield session
+
+
+def test_the_runtime_agrees_with_torch_on_what_we_write(session):
+    graphs = [graph for graph, _ in written(drawn(600, size=2))]
+    finite = [g for g in graphs if all(x.isfinite().all() for x in aten.run_eagerly(g).values())]
+    verdicts = list(session.each_verdict(finite))
+    assert [FAMILY.describe(g) for g, v in zip(finite, verdicts, strict=True) if v.failures] == []
+    assert sum(verdict.passed for verdict in verdicts) > 550
+
+
+def test_a_reproducer_holds_the_model_as_text(session, tmp_path):
+    graph = traced(torch.ops.aten.amax.default, torch.tensor([1.0, torch.nan]))
+    graph = replace(graph, options={"exporter": False})
+    [failure] = session.plain_verdict(graph).failures
+    files = session.family.repro(graph, failure, session.traits, session.repro_part(graph))
+    assert b"\n  t0_0 = ReduceMax" in files["repro.py"]
+    done = subprocess.run([sys.executable, "-"], input=files["repro.py"], capture_output=True)
+    assert b"\nAssertionError" in done.stderr

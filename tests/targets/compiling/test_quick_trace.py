@@ -1,0 +1,102 @@
+from collections import Counter
+
+import pytest
+import torch
+
+from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.ops import aten
+from parityfuzz.strategies.draw import RandomDraw
+from parityfuzz.strategies.graph import draw_graph
+from parityfuzz.targets.compiling.export_shortcuts import quick_decompositions
+from parityfuzz.targets.compiling.quick_trace import TooHardError, quick_tracing
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def decomposed(model, inputs):
+    table = torch.export.default_decompositions()
+    del table[torch.ops.aten.linear.default]
+    return torch.export.export(model, inputs).run_decompositions(table)
+
+
+def calls(program):
+    """The calls with their arguments and results, whatever the nodes' names."""
+
+    def typed(node):
+        value = node.meta["val"]
+        return (value.dtype, value.shape) if isinstance(value, torch.Tensor) else len(value)
+
+    return [
+        (node.target, torch.fx.map_arg(node.args, typed), typed(node))
+        for node in program.graph.nodes
+        if node.op == "call_function" and "assert" not in node.name
+    ]
+
+
+def module(forward):
+    return type("Model", (torch.nn.Module,), {"forward": forward})()
+
+
+def test_it_gives_the_graph_that_torch_export_gives():
+    def forward(self, x, w):
+        y = torch.ops.aten.linear.default(x, w)
+        y = torch.ops.aten.softmax.int(y, 0)
+        y = torch.ops.aten.matmul.default(torch.ops.aten.t.default(y), x)
+        return torch.ops.aten.chunk.default(torch.ops.aten.flatten.using_ints(y), 2)[1:]
+
+    inputs = torch.ones(2, 3), torch.ones(4, 3)
+    with quick_decompositions():
+        real = calls(decomposed(module(forward), inputs))
+        with quick_tracing():
+            quick = calls(decomposed(module(forward), inputs))
+    assert quick == real
+    assert real[0][0] == torch.ops.aten.linear.default
+
+
+def test_what_it_traces_computes_the_graph_on_other_inputs():
+    plan, traced = Plan(4, Odds.parse({"+writes": 0.3, "+rare_values": 0, "+non_finite": 0})), 0
+    plan.odds.flavours.update(float16=0, bfloat16=0, boundary=0)
+    for seed in range(60):
+        graph = draw_graph(RandomDraw(seed), plan, Counter())
+        try:
+            with quick_decompositions(), quick_tracing():
+                program = torch.export.export(to_module(graph), aten.input_tensors(graph))
+                program = program.run_decompositions({})
+        except TooHardError:
+            continue
+        traced += 1
+        consts = [
+            program.state_dict[s.target] for s in program.graph_signature.input_specs if s.target
+        ]
+        seen = torch.fx.Interpreter(program.graph_module).run(
+            *consts, *aten.input_tensors(graph, 1)
+        )
+        expected = to_module(graph)(*aten.input_tensors(graph, 1))
+        torch.testing.assert_close(seen, expected, rtol=1e-3, atol=1e-3, equal_nan=True)
+    assert traced > 35
+
+
+def writes_its_input(self, x):
+    return (x.to(torch.float32).add_(1),)
+
+
+def reads_an_alias_after_a_write(self, x):
+    y = x + 1
+    y[0].mul_(2)
+    return (y,)
+
+
+def has_a_size_from_data(self, x):
+    return (x[x > 0],)
+
+
+@pytest.mark.parametrize(
+    "forward", [writes_its_input, reads_an_alias_after_a_write, has_a_size_from_data]
+)
+def test_it_gives_up_without_a_trace(forward):
+    x, real = torch.ones(2, 2), (torch.export.export, torch.fx.GraphModule.recompile)
+    with pytest.raises(TooHardError), quick_tracing():
+        decomposed(module(forward), (x,))
+    assert x.eq(1).all()
+    assert (torch.export.export, torch.fx.GraphModule.recompile) == real

@@ -1,0 +1,128 @@
+"""The coreml target on the real converter."""
+
+import tempfile
+
+import pytest
+import torch
+
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.graph import Graph, Leaf, Node, Ref
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.families.graph import FAMILY
+from parityfuzz.ops import aten
+from parityfuzz.targets.base import UnsupportedError
+from parityfuzz.targets.coreml.mil.program import OPS
+from parityfuzz.targets.coreml.target import CoreML
+
+X0, X1, X2, V0 = map(Ref, ("x0", "x1", "x2", "v0"))
+
+
+@pytest.fixture(scope="module")
+def target():
+    return CoreML()
+
+
+def graph(tensors, *calls, inputs=9, **options):
+    leaves = tuple(
+        Leaf(f"x{i}", Array.of(tensor), "input" if i < inputs else "parameter")
+        for i, tensor in enumerate(tensors)
+    )
+    nodes = tuple(Node(op, args, (f"v{i}",)) for i, (op, args) in enumerate(calls))
+    return Graph(leaves, nodes, nodes[-1].results, options=options)
+
+
+def offset_minus_matmul(**options):
+    return graph(
+        [torch.arange(6.0).view(1, 1, 2, 3), torch.arange(12.0).view(3, 4), torch.arange(1.0, 5)],
+        ("matmul.default", {"self": X0, "other": X1}),
+        ("sub.Tensor", {"self": X2, "other": V0}),
+        inputs=1,
+        **options,
+    )
+
+
+SUB_ALPHA = graph(
+    [torch.arange(4.0), torch.ones(4)], ("sub.Tensor", {"self": X0, "other": X1, "alpha": 3})
+)
+FLOOR_DIVIDE = graph(
+    torch.tensor([[9, -9, 4], [2, 4, 3]], dtype=torch.int32),
+    ("floor_divide.default", {"self": X0, "other": X1}),
+)
+
+
+def verdict(target, case):
+    with target.shortcuts():
+        return FAMILY.judge(case, target.run(case), target.traits)
+
+
+@pytest.mark.parametrize(
+    ("case", "right", "symptom"),
+    [
+        (SUB_ALPHA, [-3, -2, -1, 0], "wrong values"),
+        (FLOOR_DIVIDE, [4, -3, 1], "wrong dtype"),
+        (offset_minus_matmul(), [-19, -21, -23, -25, -55, -66, -77, -88], "wrong values"),
+    ],
+)
+def test_live_bugs_of_the_converter_fail(target, case, right, symptom):
+    assert aten.run_eagerly(case)[case.outputs[0]].flatten().tolist() == right
+    assert [failure.symptom for failure in verdict(target, case).failures] == [symptom]
+
+
+def test_switching_the_optimizations_off_cures_a_fusion_bug(target):
+    assert verdict(target, offset_minus_matmul(optimize=False)).passed
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"precision": "float16"}, {"deployment": "iOS18"}, {"core_aten": True}]
+)
+def test_a_sound_graph_passes_and_leaves_no_package(target, options, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    case = graph(
+        [torch.linspace(-1, 1, 50).view(1, 2, 5, 5), torch.linspace(0, 1, 54).view(3, 2, 3, 3)],
+        ("conv2d.default", {"input": X0, "weight": X1, "padding": (1, 1)}),
+        ("silu.default", {"self": V0}),
+        inputs=1,
+        **options,
+    )
+    assert verdict(target, case).passed
+    assert not [path for path in tmp_path.iterdir() if "torchinductor" not in path.name]
+
+
+@pytest.mark.parametrize(
+    ("tensor", "op", "reason", "ops"),
+    [
+        (torch.ones(2), "lgamma.default", "Unsupported fx node", ("lgamma",)),
+        (torch.ones(2, dtype=torch.int8), "abs.default", "int8", ()),
+        (torch.ones(0), "abs.default", "empty", ()),
+        (torch.ones(2).half(), "abs.default", "deployment target", ()),
+    ],
+)
+def test_a_stated_limit_is_a_refusal(target, tensor, op, reason, ops):
+    with pytest.raises(UnsupportedError, match=reason) as refusal:
+        verdict(target, graph([tensor], (op, {"self": X0})))
+    assert refusal.value.ops == ops
+
+
+def test_an_op_that_the_evaluator_lacks_is_a_refusal(target, monkeypatch):
+    monkeypatch.delitem(OPS, "sub")
+    with pytest.raises(UnsupportedError, match="evaluator lacks sub"):
+        verdict(target, SUB_ALPHA)
+
+
+def test_a_stumble_of_the_converter_is_no_refusal(target):
+    with pytest.raises(AttributeError, match="asinh"):
+        verdict(target, graph([torch.ones(2)], ("asinh.default", {"self": X0})))
+
+
+def test_the_script_runs_alone_even_on_ops_that_it_does_not_carry(target):
+    other = graph([torch.arange(4.0)], ("mul.Tensor", {"self": X0, "other": 3}))
+    scope = {}
+    with target.shortcuts():
+        source = target.repro(SUB_ALPHA)
+        exec(source, scope)
+        for case, converted in (SUB_ALPHA, [-1, 0, 1, 2]), (other, [0, 3, 6, 9]):
+            inputs = aten.input_tensors(case)
+            (seen,) = scope["compile_model"](to_module(case), inputs)(*inputs)
+            assert seen.tolist() == converted
+    assert "parityfuzz" not in source
+    assert list(scope["OPS"]) == ["sub"]

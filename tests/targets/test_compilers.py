@@ -1,0 +1,115 @@
+"""The real compilers, each in its worker: ggml-compiler must never load beside ggml-python."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+from msgspec.structs import replace
+
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.graph import Graph, Leaf, Node, Ref
+from parityfuzz.sandbox.fork_server import TargetError
+from parityfuzz.sandbox.session import Session
+from parityfuzz.settings import Settings
+from parityfuzz.targets.catalog import find_target
+
+MATRIX = torch.arange(12.0).reshape(3, 4) / 7
+
+
+def chain(value, *steps, role="input"):
+    """Each step is an op and its further arguments. Its operand is the last result."""
+    nodes = [
+        Node(op, {"self": Ref(f"v{i}"), **args}, (f"v{i + 1}",))
+        for i, (op, args) in enumerate(steps)
+    ]
+    reruns = (Array.of(value.flip(-1)),) if role == "input" else ()
+    return Graph(
+        (Leaf("v0", Array.of(value), role, reruns=reruns),), tuple(nodes), (f"v{len(nodes)}",)
+    )
+
+
+PLAIN = chain(MATRIX, ("tanh.default", {}), ("softmax.int", {"dim": 1}))
+# A graph that each target refuses, and the op to blame.
+REFUSED = {
+    "ggml-compiler": (chain(MATRIX, ("neg.default", {}), ("hardtanh.default", {})), "hardtanh"),
+    "executorch": (chain(MATRIX, ("neg.default", {}), ("lgamma.default", {})), "lgamma"),
+    "onnxruntime": (chain(MATRIX, ("neg.default", {}), ("lgamma.default", {})), "lgamma"),
+}
+REFUSED["xnnpack"] = REFUSED["executorch"]
+# A live bug of each pinned release.
+WRONG = {
+    "ggml-compiler": chain(MATRIX, ("t.default", {}), ("slice.Tensor", {"start": 1})),
+    "executorch": chain(MATRIX, ("narrow_copy.default", {"dim": -1, "start": 1, "length": 2})),
+    "xnnpack": chain(torch.linspace(-3.5, -2, 4), ("gelu.default", {"approximate": "tanh"})),
+    "onnxruntime": chain(
+        torch.tensor([0, 1e-9]), ("add.Tensor", {"other": 1e-9}), ("log.default", {})
+    ),
+    "inductor": chain((torch.arange(37) * 7 % 37 + 3).to(torch.int8), ("min.default", {})),
+}
+
+
+@pytest.fixture(
+    scope="module",
+    params=[*REFUSED, pytest.param("inductor", marks=pytest.mark.slow)],
+)
+def session(request):
+    if find_target(request.param).missing_packages():
+        pytest.skip(f"{request.param} is not installed")
+    with Session(request.param, Settings(timeout=300)) as session:
+        yield session
+
+
+def test_a_plain_graph_passes_under_every_option(session):
+    assert "quick tracing" not in session.ready.environment
+    assert session.plain_verdict(PLAIN).passed
+    for name, values in session.traits.options.items():
+        for value in values[1:]:
+            verdicts = session.verdicts([replace(PLAIN, options={name: value})] * 2)
+            assert [verdict.passed for verdict in verdicts] == [True, True], (name, value)
+
+
+def test_a_refusal_names_its_op_and_spares_its_pack(session):
+    if session.info.name not in REFUSED:
+        pytest.skip("it refuses no op")
+    graph, op = REFUSED[session.info.name]
+    refused, other = session.verdicts([graph, PLAIN])
+    assert other.passed
+    assert refused.refused_ops == session.plain_verdict(graph).refused_ops == (op,)
+
+
+def test_the_fast_path_sees_a_bug_as_the_public_api_does(session):
+    graph = WRONG[session.info.name]
+    [fast], [plain] = session.verdict(graph).failures, session.plain_verdict(graph).failures
+    assert fast.signature == plain.signature
+
+
+def test_only_the_delegates_own_bug_is_cured_without_it(session):
+    if session.info.name != "xnnpack":
+        pytest.skip("it has no delegate")
+    for owner, is_cured in ("xnnpack", True), ("executorch", False):
+        graph = replace(WRONG[owner], options={"delegate": False})
+        assert session.verdict(graph).passed == is_cured
+
+
+@pytest.mark.slow
+def test_a_reproducer_fails_for_its_own_reason_without_parityfuzz(session, tmp_path):
+    graph = WRONG[session.info.name]
+    [failure] = session.plain_verdict(graph).failures
+    files = session.family.repro(graph, failure, session.traits, session.repro_part(graph))
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    assert b"parityfuzz" not in files["repro.py"]
+    done = subprocess.run(
+        [sys.executable, "repro.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    if failure.kind == "crash":
+        assert done.returncode < 0
+    else:
+        assert done.returncode == 1 and "\nAssertionError" in done.stderr
+
+
+def test_a_missing_compiler_is_neither_a_bug_nor_a_refusal(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(TargetError, match="no 'no-such-compiler' on the PATH: install it"):
+        Session("inductor").close()

@@ -1,0 +1,52 @@
+import pytest
+
+from parityfuzz.worker.symptoms import normalise, of_crash, of_exception
+
+ASSERTION = (
+    "/build/x1/ggml/src/ggml-cpu/ops.cpp:6321: GGML_ASSERT(src0->type == GGML_TYPE_F16) failed"
+)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("cannot read GGUF '/tmp/a/model.gguf'", "cannot read GGUF '/tmp/b/model.gguf'"),
+        ("node add_3 has shape [2, 3]", "node mul_12 has shape [4]"),
+        ("aten.sum.dim_IntList got torch.int8", "aten.amax.default got torch.bfloat16"),
+        ("input parameter (auto) in node (node_pow)", "input parameter (x0) in node (node_pow_1)"),
+        ("Command '['/a/b/flatc', '-o']' failed", "Command '['/c/flatc', '-b', 'x']' failed"),
+        ("torch_lib::aten_amin(self) lacks dim", "torch_lib::aten_amax(self) lacks dim"),
+        ("op of type elu, named elu, has", "op of type elu, named elu_1, has"),
+        ("bad pointer 0x7f00aa at -1.5e-3", "bad pointer 0x55ff at 2"),
+    ],
+)
+def test_one_cause_has_one_symptom(one, other):
+    assert normalise(one) == normalise(other)
+
+
+def test_two_assertions_in_one_file_stay_apart():
+    other = ASSERTION.replace("src0->type == GGML_TYPE_F16", "ggml_is_contiguous(src0)")
+    assert of_crash("SIGABRT", ASSERTION)[0] != of_crash("SIGABRT", other)[0]
+
+
+def test_a_message_keeps_the_line_and_drops_the_machines_folders():
+    assert of_crash("SIGABRT", f"noise\n{ASSERTION}\n")[1].startswith(
+        "SIGABRT: .../ops.cpp:6321: G"
+    )
+
+
+def test_a_compilers_flags_drop_the_machines_folders_too():
+    message = of_exception(OSError("g++ -I/home/me/venv/include -L/home/me/venv/lib"))[1]
+    assert message == "OSError: g++ -I.../include -L.../lib"
+
+
+def test_the_first_cause_speaks_and_a_bare_key_names_its_function():
+    def look_up():
+        return {}["w0"]
+
+    with pytest.raises(RuntimeError) as caught:
+        try:
+            look_up()
+        except KeyError as error:
+            raise RuntimeError("the pass failed") from error
+    assert of_exception(caught.value)[0] == "KeyError in look_up"
