@@ -33,6 +33,7 @@ class Failure(Record, frozen=True):
     # JSON for the family's own later use. Reports draw "difference", rows of characters:
     # "." agrees, "x" differs, "?" is masked.
     detail: dict[str, Any] = {}
+    frames: tuple[str, ...] = ()  # "module:function" in the target's packages, the innermost last
 
     @property
     def signature(self) -> tuple[str, str, str]:

@@ -19,7 +19,7 @@ from parityfuzz.sandbox.child import Child, connection_pair
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import TargetInfo
 from parityfuzz.worker import symptoms
-from parityfuzz.worker.loop import STAGE_BYTES, Observed, Raised, Refused, Unavailable
+from parityfuzz.worker.loop import STAGE_BYTES, Mode, Observed, Raised, Refused, Unavailable
 from parityfuzz.worker.process import describe_exit, kill_group
 from parityfuzz.worker.server import SCRATCH_VARIABLE, Ready
 
@@ -97,7 +97,7 @@ class Sandbox:
         worker: WorkerHandle,
         cases: Sequence[Case],
         *,
-        packed: bool,
+        mode: Mode,
         timeout: float,
         deadline: float,
     ) -> Outcome:
@@ -107,7 +107,7 @@ class Sandbox:
             raise OutOfTimeError
         self._output.truncate(0)
         try:
-            worker.connection.send((cases, packed))
+            worker.connection.send((cases, mode))
             if not _readable(worker.connection, min(timeout, left)):
                 self.end(worker)
                 if left < timeout:
@@ -121,7 +121,14 @@ class Sandbox:
         if isinstance(reply, Unavailable):
             raise TargetError(f"{self._name} cannot run: {reply.reason}")
         if isinstance(reply, Raised):
-            return Failure("error", self._stage(), reply.symptom, Severity.ERROR, reply.message)
+            return Failure(
+                "error",
+                self._stage(),
+                reply.symptom,
+                Severity.ERROR,
+                reply.message,
+                frames=reply.frames,
+            )
         outcome: Outcome = reply
         return outcome
 

@@ -21,7 +21,7 @@ from parityfuzz.sandbox.fork_server import (
 from parityfuzz.sandbox.selection import require_installed
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import TargetInfo
-from parityfuzz.worker.loop import Observed, Refused
+from parityfuzz.worker.loop import Mode, Observed, Refused
 
 _CASES_PER_TIMEOUT = 4  # in a pack, which is far cheaper than its cases one by one
 _MOMENT_SECONDS = 0.05
@@ -54,13 +54,15 @@ class Session:
 
     def verdict(self, case: Case, *, packed: bool = True) -> Verdict:
         """In the warm worker, and unless `packed` is off, by the target's fast path."""
-        outcome = self._run(self._warm_worker(), [case], packed, self.settings.timeout)
+        outcome = self._run(
+            self._warm_worker(), [case], "packed" if packed else "plain", self.settings.timeout
+        )
         return self._judge_all([case], outcome)[0]
 
     def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
         """Run a pack. One that fails as a whole is split until the guilty cases stand alone."""
         timeout = self.settings.timeout * math.ceil(len(cases) / _CASES_PER_TIMEOUT)
-        outcome = self._run(self._warm_worker(), cases, True, timeout)
+        outcome = self._run(self._warm_worker(), cases, "packed", timeout)
         if isinstance(outcome, list) or len(cases) == 1:
             return self._judge_all(cases, outcome)
         half = len(cases) // 2
@@ -74,7 +76,7 @@ class Session:
             if not waiting:
                 due = time.monotonic() + _MOMENT_SECONDS
             try:
-                outcome = self._run(self._warm_worker(), [case], True, self.settings.timeout)
+                outcome = self._run(self._warm_worker(), [case], "packed", self.settings.timeout)
             except OutOfTimeError:
                 break
             waiting.append((case, outcome))
@@ -87,7 +89,7 @@ class Session:
         """By the target's public API, in a process that has run nothing else."""
         worker = self._sandbox.fork()
         try:
-            outcome = self._run(worker, [case], False, self.settings.timeout * patience)
+            outcome = self._run(worker, [case], "plain", self.settings.timeout * patience)
         finally:
             self._sandbox.end(worker)
         return self._judge_all([case], outcome)[0]
@@ -108,9 +110,15 @@ class Session:
         """Run the offered input's case, or with none pass the input over."""
         if self._guide is None:
             raise RuntimeError("call guided_input first")
-        outcome = self._run(self._guide, cases, True, self.settings.timeout)
+        outcome = self._run(self._guide, cases, "packed", self.settings.timeout)
         self._offered = None
         return self._judge_all(cases, outcome)
+
+    def lowered_ops(self, case: Case) -> tuple[str, ...]:
+        """Empty where the target cannot tell, or fails on the way."""
+        outcome = self._run(self._warm_worker(), [case], "lowered ops", self.settings.timeout)
+        told = outcome[0] if isinstance(outcome, list) else None
+        return tuple(sorted(set(told.observation))) if isinstance(told, Observed) else ()
 
     def repro_part(self, case: Case) -> str:
         return str(self._sandbox.ask("repro", case))
@@ -137,10 +145,10 @@ class Session:
         return self._worker
 
     def _run(
-        self, worker: WorkerHandle, cases: Sequence[Case], packed: bool, timeout: float
+        self, worker: WorkerHandle, cases: Sequence[Case], mode: Mode, timeout: float
     ) -> Outcome:
         deadline = self.deadline
-        return self._sandbox.run(worker, cases, packed=packed, timeout=timeout, deadline=deadline)
+        return self._sandbox.run(worker, cases, mode=mode, timeout=timeout, deadline=deadline)
 
     def _judge_all(self, cases: Sequence[Case], outcome: Outcome) -> list[Verdict]:
         results: Sequence[Any] = outcome if isinstance(outcome, list) else [outcome]

@@ -61,6 +61,13 @@ class Target(ABC, Generic[C]):
         The case's family says what that part must define.
         """
 
+    def lowered_ops(self, case: C) -> Sequence[str]:
+        """The target's own names for the ops that it turns `case` into, where it can tell.
+
+        Leave out mere plumbing, such as constants. Two ops that share one here may share a bug.
+        """
+        return ()
+
     def environment(self) -> dict[str, str]:
         """What a result depends on besides the packages' versions, such as the CPU."""
         return {}

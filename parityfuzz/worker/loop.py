@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from parityfuzz.cases.base import Case, Record
 from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage_listeners
@@ -29,12 +29,14 @@ class Refused(Record, frozen=True):
 class Raised(Record, frozen=True):
     symptom: str
     message: str
+    frames: tuple[str, ...]
 
 
 class Unavailable(Record, frozen=True):
     reason: str
 
 
+Mode = Literal["plain", "packed", "lowered ops"]
 Reply = list[Observed | Refused] | Refused | Raised | Unavailable
 
 
@@ -50,9 +52,9 @@ class Worker:
         _reseed()
 
     def serve_one(self) -> None:
-        cases, packed = self._connection.recv()
+        cases, mode = self._connection.recv()
         self._publish_stage("run")
-        reply = self._run(cases, packed) if cases else []
+        reply = self._run(cases, mode) if cases else []
         self._publish_imports()
         self._connection.send(reply)
 
@@ -68,9 +70,10 @@ class Worker:
         # Shared memory, so that it can be read after a crash and costs no message before one.
         self._stage[:] = name.encode()[:STAGE_BYTES].ljust(STAGE_BYTES)
 
-    def _run(self, cases: Sequence[Case], packed: bool) -> Reply:
+    def _run(self, cases: Sequence[Case], mode: Mode) -> Reply:
         try:
-            results = self._target.run_packed(cases) if packed else [self._target.run(cases[0])]
+            one = self._target.run if mode == "plain" else self._target.lowered_ops
+            results = self._target.run_packed(cases) if mode == "packed" else [one(cases[0])]
         except UnsupportedError as refusal:
             return _refused(refusal)
         except UnavailableError as error:
@@ -80,7 +83,7 @@ class Worker:
                 return Unavailable(
                     "the disk that holds its temporary files is full: free some space"
                 )
-            return Raised(*symptoms.of_exception(error))
+            return Raised(*symptoms.of_exception(error), symptoms.frames_of(error))
         return [_refused(r) if isinstance(r, UnsupportedError) else Observed(r) for r in results]
 
 

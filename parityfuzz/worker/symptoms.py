@@ -1,10 +1,13 @@
 """From an exception or a dying process's output to words that one cause always gives."""
 
 import re
+import sys
 import traceback
 
 _MESSAGE_LIMIT = 3000
 _SYMPTOM_LIMIT = 160
+_FRAMES_KEPT = 12
+_OUR_SIDE = ("parityfuzz.worker", "parityfuzz.targets", "parityfuzz.emit", "parityfuzz.ops")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FOLDERS = re.compile(r"(?:(?<![\w:/)])|(?<= -[IL]))(?:/[\w.~+-]+){3,}/")
 _FATAL_LINE = re.compile(r"assert|abort|check failed|fatal|panic|what\(\)|not implemented", re.I)
@@ -41,12 +44,33 @@ def gist(reason: str) -> str:
     return re.sub(r"\b\d+\b", "N", reason.strip().partition("\n")[0])[:_SYMPTOM_LIMIT]
 
 
-def of_exception(error: BaseException) -> tuple[str, str]:
-    """The symptom and the message. Wrappers say little, so the first cause speaks."""
+def _first_cause(error: BaseException) -> BaseException:
+    """Wrappers say little, so the first cause speaks."""
     seen = {id(error)}
     while error.__cause__ is not None and id(error.__cause__) not in seen:
         error = error.__cause__
         seen.add(id(error))
+    return error
+
+
+def frames_of(error: BaseException) -> tuple[str, ...]:
+    """The innermost functions that the error passed through, less the fuzzer's and Python's own."""
+    places = [
+        (str(frame.f_globals.get("__name__")), frame.f_code.co_name)
+        for frame, _ in traceback.walk_tb(_first_cause(error).__traceback__)
+    ]
+    theirs = (
+        f"{module}:{function}"
+        for module, function in places
+        if not module.startswith(_OUR_SIDE)
+        and module.partition(".")[0] not in sys.stdlib_module_names
+    )
+    return tuple(theirs)[-_FRAMES_KEPT:]
+
+
+def of_exception(error: BaseException) -> tuple[str, str]:
+    """The symptom and the message."""
+    error = _first_cause(error)
     name, text = type(error).__name__, _COLOUR.sub("", str(error)).strip()
     frames = traceback.extract_tb(error.__traceback__, limit=-1)
     function = frames[0].name if frames else "?"

@@ -31,11 +31,11 @@ def test_the_same_failure_of_the_same_ops_is_one_entry_whose_triggers_all_steer(
     tmp_path, first, second, entries
 ):
     corpus = Corpus(tmp_path)
-    found = TargetFindings(corpus, "echo", ignore)
-    found.add(found("min", first))
-    found.add(second)
+    stored = TargetFindings(corpus, "echo", ignore)
+    stored.add(found("min", first))
+    stored.add(second)
     assert len(corpus.findings()) == entries
-    assert {cause.trigger for cause in found.causes} == {("min",), ("max",)}
+    assert {cause.trigger for cause in stored.causes} == {("min",), ("max",)}
 
 
 @pytest.mark.parametrize(("edge", "entries"), [("edge: t>slice", 1), ("edge: t>pad", 2)])

@@ -16,7 +16,8 @@ from parityfuzz.strategies.graph import ALL_OPS
 def overloads(name):
     """Under any of the spellings that `computation` strips."""
     packets = (getattr(torch.ops.aten, one, None) for one in (name, f"_{name}", f"__{name}__"))
-    return [getattr(packet, overload) for packet in packets for overload in packet or ()]
+    real = (packet for packet in packets if isinstance(packet, torch._ops.OpOverloadPacket))
+    return [getattr(packet, overload) for packet in real for overload in packet]
 
 
 @pytest.mark.parametrize("op", RECORDS.values(), ids=lambda op: op.name)
@@ -40,9 +41,9 @@ def test_no_name_has_two_records():
 
 
 def test_torchs_tags_stand_in_for_a_missing_record():
-    assert not {"deg2rad", "hash_tensor"} & RECORDS.keys()
+    assert not {"deg2rad", "norm"} & RECORDS.keys()
     assert record("deg2rad") == dataclasses.replace(record("sin"), name="deg2rad")
-    assert (record("deg2rad").kind, record("hash_tensor").kind) == (ELEMENTWISE, REDUCTION)
+    assert (record("deg2rad").kind, record("norm").kind) == (ELEMENTWISE, REDUCTION)
 
 
 @pytest.mark.parametrize("dtype", dtypes.RECORDS.values(), ids=lambda dtype: dtype.name)

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from parityfuzz.campaign.replaying import _boundary
+from parityfuzz.campaign.bisection import _boundary
 from parityfuzz.store.entry import read_entry
 
 
