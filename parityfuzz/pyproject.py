@@ -16,6 +16,7 @@ from parityfuzz.targets.adapter_paths import anchored
 _MAX_BYTES = 1 << 20
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
 _PART = r"(\d+\.?\d*|\.\d+)\s*(ms|s|min|m|h)\s*"
+_PATH_KEYS = {"corpus", "path", "python"}
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -31,6 +32,8 @@ class _Table(Record, frozen=True, rename="kebab"):
     memory: _Count | None = None
     max_findings: _Count | None = None
     corpus: str | None = None
+    path: str | None = None
+    python: str | None = None
     precision: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None
     guided: bool | None = None
     scheduler: str | None = None
@@ -61,8 +64,8 @@ def load_settings(folder: Path) -> Settings:
         values = parse_pyproject(file.read(_MAX_BYTES + 1), str(path))
     if path.parent != Path.cwd():
         values["targets"] = tuple(anchored(t, path.parent) for t in values.get("targets", ()))
-        if "corpus" in values:
-            values["corpus"] = path.parent / values["corpus"]
+        for key in values.keys() & _PATH_KEYS:
+            values[key] = path.parent / values[key]
     return Settings(**values)
 
 
@@ -94,5 +97,6 @@ def _values(table: Any) -> dict[str, Any]:
     values = msgspec.structs.asdict(msgspec.convert(table, _Table))
     for key in ("time", "timeout", "reduce_time"):
         values[key] = None if values[key] is None else parse_duration(values[key])
-    values["corpus"] = None if values["corpus"] is None else Path(values["corpus"])
+    for key in _PATH_KEYS:
+        values[key] = None if values[key] is None else Path(values[key])
     return {key: value for key, value in values.items() if value is not None}

@@ -24,5 +24,12 @@ class Settings(Record, frozen=True, kw_only=True):
     corpus: Path = Path("corpus")
     precision: float | None = None  # replaces the relative error that a target declares
     release: str | None = None  # VERSION of the package under test, or PACKAGE==VERSION
+    path: Path | None = None  # a checkout, which goes first on the target's import path
+    python: Path | None = None  # the interpreter that the target runs in
     guided: bool = False
     scheduler: str | None = None
+
+    @property
+    def as_installed(self) -> bool:
+        """Whether targets run as they are installed. Only then may a pass mark an entry fixed."""
+        return not (self.release or self.path or self.python)

@@ -37,7 +37,7 @@ def bisect(
 ) -> Bisection:
     """Assumes that the bug lives in one unbroken span of releases."""
     name = target_of(entry)
-    info = require_installed(name)
+    info = require_installed(name, settings)
     package = releases.parse_release(info, f"{package}==0" if package else "0")[0]
     versions = [releases.parse_release(info, f"{package}=={v}")[1] for v in versions]
     versions = sorted(set(versions), key=Version) or releases.available(package)

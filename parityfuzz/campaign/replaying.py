@@ -40,7 +40,7 @@ def replay_all(
     groups: dict[str, list[Finding]] = {}
     for finding in findings:
         groups.setdefault(target or target_of(finding.entry), []).append(finding)
-    infos = {name: require_installed(name, settings.release) for name in groups}
+    infos = {name: require_installed(name, settings) for name in groups}
     with contextlib.closing(JobProcess()) as job:
         for name, group in groups.items():
             ask(job, infos[name], settings, Start(tuple(finding.entry for finding in group)))

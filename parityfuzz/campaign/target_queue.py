@@ -128,7 +128,7 @@ class TargetQueue:
 
     def _replayed(self, before: Finding, replayed: Replayed) -> None:
         # What another release does says nothing of the state of an entry.
-        finding = self.found.note_replay(before, replayed, store=not self._settings.release)
+        finding = self.found.note_replay(before, replayed, store=self._settings.as_installed)
         if replayed.result == "differs" and finding.status != "regressed":
             self._suspects.append(Suspect.of(finding.entry, replayed.failure))
         elif (

@@ -19,6 +19,8 @@ from parityfuzz.cli import options
 @options.json_file
 @options.precision
 @options.release
+@options.path
+@options.python
 def check(
     model: Path, target: str | None, fix: Path | None, json_file: Path | None, **flags: Any
 ) -> int:

@@ -26,6 +26,8 @@ from parityfuzz.settings import MAX_JOBS, MAX_OPS
 @options.output_file("--markdown", "markdown", "Write the summary as Markdown.")
 @options.precision
 @options.release
+@options.path
+@options.python
 @click.option("--guided", is_flag=True, default=None, help="Follow the target's Python coverage.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 def run(json_file: Path | None, markdown: Path | None, **flags: Any) -> int:

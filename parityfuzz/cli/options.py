@@ -71,6 +71,17 @@ release = click.option(
     metavar="VERSION",
     help="Use this release of the target's package (or PACKAGE==VERSION), which pip installs.",
 )
+path = click.option(
+    "--path",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Put this folder first on the target's import path: a checkout.",
+)
+python = click.option(
+    "--python",
+    type=click.Path(path_type=Path),
+    help="Run the target in this interpreter, which needs only the target's packages.",
+)
 
 
 def settings_from(flags: dict[str, Any]) -> Settings:

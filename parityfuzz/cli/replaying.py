@@ -27,6 +27,8 @@ from parityfuzz.cli.entries import entry_argument, one_finding
 @options.json_file
 @options.precision
 @options.release
+@options.path
+@options.python
 def replay(
     paths: tuple[Path, ...], target: str | None, update: bool, json_file: Path | None, **flags: Any
 ) -> int:
@@ -37,11 +39,12 @@ def replay(
     from parityfuzz.reports.terminal import TerminalReporter
     from parityfuzz.store import lifecycle
 
-    if update and (target or flags["release"]):
+    settings = options.settings_from(flags)
+    if update and (target or not settings.as_installed):
         raise BadInputError("--update is for an entry's own target, as it is installed")
     summary, reporter = Summary(), TerminalReporter()
     findings = replaying.read_findings(paths)
-    for before, replayed in replaying.replay_all(findings, target, options.settings_from(flags)):
+    for before, replayed in replaying.replay_all(findings, target, settings):
         finding = lifecycle.after_replay(before, replayed, store=update, on_any_machine=update)
         reporter.show_replay(finding, replayed)
         summary.findings.append(finding)

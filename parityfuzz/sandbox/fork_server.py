@@ -49,9 +49,11 @@ class Sandbox:
         self._name = info.name
         self._workers: set[int] = set()
         environment = dict(info.environment)
+        folders = [settings.path.resolve()] if settings.path else []
         if settings.release:
-            folder = releases.install(*releases.parse_release(info, settings.release))
-            paths = [str(folder), os.environ.get("PYTHONPATH")]
+            folders.append(releases.install(*releases.parse_release(info, settings.release)))
+        if folders:
+            paths = [*map(str, folders), os.environ.get("PYTHONPATH")]
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         self._scratch = Path(tempfile.mkdtemp(prefix="parityfuzz-"))
         environment[SCRATCH_VARIABLE] = str(self._scratch)

@@ -30,7 +30,7 @@ _MOMENT_SECONDS = 0.05
 class Session:
     def __init__(self, target: str | TargetInfo, settings: Settings | None = None) -> None:
         self.settings = settings = settings or Settings()
-        self.info = require_installed(target, settings.release)
+        self.info = require_installed(target, settings)
         self.deadline = math.inf  # on the monotonic clock; past it, running raises OutOfTimeError
         self._worker: WorkerHandle | None = None
         self._guide: WorkerHandle | None = None

@@ -42,7 +42,7 @@ def check_model(path: Path, target: str | None, settings: Settings, listener: Li
     started = time.monotonic()
     corpus = Corpus(settings.corpus)
     model, named_target = _read(path)
-    info = require_installed(target or named_target or DEFAULT_TARGET, settings.release)
+    info = require_installed(target or named_target or DEFAULT_TARGET, settings)
     if info.family != "graph":
         raise BadInputError(f"{info.name} runs no models: name a target of the graph family")
     corpus.findings(info.name)  # a damaged entry ends the check before its work, not after
