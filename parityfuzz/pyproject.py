@@ -26,6 +26,9 @@ class _Table(Record, frozen=True, rename="kebab"):
     cases: _Count | None = None
     seed: int | None = None
     ops: Annotated[int, msgspec.Meta(ge=1, le=MAX_OPS)] | None = None
+    op: str | tuple[str, ...] | None = None
+    dtype: str | tuple[str, ...] | None = None
+    option: str | tuple[str, ...] | dict[str, bool | int | str] | None = None
     jobs: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] | None = None
     timeout: str | float | None = None
     reduce_time: str | float | None = None
@@ -97,6 +100,10 @@ def _values(table: Any) -> dict[str, Any]:
     values = msgspec.structs.asdict(msgspec.convert(table, _Table))
     for key in ("time", "timeout", "reduce_time"):
         values[key] = None if values[key] is None else parse_duration(values[key])
+    if isinstance(values["option"], dict):
+        values["option"] = tuple(f"{key}={value}" for key, value in values["option"].items())
+    for key in ("op", "dtype", "option"):
+        values[key] = (values[key],) if isinstance(values[key], str) else values[key]
     for key in _PATH_KEYS:
         values[key] = None if values[key] is None else Path(values[key])
     return {key: value for key, value in values.items() if value is not None}

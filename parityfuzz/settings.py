@@ -16,6 +16,9 @@ class Settings(Record, frozen=True, kw_only=True):
     cases: int | None = None  # for each target
     seed: int | None = None
     ops: int | None = None
+    op: tuple[str, ...] = ()  # each item is NAME or NAME,NAME,...
+    dtype: tuple[str, ...] = ()  # likewise
+    option: tuple[str, ...] = ()  # each item is KEY=VALUE
     jobs: int | None = None
     timeout: float = 30.0
     reduce_time: float = 60.0  # for one finding

@@ -28,7 +28,8 @@ FLAGS = {
     "replay": "target update timeout memory json precision release",
     "report": "corpus html junit markdown",
     "run": """time cases seed ops jobs timeout reduce-time memory max-findings corpus json markdown
-        precision release guided scheduler""",
+        precision release guided scheduler
+        op dtype option""",
     "show": "",
     "targets": "",
     "unmute": "",

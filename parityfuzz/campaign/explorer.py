@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from parityfuzz.campaign.focus import focus_of, focused_options, with_fixed
 from parityfuzz.campaign.jobs.messages import Explore, Explored, Suspect
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.cases.base import Case, Option
@@ -39,7 +40,9 @@ def draw_case(
     """The case at `index` of a run. The cases of one pack get the same options."""
     options = {}
     if traits.options:
-        options = _options(traits, RandomDraw(f"{seed}:options:{index // traits.pack}"))
+        pack = f"{seed}:options:{index // traits.pack}"
+        options = _options(traits, RandomDraw(pack))
+        options = focused_options(options, plan.focus, traits, f"{pack}:op")
     for name, value in options.items():
         if weights := traits.option_weights.get(f"{name}={value}"):
             plan = _under_option(plan, weights)
@@ -73,6 +76,7 @@ class Explorer:
     def __init__(self, session: Session) -> None:
         self._session, self._family = session, session.family
         self._seed = session.settings.seed or 0
+        self._focus = focus_of(session.settings, session.info, session.traits, self._family.all_ops)
         self._feedback = Feedback()
         self._fatal_inputs: set[bytes] = set()
 
@@ -83,7 +87,7 @@ class Explorer:
         steered: Counter[tuple[str, ...]] = Counter()
         if session.settings.guided:
             # Fixed, or a kept input would mean another case tomorrow.
-            plan = Plan(session.settings.ops, Odds.parse(session.traits.weights))
+            plan = Plan(session.settings.ops, Odds.parse(session.traits.weights), focus=self._focus)
             packs = self._guided_packs(task, plan, steered)
         else:
             plan = self._plan(task)
@@ -109,7 +113,8 @@ class Explorer:
         )
         draw = RandomDraw(f"{self._seed}:plan:{task.first}")
         plan = self._family.plan(draw, self._feedback, self._session.settings.ops)
-        return replace(plan, odds=plan.odds | Odds.parse(self._session.traits.weights))
+        odds = plan.odds | Odds.parse(self._session.traits.weights)
+        return replace(plan, odds=odds, focus=self._focus)
 
     def _packs(
         self, task: Explore, plan: Plan, steered: Counter[tuple[str, ...]]
@@ -136,6 +141,9 @@ class Explorer:
             data = session.guided_input(inputs.resolve() / "guided")
             draw = BytesDraw(data)
             case = with_options(self._family.draw(draw, plan, steered), session.traits, draw)
+            case = replace(
+                case, options=with_fixed(case.options, plan.focus.options, session.traits)
+            )
             facts = self._facts(case) if fatal else frozenset()
             if data in self._fatal_inputs or any(map(facts.issuperset, filter(None, fatal))):
                 steered[()] += 1

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from parityfuzz.campaign.events import Listener
+from parityfuzz.campaign.focus import focus_of
 from parityfuzz.campaign.history import History
 from parityfuzz.campaign.jobs.messages import (
     Confirm,
@@ -117,6 +118,7 @@ class TargetQueue:
         return len(left)
 
     def _started(self, started: Started) -> None:
+        focus_of(self._settings, self.info, started.traits, started.ops)  # refuses a wrong name
         self.traits, self.counts.ops_known = started.traits, set(started.ops)
         self.counts.setup = started.setup
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from parityfuzz.cases.base import Record
+from parityfuzz.cases.base import Option, Record
 
 _SETTINGS = {
     "attributes": "attribute_share",
@@ -71,7 +71,16 @@ def _overlaid(below: Any, above: Any) -> Any:
     return below if above is None else above
 
 
+class Focus(Record, frozen=True):
+    """What the user asks of every case."""
+
+    ops: tuple[str, ...] = ()  # it has one of these
+    dtypes: tuple[str, ...] = ()  # it has no others, but as an op's index, mask or result
+    options: dict[str, Option] = {}
+
+
 class Plan(Record, frozen=True):
     size: int | None = None  # --ops
     odds: Odds = Odds()
     avoid: tuple[tuple[str, ...], ...] = ()  # the triggers of known causes
+    focus: Focus = Focus()

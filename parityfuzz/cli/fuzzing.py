@@ -16,6 +16,9 @@ from parityfuzz.settings import MAX_JOBS, MAX_OPS
 @click.option("--cases", type=click.IntRange(1), help="Cases for each target.")
 @click.option("--seed", type=int, help="[default: random]")
 @click.option("--ops", type=click.IntRange(1, MAX_OPS), help="Ops per graph.  [default: mixed]")
+@click.option("--op", multiple=True, metavar="NAME,...", help="Every graph has one of these ops.")
+@click.option("--dtype", multiple=True, metavar="NAME,...", help="Draw tensors of these dtypes.")
+@options.option
 @click.option("--jobs", type=click.IntRange(1, MAX_JOBS), help="[default: one for each core]")
 @options.timeout
 @options.duration_option("--reduce-time", "For reducing one finding.  [default: 60s]")

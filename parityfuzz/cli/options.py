@@ -71,6 +71,12 @@ release = click.option(
     metavar="VERSION",
     help="Use this release of the target's package (or PACKAGE==VERSION), which pip installs.",
 )
+option = click.option(
+    "--option",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Fix one of the target's options. Give it once for each.",
+)
 path = click.option(
     "--path",
     type=click.Path(path_type=Path),

@@ -15,7 +15,7 @@ from parityfuzz.ops.facts import graph_facts
 from parityfuzz.oracles.graph import judge
 from parityfuzz.strategies import graph as generator
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.graph.generate import grow
+from parityfuzz.strategies.graph.focus import grow_focused
 
 _REMEMBERED = 64  # the largest pack
 
@@ -40,7 +40,7 @@ class GraphFamily(Family[Graph]):
         )
 
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Graph:
-        builder = grow(draw, plan, steered)
+        builder = grow_focused(draw, plan, steered)
         graph = builder.finish()
         self._drawn[id(graph.nodes)] = graph, builder.eager_values()
         if len(self._drawn) > _REMEMBERED:

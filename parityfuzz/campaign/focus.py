@@ -1,0 +1,108 @@
+"""What --op, --dtype and --option ask of every case, checked against one target."""
+
+import difflib
+import random
+from collections.abc import Collection, Iterable
+
+from parityfuzz.cases.base import BadInputError, Option
+from parityfuzz.cases.plan import Focus, Odds
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.settings import Settings
+from parityfuzz.targets.catalog import TargetInfo
+
+_LISTED = 12  # choices that a message still spells out
+_DTYPE_ALIASES = {
+    **dict.fromkeys(("float", "fp32", "f32"), "float32"),
+    **dict.fromkeys(("half", "fp16", "f16"), "float16"),
+    "bf16": "bfloat16",
+    "long": "int64",
+    "int": "int32",
+}
+
+
+def focus_of(settings: Settings, info: TargetInfo, traits: Traits, ops: Collection[str]) -> Focus:
+    """`ops` are those that the target's family draws."""
+    if (settings.op or settings.dtype) and info.family != "graph":
+        raise BadInputError(f"--op and --dtype are for graphs, and {info.name} runs none")
+    op_names = (_bare(name) for name in _names("--op", settings.op))
+    dtypes = (_bare(name) for name in _names("--dtype", settings.dtype))
+    return Focus(
+        ops=_unique(_choice(name, ops, "--op: no graph has the op") for name in op_names),
+        dtypes=_unique(
+            _choice(_DTYPE_ALIASES.get(name, name), DTYPES, "--dtype: no graph has the dtype")
+            for name in dtypes
+        ),
+        options=fixed_options(settings.option, info.name, traits),
+    )
+
+
+def fixed_options(pairs: Iterable[str], target: str, traits: Traits) -> dict[str, Option]:
+    """The value that each KEY=VALUE names, also where that is the option's default."""
+    fixed = {}
+    for pair in pairs:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise BadInputError(f"--option takes KEY=VALUE, and {pair!r} has no '='")
+        if not traits.options:
+            raise BadInputError(f"--option {pair}: {target} has no options")
+        key = _choice(key, traits.options, f"--option: {target} has no option")
+        values = {str(value): value for value in traits.options[key]}
+        fixed[key] = values[_choice(text, values, f"--option: {key} of {target} has no value")]
+    return fixed
+
+
+def with_fixed(
+    options: dict[str, Option], fixed: dict[str, Option], traits: Traits
+) -> dict[str, Option]:
+    """As a case holds them: without those at their default."""
+    merged = options | fixed
+    return {key: value for key, value in merged.items() if value != traits.options[key][0]}
+
+
+def focused_options(
+    drawn: dict[str, Option], focus: Focus, traits: Traits, seed: str
+) -> dict[str, Option]:
+    """An option that takes only some ops gives way, so that each wanted op gets its share."""
+    if focus.ops and traits.option_weights:
+        op = random.Random(seed).choice(focus.ops)
+        drawn = {k: v for k, v in drawn.items() if _takes(traits, f"{k}={v}", op)}
+    return with_fixed(drawn, focus.options, traits)
+
+
+def _takes(traits: Traits, option: str, op: str) -> bool:
+    overloads = Odds.parse(traits.option_weights.get(option, {})).overloads
+    return not overloads or any(overload.partition(".")[0] == op for overload in overloads)
+
+
+def _names(flag: str, lists: Collection[str]) -> list[str]:
+    names = [name for text in lists for name in text.replace(",", " ").split()]
+    if lists and not names:  # an empty shell variable must not widen the run unseen
+        raise BadInputError(f"{flag} needs at least one name")
+    return names
+
+
+def _bare(name: str) -> str:
+    """`add`, from `torch.add`, `aten::add` or `torch.ops.aten.add.Tensor`."""
+    namespaces = ("torch", "ops", "aten", "nn", "functional", "F", "Tensor")
+    return next((part for part in name.replace("::", ".").split(".") if part not in namespaces), "")
+
+
+def _unique(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _choice(name: str, choices: Collection[str], complaint: str) -> str:
+    """The choice that `name` spells, in any case."""
+    spellings = {choice.lower(): choice for choice in choices}
+    if name in choices:
+        return name
+    if name.lower() in spellings:
+        return spellings[name.lower()]
+    if len(choices) <= _LISTED:
+        listing = f"the choices are {', '.join(choices)}"
+    else:
+        listing = "`ops_compared` in a run's --json lists the names"
+    close = [repr(spellings[s]) for s in difflib.get_close_matches(name.lower()[:100], spellings)]
+    hint = f" Did you mean {' or '.join(close)}?" if close else ""
+    raise BadInputError(f"{complaint} {name[:100]!r}: {listing}.{hint}")
