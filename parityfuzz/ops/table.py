@@ -51,7 +51,8 @@ def record(name: str) -> Op:
     if main in RECORDS:
         return RECORDS[main]
     packet = getattr(torch.ops.aten, name, None)
-    tags = {tag for overload in packet or () for tag in getattr(packet, overload).tags}
+    overloads = packet.overloads() if packet else ()
+    tags = {tag for overload in overloads for tag in getattr(packet, overload).tags}
     if torch.Tag.view_copy in tags:
         return Op(main, Rounding.COPY, kind=MOVEMENT)
     if torch.Tag.reduction in tags:

@@ -152,7 +152,8 @@ def _neglected_attributes(swarm: list[Recipe], evidence: _Evidence) -> dict[str,
 @functools.cache
 def _optional_attributes(name: str) -> tuple[str, ...]:
     packet = getattr(torch.ops.aten, name, None)
-    schemas = [getattr(packet, overload)._schema for overload in packet or ()]
+    overloads = packet.overloads() if packet else ()
+    schemas = [getattr(packet, overload)._schema for overload in overloads]
     optional = {a.name for schema in schemas for a in schema.arguments if a.has_default_value()}
     return tuple(sorted(optional - _NEVER_DRAWN))
 

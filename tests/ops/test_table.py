@@ -17,7 +17,7 @@ def overloads(name):
     """Under any of the spellings that `computation` strips."""
     packets = (getattr(torch.ops.aten, one, None) for one in (name, f"_{name}", f"__{name}__"))
     real = (packet for packet in packets if isinstance(packet, torch._ops.OpOverloadPacket))
-    return [getattr(packet, overload) for packet in real for overload in packet]
+    return [getattr(packet, overload) for packet in real for overload in packet.overloads()]
 
 
 @pytest.mark.parametrize("op", RECORDS.values(), ids=lambda op: op.name)
