@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from parityfuzz.campaign.jobs.messages import Replay
 from parityfuzz.campaign.jobs.pool import JobProcess
-from parityfuzz.campaign.replaying import ask, target_of
+from parityfuzz.campaign.replaying import ask
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.sandbox import releases
 from parityfuzz.sandbox.selection import require_installed
@@ -36,8 +36,7 @@ def bisect(
     on_result: Callable[[str, Replayed], None],
 ) -> Bisection:
     """Assumes that the bug lives in one unbroken span of releases."""
-    name = target_of(entry)
-    info = require_installed(name, settings)
+    info = require_installed(entry.target, settings)
     package = releases.parse_release(info, f"{package}==0" if package else "0")[0]
     versions = [releases.parse_release(info, f"{package}=={v}")[1] for v in versions]
     versions = sorted(set(versions), key=Version) or releases.available(package)

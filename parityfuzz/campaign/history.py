@@ -38,6 +38,11 @@ class History:
 
     def note_batch(self, seed: int, first: int, count: int, plan: Plan) -> None:
         """Plans follow what a run has learnt, so a seed and an index need them to give a case."""
+        # A full disk must not end the run before it has shown what this batch found.
+        with contextlib.suppress(OSError):
+            self._append(seed, _Batch(first, count, plan))
+
+    def _append(self, seed: int, batch: _Batch) -> None:
         path = self._writable(f"plans-{seed}.gz")
         if seed not in self._journals:
             self._journals.add(seed)
@@ -46,7 +51,7 @@ class History:
             for file in older[: -(_JOURNALS_KEPT - 1)]:
                 file.unlink(missing_ok=True)
         with gzip.open(path, "ab") as journal:
-            journal.write(msgspec.json.encode(_Batch(first, count, plan)) + b"\n")
+            journal.write(msgspec.json.encode(batch) + b"\n")
 
     def plan_of(self, seed: int, index: int) -> Plan:
         path = self._folder / f"plans-{seed}.gz"

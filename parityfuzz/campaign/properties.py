@@ -5,11 +5,11 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from parityfuzz.campaign.replaying import target_of
 from parityfuzz.cases.base import Case
 from parityfuzz.pyproject import load_settings
 from parityfuzz.sandbox.session import Session
 from parityfuzz.sandbox.sessions import Sessions
+from parityfuzz.store.adapters import target_of
 from parityfuzz.store.codec import encode_case
 from parityfuzz.store.corpus import Corpus, Finding
 from parityfuzz.store.entry import read_entry
@@ -67,7 +67,7 @@ class Properties:
     def replay(self, folder: Path) -> Replayed:
         """Once for each entry, by whichever thread asks first."""
         entry = read_entry(folder)
-        target = target_of(entry, self._root)
+        target = target_of(entry, folder, self._root)
         with self._sessions.using(target, self._settings) as session:
             if folder not in self._replayed:
                 self._replayed[folder] = replay(session, entry, quickly=True)

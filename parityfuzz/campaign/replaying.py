@@ -10,10 +10,10 @@ from parityfuzz.campaign.jobs.pool import JobProcess
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.sandbox.selection import require_installed
 from parityfuzz.settings import Settings
+from parityfuzz.store.adapters import target_of
 from parityfuzz.store.corpus import Finding, find_entries, stored
-from parityfuzz.store.entry import ENTRY_FILE, Entry, read_entry
+from parityfuzz.store.entry import ENTRY_FILE, read_entry
 from parityfuzz.store.lifecycle import Replayed
-from parityfuzz.targets.adapter_paths import adapter_is_here, anchored
 from parityfuzz.targets.catalog import TargetInfo
 
 
@@ -26,20 +26,13 @@ def read_findings(paths: Sequence[Path]) -> list[Finding]:
     return [stored(read_entry(folder), folder) for folder in dict.fromkeys(folders)]
 
 
-def target_of(entry: Entry, *folders: Path) -> str:
-    """An adapter's file is looked for from here, from `folders`, and from where it was found."""
-    folders = (*folders, Path(entry.origin.directory))
-    elsewhere = (anchored(entry.target, folder) for folder in folders)
-    return next(filter(adapter_is_here, (entry.target, *elsewhere)), entry.target)
-
-
 def replay_all(
     findings: Sequence[Finding], target: str | None, settings: Settings
 ) -> Iterator[tuple[Finding, Replayed]]:
     """Every entry is opened, and every target started, before the first is replayed."""
     groups: dict[str, list[Finding]] = {}
     for finding in findings:
-        groups.setdefault(target or target_of(finding.entry), []).append(finding)
+        groups.setdefault(target or target_of(finding.entry, finding.path), []).append(finding)
     infos = {name: require_installed(name, settings) for name in groups}
     with contextlib.closing(JobProcess()) as job:
         for name, group in groups.items():

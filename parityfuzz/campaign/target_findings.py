@@ -47,8 +47,10 @@ class TargetFindings:
         try:
             finding = self._corpus.record(entry, replacing)
         except OSError:
+            unsaved = Finding(entry, self._corpus.path_of(entry), "new", "it was not saved")
+            self._findings[unsaved.path] = unsaved  # for the summary
             self._listener(Notice("this finding could not be saved:"))
-            self._listener(Found(Finding(entry, self._corpus.path_of(entry), "new")))
+            self._listener(Found(unsaved))
             raise
         if entry.reduced and not finding.entry.cause.explains(entry.failure, entry.facts):
             self._twins.append(entry.cause)

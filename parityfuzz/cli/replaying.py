@@ -66,17 +66,20 @@ def replay(
 @options.timeout
 def bisect(entry: Path, package: str | None, releases: str, **flags: Any) -> None:
     """Name the releases that brought and fixed an entry's bug. pip installs each one tried."""
+    from msgspec.structs import replace
+
     from parityfuzz.campaign import bisection
     from parityfuzz.reports.text import printable
+    from parityfuzz.store.adapters import target_of
 
     def show(version: str, replayed: Replayed) -> None:
         reason = replayed.reason.partition("\n")[0]
         click.echo(printable(f"{version}: {replayed.result} {reason}".rstrip()))
 
     versions = [version.strip() for version in releases.split(",") if version.strip()]
-    found = bisection.bisect(
-        one_finding(entry).entry, options.settings_from(flags), package, versions, show
-    )
+    finding = one_finding(entry)
+    located = replace(finding.entry, target=target_of(finding.entry, finding.path))
+    found = bisection.bisect(located, options.settings_from(flags), package, versions, show)
     if found.brought:
         click.echo(f"brought by {found.package} {found.brought[1]} ({found.brought[0]} passes)")
     else:

@@ -45,7 +45,9 @@ def decode_case(case_type: type[C], data: Any, files: Mapping[str, bytes]) -> C:
         return msgspec.convert(
             read_floats(data), case_type, dec_hook=lambda _, array: _decode_array(array, stored)
         )
-    except (msgspec.ValidationError, safetensors.SafetensorError) as error:
+    except safetensors.SafetensorError as error:
+        raise BadInputError(f"{error} (in {TENSOR_FILE})") from error
+    except msgspec.ValidationError as error:
         raise BadInputError(str(error)) from error
 
 

@@ -11,9 +11,9 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from parityfuzz.cases.base import BadInputError, Record
+from parityfuzz.store.adapters import belongs_to, portable
 from parityfuzz.store.duplicates import index_of_cause
 from parityfuzz.store.entry import ENTRY_FILE, Entry, make_id, read_entry, slug, to_json
-from parityfuzz.targets.adapter_paths import anchored
 
 Status = Literal["new", "known", "flaky", "fixed", "regressed"]
 
@@ -40,14 +40,16 @@ def find_entries(path: Path) -> list[Path]:
     """The entry folders at or under `path`, which may also be a file of an entry."""
     if path.is_file() and (path.parent / ENTRY_FILE).exists():
         return [path.parent]
-    found = []
+    found, scripts = [], []
     for root, folders, files in os.walk(path):
-        # A folder with a reproducer and no JSON is a damaged entry, and must not pass unseen.
-        if ENTRY_FILE in files or "repro.py" in files:
+        if ENTRY_FILE in files:
             found.append(Path(root))
-            folders.clear()
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-    return found
+        elif "repro.py" in files and Path(root) != path:
+            scripts.append(Path(root))
+        folders[:] = [name for name in folders if not name.startswith(".")]
+    # A reproducer with no JSON is a damaged entry, unless it is a stray copy above other entries.
+    above = {parent for folder in (*found, *scripts) for parent in folder.parents}
+    return sorted([*found, *(folder for folder in scripts if folder not in above)])
 
 
 def target_slug(target: str) -> str:
@@ -58,35 +60,46 @@ def target_slug(target: str) -> str:
     return slug(f"{prefix}-{Path(location).name.removesuffix('.py')}-{function}")
 
 
-def _belongs_to(entry: Entry, target: str) -> bool:
-    return entry.target == target or anchored(target, ".") in (
-        anchored(entry.target, "."),
-        anchored(entry.target, entry.origin.directory),
-    )
-
-
 class Corpus:
     def __init__(self, root: Path) -> None:
         if root.exists() and not root.is_dir():
             raise BadInputError(f"the corpus {root} is a file: name a folder")
         self.root = root
         self.state = root / ".state"  # what runs keep for later runs; never in version control
-        self._read: dict[Path, Entry] = {}
+        self._read: dict[Path, tuple[object, Entry]] = {}
 
     def findings(self, target: str | None = None) -> list[Finding]:
-        """The entries of one target, or of all."""
+        """The entries of one target, or of all. Raises BadInputError if one is damaged."""
+        found, errors = self.read(target)
+        if errors:
+            raise BadInputError("\n".join(errors))
+        return found
+
+    def read(self, target: str | None = None) -> tuple[list[Finding], list[str]]:
+        """The entries that open, and what is wrong with each of the others."""
         folder = self.root if target is None else self.root / target_slug(target)
-        found = []
+        found, errors = [], []
         for path in find_entries(folder):
             try:
-                entry = self._read[path] = self._read.get(path) or read_entry(path)
-            except BadInputError:
-                if path.exists():
-                    raise
-                continue  # another run has just replaced it by its reduced form
-            if target is None or _belongs_to(entry, target):
+                entry = self._entry_at(path)
+            except BadInputError as error:
+                if path.exists():  # or else another run has just replaced it by its reduced form
+                    errors.append(str(error))
+                continue
+            if target is None or belongs_to(entry, path, target):
                 found.append(stored(entry, path))
-        return found
+        return found, errors
+
+    def _entry_at(self, path: Path) -> Entry:
+        """Read again whenever its file has changed: `amend` and other runs write to it."""
+        try:
+            status = (path / ENTRY_FILE).stat()
+        except OSError:
+            return read_entry(path)  # which says what is wrong
+        version = status.st_ino, status.st_mtime_ns, status.st_size
+        if path not in self._read or self._read[path][0] != version:
+            self._read[path] = version, read_entry(path)
+        return self._read[path][1]
 
     def record(self, entry: Entry, replacing: Path | None = None) -> Finding:
         """Store `entry`, unless a stored one has its cause. `replacing` is its unreduced form."""
@@ -116,6 +129,7 @@ class Corpus:
         while self.path_of(entry).exists():  # a fixed entry with this cause keeps its own case
             entry = replace(entry, id=make_id(entry.ops, entry.id))
         path = self.path_of(entry)
+        entry = portable(entry, path, self.root)
         with self._staging() as staging:
             (staging / "new").mkdir()
             for name, content in {**entry.files, ENTRY_FILE: to_json(entry)}.items():

@@ -12,6 +12,7 @@ import msgspec
 from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.store import codec
+from parityfuzz.store.damage import check_checkout, damaged
 from parityfuzz.targets.catalog import all_targets
 
 FORMAT = 1
@@ -38,7 +39,7 @@ class Origin(Record, frozen=True):
     date: str = ""  # ISO 8601, UTC
     seed: int | None = None
     index: int | None = None
-    directory: str = ""  # that an adapter's path is relative to
+    directory: str = ""  # that an adapter's path is relative to: see store/adapters.py
 
 
 class Entry(Record, frozen=True, kw_only=True):
@@ -88,7 +89,8 @@ class Entry(Record, frozen=True, kw_only=True):
             case = codec.decode_case(family.case_type, self.stored_case, self.files)
             family.validate(case)
         except BadInputError as error:
-            raise _damaged(self.id, str(error)) from error
+            file = "" if codec.TENSOR_FILE in str(error) else f" (in {ENTRY_FILE})"
+            raise damaged(self.id, f"{error}{file}") from error
         return case
 
 
@@ -136,11 +138,11 @@ def from_json(content: bytes, name: str) -> Entry:
             )
         entry = msgspec.convert(data, Entry)
     except RecursionError:
-        raise _damaged(name, f"it nests deeper than {MAX_NESTING} levels") from None
+        raise damaged(name, f"{ENTRY_FILE} nests deeper than {MAX_NESTING} levels") from None
     except (ValueError, msgspec.ValidationError) as error:
-        raise _damaged(name, str(error)) from error
+        raise damaged(name, f"{error} (in {ENTRY_FILE})") from error
     if entry.format < 1 or not re.fullmatch(r"[\w-]+", entry.id, re.ASCII):
-        raise _damaged(name, "its format or its id is not valid")
+        raise damaged(name, f"the format or the id in {ENTRY_FILE} is not valid")
     failure = msgspec.structs.replace(entry.failure, detail=codec.read_floats(entry.failure.detail))
     return msgspec.structs.replace(entry, failure=failure)
 
@@ -159,20 +161,15 @@ def read_entry(folder: Path) -> Entry:
     try:
         sizes = {path.name: path.stat().st_size for path in folder.iterdir() if path.is_file()}
         if ENTRY_FILE not in sizes:
-            raise _damaged(folder, f"it has no {ENTRY_FILE}")
+            raise damaged(folder, f"it has no {ENTRY_FILE}")
         if sizes.pop(ENTRY_FILE) > MAX_JSON_BYTES:
-            raise _damaged(folder, f"{ENTRY_FILE} is past the limit of {MAX_JSON_BYTES >> 20} MiB")
+            raise damaged(folder, f"{ENTRY_FILE} is past the limit of {MAX_JSON_BYTES >> 20} MiB")
         if sum(sizes.values()) > MAX_FOLDER_BYTES:
-            raise _damaged(folder, f"its files are past the limit of {MAX_FOLDER_BYTES >> 30} GiB")
-        entry = from_json((folder / ENTRY_FILE).read_bytes(), str(folder))
-        files = {name: (folder / name).read_bytes() for name in sizes if not name.startswith(".")}
+            raise damaged(folder, f"its files are past the limit of {MAX_FOLDER_BYTES >> 30} GiB")
+        names = [ENTRY_FILE, *(name for name in sizes if not name.startswith("."))]
+        files = {name: (folder / name).read_bytes() for name in names}
     except OSError as error:
-        raise BadInputError(f"cannot read the entry {folder}: {error.strerror}") from error
+        raise BadInputError(f"cannot read {error.filename or folder}: {error.strerror}") from error
+    check_checkout(folder, files)
+    entry = from_json(files.pop(ENTRY_FILE), str(folder))
     return msgspec.structs.replace(entry, files=files)
-
-
-def _damaged(name: object, cause: str) -> BadInputError:
-    return BadInputError(
-        f"the entry {name} is damaged: {cause}. "
-        "Restore it from version control, or delete its folder"
-    )

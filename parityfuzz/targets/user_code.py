@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,33 @@ from types import ModuleType
 from typing import Any
 
 from parityfuzz.targets.base import UnavailableError
+
+_LOADER = """\
+import {module}
+import sys
+from pathlib import Path
+
+
+def load_adapter():
+    from_this_script, from_the_project = {paths!r}
+    paths = Path(__file__).resolve().parent / from_this_script, Path(from_the_project)
+    try:
+        {load}
+    except Exception as error:
+        print(f"cannot load the adapter, so nothing was tested: {{error}}", file=sys.stderr)
+        sys.exit(2)
+
+
+adapter = load_adapter()
+"""
+_FROM_FILE = """\
+path = (paths[0] if paths[0].is_file() else paths[1]).resolve()
+        sys.path.insert(0, str(path.parent))
+        return runpy.run_path(str(path))[{name!r}]"""
+_FROM_MODULE = """\
+sys.path[:0] = [str(path.resolve()) for path in paths]
+        return getattr(importlib.import_module({location!r}), {name!r})"""
+_PATHS = re.compile(rb"(?<=^    from_this_script, from_the_project = ).*", re.MULTILINE)
 
 
 def load_module(location: str) -> ModuleType:
@@ -46,12 +74,14 @@ def load_function(location: str, name: str) -> Callable[..., Any]:
 
 
 def function_source(location: str, name: str) -> str:
-    """Lines for repro.py that bind the user's function to `adapter`."""
+    """Lines for repro.py that bind the user's function to `adapter`, or else exit with status 2."""
     if location.endswith(".py"):
-        path = Path(location).resolve()
-        folder, namespace = path.parent, f"runpy.run_path({str(path)!r})"
-        imports = "import runpy\nimport sys\n"
-    else:
-        folder, namespace = Path.cwd(), f"vars(importlib.import_module({location!r}))"
-        imports = "import importlib\nimport sys\n"
-    return f"{imports}\nsys.path.insert(0, {str(folder)!r})\nadapter = {namespace}[{name!r}]\n"
+        load = _FROM_FILE.format(name=name)
+        return _LOADER.format(module="runpy", paths=(location, location), load=load)
+    load = _FROM_MODULE.format(location=location, name=name)
+    return _LOADER.format(module="importlib", paths=(".", "."), load=load)
+
+
+def with_adapter_paths(script: bytes, from_script: str, from_project: str) -> bytes:
+    """The target's process, which writes repro.py, does not know where it will be stored."""
+    return _PATHS.sub(lambda _: repr((from_script, from_project)).encode(), script, count=1)

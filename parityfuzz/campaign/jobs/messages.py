@@ -82,7 +82,10 @@ class Request(Record, frozen=True):
 
 
 class Trouble(Record, frozen=True):
-    """In place of an answer. `fault` is a failure of the fuzzer itself, on this one task."""
+    """In place of an answer. `fault` is a failure of the fuzzer itself, on this one task.
 
-    kind: Literal["input", "target", "time", "fault", "lost"]
+    `lost` is a cluster's worker that went away, and `unfit` one that cannot start the target.
+    """
+
+    kind: Literal["input", "target", "time", "fault", "lost", "unfit"]
     message: str = ""

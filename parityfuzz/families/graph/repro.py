@@ -22,6 +22,13 @@ TENSOR_FILE = "repro.safetensors"
 HANG_SECONDS = 120
 _STANDALONE = "# standalone"
 _LITERAL_ELEMENTS = 64
+# Status 1 would read as the live bug.
+_LOAD_STORED = f"""\
+try:
+    stored = load_file(Path(__file__).with_name({TENSOR_FILE!r}))
+except Exception as error:
+    print("cannot read {TENSOR_FILE}, so nothing was tested:", error, file=sys.stderr)
+    sys.exit(2)"""
 
 
 def repro_files(graph: Graph, failure: Failure, traits: Traits, part: str) -> dict[str, bytes]:
@@ -72,8 +79,9 @@ class _Script:
         imports += [line for pattern, line in needs.items() if re.search(pattern, body)]
         constants = ["aten = torch.ops.aten"] if "aten." in body else []
         if self._stored:
-            imports += ["from pathlib import Path", "from safetensors.numpy import load_file"]
-            constants.append(f"stored = load_file(Path(__file__).with_name({TENSOR_FILE!r}))")
+            imports += ["import sys", "from pathlib import Path"]
+            imports.append("from safetensors.numpy import load_file")
+            constants.append(_LOAD_STORED)
         yield f'"""Exits non-zero while the bug lives: {_as_prose(failure.symptom)}."""'
         if settings:
             yield "import os\n\n" + "\n".join(settings)
