@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from coremltools.converters.mil import Builder
 from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 from numpy.testing import assert_allclose, assert_array_equal
 
-from parityfuzz.targets.coreml.mil.program import OPS
+from parityfuzz.targets.coreml.mil.program import OPS, evaluate
 
 SEEDS = range(12)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as `evaluate` does
@@ -108,6 +109,7 @@ def test_norms_orders_and_scatters():
     rng = np.random.default_rng(0)
     x, gamma = normal(rng, 2, 4, 2, 4), normal(rng, 2, 4)
     index = torch.from_numpy(rng.integers(0, 4, (2, 4, 2, 4)))
+    mask = (x[..., :2] > 0) | torch.eye(2, dtype=torch.bool)
     pairs = [
         (run("layer_norm", x=x, axes=[-2, 3], gamma=gamma), F.layer_norm(x, (2, 4), gamma)),
         (run("instance_norm", x=x, beta=gamma[0]), F.instance_norm(x, bias=gamma[0])),
@@ -121,8 +123,8 @@ def test_norms_orders_and_scatters():
             x.scatter_add(1, index, x),
         ),
         (
-            run("scaled_dot_product_attention", query=x, key=x, value=x, attn_mask=x[..., :2] > 0),
-            F.scaled_dot_product_attention(x, x, x, x[..., :2] > 0),
+            run("scaled_dot_product_attention", query=x, key=x, value=x, attn_mask=mask),
+            F.scaled_dot_product_attention(x, x, x, mask),
         ),
     ]
     for seen, right in pairs:
@@ -142,9 +144,66 @@ def test_a_negative_index_is_out_of_bounds_only_from_ios17_on():
         ("upsample_nearest_neighbor", {"x": [[[1.0, 2.0]]], "scale_factor_width": 1.5}),
         ("scatter_nd", {"data": 1.0, "indices": [[0]], "updates": [2.0], "mode": "update"}),
         ("cast", {"x": [40000], "dtype": "int16"}),
+        ("round", {"x": [2.5]}),
+        ("round", {"x": [-0.5]}),
+        ("reduce_argmax", {"x": [[1, 2], [3, 3]]}),
+        ("reduce_argmin", {"x": [[1, 2], [1, 3]], "axis": 0}),
+        ("clip", {"x": [0.0], "alpha": 1.0, "beta": -1.0}),
+        ("topk", {"x": [1, 2], "k": 2, "sort": False}),
         ("lstm", {}),
     ],
 )
 def test_what_is_unspecified_or_missing_is_never_guessed(op, arguments):
     with pytest.raises(NotImplementedError):
         run(op, **arguments)
+
+
+def test_formulas_hold_where_torch_differs():
+    nan, inf = np.nan, np.inf
+    assert_array_equal(run("band_part", x=[[1, inf], [2, 3]], upper=0), [[1, nan], [2, 3]])
+    assert_array_equal(run("maximum", x=[nan, 1], y=[1, nan]), [1, nan])
+    assert_array_equal(run("minimum", x=[nan, 1], y=[1, nan]), [nan, 1])
+    assert_array_equal(run("floor_div", x=[inf, -1, -3], y=[1, inf, 2]), [inf, 0, -2])
+    assert_array_equal(run("round", x=[0.5, 1.4, -2.6]), [0, 1, -3])
+    ones, mask = np.ones((1, 2, 2)), [[False, False], [True, False]]
+    seen = run("scaled_dot_product_attention", query=ones, key=ones, value=ones, attn_mask=mask)
+    assert_array_equal(seen, [[[nan, nan], [1, 1]]])
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments"),
+    [
+        ("pad", {"x": [1.0, 2.0], "pad": [2, 0], "mode": "reflect"}),
+        ("pad", {"x": [1.0, 2.0], "pad": [0, 3], "mode": "replicate"}),
+        ("scatter_nd", {"data": [1, 2], "indices": [[0], [1]], "updates": [3], "mode": "add"}),
+    ],
+)
+def test_what_the_specification_rules_out_is_an_error(op, arguments):
+    with pytest.raises(ValueError, match=r"pad reaches|updates"):
+        run(op, **arguments)
+
+
+def test_the_widest_pads_that_are_allowed():
+    assert run("pad", x=[1, 2], pad=[1, 0], mode="reflect").tolist() == [2, 1, 2]
+    assert run("pad", x=[1, 2], pad=[0, 2], mode="replicate").tolist() == [1, 2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        (lambda x: x[:1], r"abs gives the shape \(1,\), but declares \(2,\)"),
+        (lambda x: x[:, None], "abs gives the shape"),
+        (lambda x: x > 0, "abs gives bool, but declares fp32"),
+        (lambda x: x.astype(int), "abs gives int64, but declares fp32"),
+    ],
+)
+def test_a_result_must_be_what_the_program_declares(monkeypatch, wrong, message):
+    program = Builder.program([Builder.TensorSpec((2,))])(lambda x: Builder.abs(x=x))
+    monkeypatch.setitem(OPS, "abs", wrong)
+    with pytest.raises((ValueError, TypeError), match=message):
+        evaluate(program.functions["main"], np.ones(2))
+
+
+def test_a_symbolic_size_may_be_any_size():
+    program = Builder.program([Builder.TensorSpec((3,))])(lambda x: Builder.non_zero(x=x))
+    assert evaluate(program.functions["main"], [1, 0, 1])[0].tolist() == [[0], [2]]

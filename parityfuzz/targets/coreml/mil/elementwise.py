@@ -38,7 +38,28 @@ def softmax(x: Any, axis: int = -1) -> Any:
 def power(x: Any, y: Any) -> Any:
     if x.dtype.kind == "i" and np.all(y >= 0):
         return np.power(x, y)
-    return np.float_power(x, y)
+    return typed_like(x, np.float_power(x, y))
+
+
+def typed_like(x: Any, result: Any) -> Any:
+    """Some ops keep an integer type though their result has a fraction. C and torch cut it off."""
+    return np.asarray(result).astype(x.dtype)
+
+
+def floor_div(x: Any, y: Any) -> Any:
+    return x // y if x.dtype.kind == "i" else np.floor(x / y)
+
+
+def rounded(x: Any) -> Any:
+    if np.any((x % 1 == 0.5) & (x != 0.5)):
+        raise NotImplementedError("MIL does not specify how round breaks a tie, except at 0.5")
+    return np.round(x)
+
+
+def clip(x: Any, alpha: Any, beta: Any) -> Any:
+    if np.any((x < alpha) & (x > beta)):
+        raise NotImplementedError("MIL does not specify clip between bounds that are crossed")
+    return np.where(x < alpha, alpha, np.where(x > beta, beta, x))
 
 
 def modulo(x: Any, y: Any) -> Any:
@@ -53,13 +74,17 @@ def per_channel(values: Any, x: Any) -> Any:
 
 def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     def reduce(x: Any, axes: Any = None, keep_dims: bool = False) -> Any:
-        return function(x, axis=None if axes is None else tuple(axes), keepdims=bool(keep_dims))
+        over = None if axes is None else tuple(axes)
+        return typed_like(x, function(x, axis=over, keepdims=bool(keep_dims)))
 
     return reduce
 
 
 def arg_reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     def reduce(x: Any, axis: int = -1, keep_dims: bool = False, output_dtype: str = "") -> Any:
+        best = np.take_along_axis(x, function(x, axis=axis, keepdims=True), axis)
+        if np.any(np.sum(x == best, axis) > 1):
+            raise NotImplementedError("MIL does not specify which of equal extremes is indexed")
         return function(x, axis=axis, keepdims=bool(keep_dims))
 
     return reduce
@@ -80,7 +105,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "atanh": lambda x: np.arctanh(x),
     "cast": cast,
     "ceil": lambda x: np.ceil(x),
-    "clip": lambda x, alpha, beta: np.minimum(np.maximum(x, alpha), beta),
+    "clip": clip,
     "cos": lambda x: np.cos(x),
     "cosh": lambda x: np.cosh(x),
     "erf": lambda x: np.vectorize(math.erf, otypes=[float])(x),
@@ -90,9 +115,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "inverse": lambda x, epsilon=1e-4: 1 / (x + epsilon),
     "log": lambda x, epsilon=1e-45: np.log(x + epsilon),
     "logical_not": lambda x: np.logical_not(x),
-    "round": lambda x: np.round(x),
+    "round": rounded,
     "rsqrt": lambda x, epsilon=1e-12: 1 / np.sqrt(x + epsilon),
-    "sign": lambda x: 1 * (x > 0) - 1 * (x < 0),
+    "sign": lambda x: typed_like(x, 1 * (x > 0) - 1 * (x < 0)),
     "sin": lambda x: np.sin(x),
     "sinh": lambda x: np.sinh(x),
     "sqrt": lambda x: np.sqrt(x),
@@ -103,7 +128,7 @@ OPS: dict[str, Callable[..., Any]] = {
     # Binary
     "add": lambda x, y: x + y,
     "equal": lambda x, y: x == y,
-    "floor_div": lambda x, y: x // y,
+    "floor_div": floor_div,
     "greater": lambda x, y: x > y,
     "greater_equal": lambda x, y: x >= y,
     "less": lambda x, y: x < y,
@@ -111,13 +136,13 @@ OPS: dict[str, Callable[..., Any]] = {
     "logical_and": lambda x, y: np.logical_and(x, y),
     "logical_or": lambda x, y: np.logical_or(x, y),
     "logical_xor": lambda x, y: np.logical_xor(x, y),
-    "maximum": lambda x, y: np.maximum(x, y),
-    "minimum": lambda x, y: np.minimum(x, y),
+    "maximum": lambda x, y: np.where(x > y, x, y),
+    "minimum": lambda x, y: np.where(x > y, y, x),
     "mod": modulo,
     "mul": lambda x, y: x * y,
     "not_equal": lambda x, y: x != y,
     "pow": power,
-    "real_div": lambda x, y: x / y,
+    "real_div": lambda x, y: typed_like(x, x / y),
     "select": lambda cond, a, b: np.where(cond, a, b),
     "sub": lambda x, y: x - y,
     # Activations

@@ -18,8 +18,7 @@ def attention(query: Any, key: Any, value: Any, attn_mask: Any = 0.0) -> Any:
     if np.asarray(attn_mask).dtype == bool:
         attn_mask = np.where(attn_mask, 0, -np.inf)
     scores = query @ key.mT / math.sqrt(query.shape[-1]) + attn_mask
-    hidden = np.all(scores == -np.inf, -1, keepdims=True)
-    return np.where(hidden, 0, softmax(scores)) @ value
+    return softmax(scores) @ value  # NaN for a fully masked row, where torch gives 0
 
 
 def paddings(x: Any, spans: Any, strides: Any, pad_type: str, pad: Any) -> Any:

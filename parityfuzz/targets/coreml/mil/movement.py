@@ -62,13 +62,15 @@ def pad(x: Any, pad: Any, mode: str = "constant", constant_val: Any = 0) -> Any:
     widths = [(0, 0)] * (x.ndim - len(pad) // 2) + np.reshape(pad, (-1, 2)).tolist()
     if mode == "constant":
         return np.pad(x, widths, constant_values=constant_val)
+    if np.any(np.max(widths, 1) > np.array(x.shape) - (mode == "reflect")):
+        raise ValueError(f"pad reaches further than its mode {mode} allows")
     return np.pad(x, widths, "reflect" if mode == "reflect" else "edge")
 
 
 def band_part(x: Any, lower: int = -1, upper: int = -1) -> Any:
     m, n = np.indices(x.shape[-2:])
     band = ((lower < 0) | (m - n <= lower)) & ((upper < 0) | (n - m <= upper))
-    return np.where(band, x, np.zeros_like(x))
+    return band * x  # so NaN and infinity outside the band give NaN
 
 
 def one_hot(
@@ -121,6 +123,8 @@ def along_axis(indices: Any, axis: int, validate_indices: Any) -> Any:
 def scattered(data: Any, index: Any, updates: Any, mode: str) -> Any:
     if not np.ndim(data):
         raise NotImplementedError("MIL does not specify a scatter into a scalar")
+    if data[index].shape != np.shape(updates):
+        raise ValueError("the shape of a scatter's updates is not that of the indexed elements")
     result = data.copy()
     if mode == "update":
         result[index] = updates
@@ -161,6 +165,8 @@ def topk(
     output_indices_dtype: str = "int32",
 ) -> Any:
     indices = np.take(argsort(x, axis, ascending), range(x.shape[axis] if k == -1 else k), axis)
+    if not sort and indices.shape[axis] > 1:
+        raise NotImplementedError("MIL does not specify the order of an unsorted topk")
     values = np.take_along_axis(x, indices, axis)
     return [values, indices] if return_indices else values
 

@@ -28,6 +28,20 @@ def stored(var: Any, value: Any) -> Any:
     return (value.astype(np.int64) if mil.types.is_int(var.dtype) else value)[()]
 
 
+def checked(op: Any, var: Any, value: Any) -> Any:
+    """`value`, if it has the shape and the type that the program declares for it."""
+    value = np.asarray(value)
+    sizes = zip(var.shape, value.shape, strict=False)
+    known = [a == b for a, b in sizes if isinstance(a, (int, np.integer))]  # others are symbols
+    if len(var.shape) != value.ndim or not all(known):
+        raise ValueError(f"{op.op_type} gives the shape {value.shape}, but declares {var.shape}")
+    kind = np.dtype(mil.types.nptype_from_builtin(var.dtype)).kind
+    if kind.replace("u", "i") != value.dtype.kind.replace("u", "i"):
+        declared = mil.types.builtin_to_string(var.dtype)
+        raise TypeError(f"{op.op_type} gives {value.dtype}, but declares {declared}")
+    return value
+
+
 def evaluate(function: Any, *inputs: Any) -> list[Any]:
     """The outputs of a function that has no control flow."""
     values: dict[Any, Any] = {}
@@ -45,7 +59,7 @@ def evaluate(function: Any, *inputs: Any) -> list[Any]:
                 result = OPS[op.op_type](**{name: read(var) for name, var in op.inputs.items()})
             results = result if isinstance(result, list) else [result]
             for var, value in zip(op.outputs, results, strict=True):
-                values[var] = stored(var, value)
+                values[var] = stored(var, checked(op, var, value))
         return [
             np.asarray(values[v], mil.types.nptype_from_builtin(v.dtype)) for v in function.outputs
         ]
