@@ -19,8 +19,8 @@ class PackingTarget(Target[Graph]):
     """Runs a pack as one merged graph. A refused graph does not void the others."""
 
     def __init__(self) -> None:
-        self._accepted: set[str] = set()
-        self._refusals: Counter[str] = Counter()
+        self._accepted: defaultdict[str, set[str]] = defaultdict(set)  # both by dialect
+        self._refusals: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def run_quickly(self, graph: Graph) -> Observation:
         """`run`, with any shortcut. An UnsupportedError should name its ops."""
@@ -29,6 +29,10 @@ class PackingTarget(Target[Graph]):
 
     def screen(self, graph: Graph) -> None:
         """Raise UnsupportedError for a graph that a cheap check shows to be refused."""
+
+    def dialect(self, graph: Graph) -> str:
+        """The form in which `graph` reaches the target, where that decides which ops it takes."""
+        return ""
 
     def run_packed(self, cases: Sequence[Graph]) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
@@ -44,6 +48,7 @@ class PackingTarget(Target[Graph]):
             if not (pack := pending.pop()):
                 continue
             graphs = list(pack.values())
+            dialect = self.dialect(graphs[0])
             try:
                 observation = self.run_quickly(merge(graphs))
             except UnsupportedError as refusal:
@@ -51,16 +56,18 @@ class PackingTarget(Target[Graph]):
                     pending += _divide(pack, refusal)
                 else:
                     outcomes[min(pack)] = refusal
-                    self._refusals.update(_overloads(graphs[0], refusal.ops))
+                    self._refusals[dialect].update(_overloads(graphs[0], refusal.ops))
             else:
                 outcomes.update(zip(pack, split(graphs, observation), strict=True))
-                self._accepted.update(n.op for graph in graphs for n in all_nodes(graph.nodes))
+                self._accepted[dialect].update(n.op for g in graphs for n in all_nodes(g.nodes))
         return [outcomes[index] for index in range(len(cases))]
 
     def _recall(self, graph: Graph) -> None:
         """Refuse an op that the target has named again and again, and has never taken."""
+        dialect = self.dialect(graph)
+        refusals, accepted = self._refusals[dialect], self._accepted[dialect]
         for node in all_nodes(graph.nodes):
-            if self._refusals[node.op] >= _REFUSALS_TO_LEARN and node.op not in self._accepted:
+            if refusals[node.op] >= _REFUSALS_TO_LEARN and node.op not in accepted:
                 raise UnsupportedError(f"{node.op} was refused each time before", [node.name])
 
 

@@ -1,78 +1,51 @@
 """coremltools' converter and passes. Our MIL evaluator stands in for Apple's runtime."""
 
 import contextlib
-import functools
 import logging
 import re
-import tempfile
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
 import coremltools as ct
-import torch
-from coremltools.converters.mil.frontend.milproto.load import load
 
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
-from parityfuzz.targets.base import UnsupportedError, stage
-from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.base import UnsupportedError
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, first_line
 from parityfuzz.targets.compiling.packing import Observation
-from parityfuzz.targets.coreml.mil.program import evaluate, op_types
+from parityfuzz.targets.compiling.quick_trace import TooHardError, quick_tracing
+from parityfuzz.targets.coreml.mil.program import op_types
 from parityfuzz.targets.coreml.mil.source import evaluator_source
+from parityfuzz.targets.coreml.recipe import capture, convert
+from parityfuzz.targets.coreml.tracing import require_faithful_trace
 from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
 
 # The pass adjust_io_to_supported_types documents these.
 _NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
 _DTYPES = ("float32", "int32", *_NARROWED)
 _MAX_RANK = 5
+_PLUMBING = {"cast", "identity", "reshape", "expand_dims", "squeeze", "shape"}
 # The converter has no exception class for its limits, so the wording must tell.
 _REFUSAL = re.compile(
     r"not (yet )?support|unsupported|only support|support(s|ed)? only|not implemented"
     r"|cannot handle|from type domain|must be const|must be non-negative|deployment.target"
-    r"|does not handle|mode should be one of",
+    r"|does not handle|mode should be one of|no matching select or slice",
     re.IGNORECASE,
 )
-
-
-def convert(
-    model: torch.nn.Module,
-    inputs: Tensors,
-    precision: str,
-    deployment: str,
-    core_aten: bool,
-    optimize: bool,
-) -> Compiled:
-    stage("export")
-    inputs = tuple(x.clone(memory_format=torch.contiguous_format) for x in inputs)
-    exported = torch.export.export(model, inputs).run_decompositions(None if core_aten else {})
-    stage("convert")
-    pipeline = ct.PassPipeline.DEFAULT
-    if not optimize:
-        needed = "lower_|dtypes|names|_cast|guard_|const_elim|dead_code|dynamic_linear|high_rank"
-        pipeline.passes = [name for name in pipeline.passes if re.search(needed, name)]
-    with tempfile.TemporaryDirectory() as folder:
-        package = ct.convert(
-            exported,
-            compute_precision=ct.precision(precision),
-            minimum_deployment_target=ct.target[deployment],
-            pass_pipeline=pipeline,
-            skip_model_load=True,
-            package_dir=folder + "/model.mlpackage",
-        )
-        stage("reload")
-        spec = ct.utils.load_spec(package.package_path)
-        main = load(spec, spec.specificationVersion, package.weights_dir).functions["main"]
-    return functools.partial(evaluate, main)
+# A trace names no overload and spells out every argument, so this is how an unknown one shows.
+_UNKNOWN_OVERLOAD = re.compile(r"got \d+ input\(s\), expected")
 
 
 class CoreML(Compiler):
     traits = Traits(
         precision=Precision(absolute=NEAR_ONE, dtypes=_NARROWED),
         options={
+            "frontend": ("export", "trace"),  # an entry that names none was found under export
             "optimize": (True, False),
             "precision": ("float32", "float16"),
             "deployment": ("iOS15", "iOS16", "iOS17", "iOS18"),
@@ -81,7 +54,7 @@ class CoreML(Compiler):
         option_precision={
             "precision=float16": Precision(2.0**-10, dtypes=_NARROWED | {"float32": "float16"})
         },
-        option_share={"optimize": 0.05, "precision": 0.1, "core_aten": 0.2},
+        option_share={"frontend": 0.6, "optimize": 0.05, "precision": 0.1, "core_aten": 0.2},
         pack=4,
         weights=SLOW_COMPILER,
         stretch=16,
@@ -117,15 +90,31 @@ class CoreML(Compiler):
 
     def run(self, case: Graph) -> Observation:
         self.screen(case)
+        if self._traces(case):
+            require_faithful_trace(case)
         try:
             return super().run(case)
         except UnsupportedError as refusal:
             ops = {node.name for node in all_nodes(case.nodes)} & _op_at(refusal.__cause__)
             refusal.ops = tuple(ops) or refusal.ops
             raise
+        except ValueError as error:
+            if self._traces(case) and _UNKNOWN_OVERLOAD.search(str(error)):
+                ops = {node.name for node in all_nodes(case.nodes)} & _op_at(error)
+                raise UnsupportedError(f"unknown overload: {error}", tuple(ops)) from error
+            raise
+
+    def dialect(self, graph: Graph) -> str:
+        if self._traces(graph):
+            return "TorchScript"
+        return "Core ATen" if self.option(graph, "core_aten") else "ATen"
+
+    def _traces(self, case: Graph) -> bool:
+        return self.option(case, "frontend") == "trace"
 
     def refusal(self, error: BaseException) -> str:
         deliberate = type(error) in (ValueError, AssertionError, Exception)
+        deliberate |= isinstance(error, TypeError) and "deployment target" in str(error)
         if isinstance(error, NotImplementedError) or (deliberate and _REFUSAL.search(str(error))):
             return first_line(error)
         return ""
@@ -136,6 +125,29 @@ class CoreML(Compiler):
         with super().shortcuts(), mock.patch("coremltools.converters._converters_entry.gc"):
             yield
 
+    def lowered_ops(self, case: Graph) -> Sequence[str]:
+        with self.shortcuts():
+            with contextlib.suppress(TooHardError), quick_tracing():
+                return self._frontend_ops(case)
+            return self._frontend_ops(case)
+
+    def _frontend_ops(self, case: Graph) -> list[str]:
+        options = self.arguments(case)
+        program, types = capture(
+            to_module(case),
+            aten.input_tensors(case),
+            str(options["frontend"]),
+            bool(options["core_aten"]),
+        )
+        converted = ct.convert(
+            program,
+            inputs=types,
+            convert_to="milinternal",
+            minimum_deployment_target=ct.target[options["deployment"]],
+            pass_pipeline=ct.PassPipeline(["common::dead_code_elimination"]),
+        )
+        return sorted(op_types(converted.functions["main"]) - _PLUMBING)
+
     def repro(self, case: Graph) -> str:
         try:
             compiled: Any = self.recipe(case)(
@@ -145,7 +157,7 @@ class CoreML(Compiler):
         except Exception:  # the finding itself: the script stops at the same place
             used = set()
         return (
-            f"{super().repro(case)}\n\n"
+            f"{super().repro(case)}\n\n{quoted(capture)}\n\n"
             "# Prediction needs a Mac, so NumPy runs the program, by MIL's specification.\n"
             f"{evaluator_source(used, str(self.option(case, 'deployment')))}"
         )

@@ -4,9 +4,10 @@ import tempfile
 
 import pytest
 import torch
+from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import Graph, Leaf, Node, Ref
+from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.ops import aten
@@ -15,6 +16,7 @@ from parityfuzz.targets.coreml.mil.program import OPS
 from parityfuzz.targets.coreml.target import CoreML
 
 X0, X1, X2, V0 = map(Ref, ("x0", "x1", "x2", "v0"))
+TRACE = {"frontend": "trace"}
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +75,11 @@ def test_switching_the_optimizations_off_cures_a_fusion_bug(target):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"precision": "float16"}, {"deployment": "iOS18"}, {"core_aten": True}]
+    "options",
+    [
+        *({}, {"precision": "float16"}, {"deployment": "iOS18"}, {"core_aten": True}),
+        *(TRACE, TRACE | {"precision": "float16", "deployment": "iOS18"}),
+    ],
 )
 def test_a_sound_graph_passes_and_leaves_no_package(target, options, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
@@ -126,3 +132,72 @@ def test_the_script_runs_alone_even_on_ops_that_it_does_not_carry(target):
             assert seen.tolist() == converted
     assert "parityfuzz" not in source
     assert list(scope["OPS"]) == ["sub"]
+
+
+def test_a_case_that_names_no_frontend_is_exported(target):
+    assert verdict(target, SUB_ALPHA).failures
+    with pytest.raises(UnsupportedError, match="SUB does not support scale factor"):
+        verdict(target, replace(SUB_ALPHA, options=TRACE))
+
+
+def test_a_bug_of_the_trace_path_alone_shows_in_a_script_that_runs_alone(target):
+    case = graph([torch.ones(2)], ("chunk.default", {"self": X0, "chunks": 1}))
+    assert verdict(target, case).passed
+    scope = {}
+    with target.shortcuts():
+        exec(target.repro(replace(case, options=TRACE)), scope)
+        with pytest.raises(TypeError, match="not iterable"):
+            scope["compile_model"](to_module(case), aten.input_tensors(case))
+
+
+def branch(op, parameter, result):
+    return Block((parameter,), (Node(op, {"self": Ref(parameter)}, (result,)),), (result,))
+
+
+BRANCHES = branch("abs.default", "p0", "v1"), branch("neg.default", "p1", "v2")
+BRANCHING = Graph(
+    (Leaf("x0", Array.of(torch.tensor([True]))), Leaf("x1", Array.of(torch.ones(2)))),
+    (Node(COND, {"pred": X0, "operands": (X1,)}, ("v0",), BRANCHES),),
+    ("v0",),
+)
+PAIR = [torch.ones(2), torch.ones(2)]
+
+
+@pytest.mark.parametrize(
+    ("case", "reason", "ops"),
+    [
+        (BRANCHING, "only one branch", (COND,)),
+        (graph(PAIR, ("add_.Tensor", {"self": X1, "other": X0}), inputs=1), "own weights", ()),
+        (graph(PAIR, ("lgamma.default", {"self": X0})), "not implemented", ("lgamma",)),
+        (graph(PAIR, ("round.decimals", {"self": X0, "decimals": 1})), "overload", ("round",)),
+        (graph([torch.ones(2).half()], ("abs.default", {"self": X0})), "deployment target", ()),
+    ],
+)
+def test_a_limit_of_the_trace_path_is_a_refusal(target, case, reason, ops):
+    with pytest.raises(UnsupportedError, match=reason) as refusal:
+        verdict(target, replace(case, options=TRACE))
+    assert refusal.value.ops == ops
+
+
+def test_a_trace_that_torch_gets_wrong_never_reaches_the_converter(target, monkeypatch):
+    monkeypatch.setattr(torch.jit, "trace", lambda *_, **__: lambda x: (x,))
+    with pytest.raises(UnsupportedError, match="changes what the graph computes"):
+        verdict(target, graph([torch.ones(2)], ("neg.default", {"self": X0}), **TRACE))
+
+
+def test_what_one_frontend_refuses_is_still_tried_on_the_other(target):
+    exported = graph([torch.ones(2)], ("lgamma.default", {"self": X0}))
+    for _ in range(3):
+        target.run_packed([exported])
+    assert "each time before" in str(target.run_packed([exported] * 2)[0])
+    assert "not implemented" in str(target.run_packed([replace(exported, options=TRACE)] * 2)[0])
+
+
+@pytest.mark.parametrize("options", [{}, TRACE])
+def test_lowered_ops_are_those_of_the_frontend_without_plumbing(target, options):
+    def lowered(op):
+        case = graph([torch.ones(2, dtype=torch.int32)], (op, {"self": X0, "other": 1}), **options)
+        return set(target.lowered_ops(case))
+
+    assert lowered("floor_divide.default") == {"floor_div"}
+    assert lowered("remainder.Scalar") == {"floor_div", "mul", "sub"}
