@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from parityfuzz.reports import markdown, text
+from parityfuzz.reports.option_outcomes import option_outcomes
 from parityfuzz.store.corpus import Corpus, Finding
 from parityfuzz.targets.catalog import find_target
 
@@ -15,18 +16,24 @@ INTRODUCTION = """# Bugs found
 Generated from `corpus/` by `make docs`. Each entry's `repro.py` shows its bug. The triage that
 kept these as real and distinct is model-labelled, and no upstream maintainer has confirmed one
 unless its link says so.
+
+"Options" names each option of the target that has a value under which the entry was seen to pass
+or to be unsupported. `parityfuzz show ENTRY` also lists the others, with the values that fail.
 """
 
 
 def table(findings: list[Finding]) -> Iterator[str]:
-    yield "| Symptom | Bug | State |\n|---|---|---|"
+    yield "| Symptom | Bug | Options | State |\n|---|---|---|---|"
     for finding in text.ranked(findings):
         entry = finding.entry
         title = f"[{markdown.escaped(entry.headline)}](../{finding.path.relative_to(ROOT)})"
         upstream = f" ([upstream]({entry.link}))" if entry.link else ""
         symptom = entry.failure.severity.name.lower().replace("_", " ")
         state = f"muted: {markdown.escaped(entry.muted)}" if entry.muted else entry.state
-        yield f"| {symptom} | {title}{upstream} | {state} |"
+        options = markdown.escaped(". ".join(option_outcomes(entry, decisive_only=True)))
+        if entry.fails_with and not options:
+            options = "fails with every value tried"
+        yield f"| {symptom} | {title}{upstream} | {options} | {state} |"
 
 
 def page() -> str:

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.reports import text
+from parityfuzz.reports.option_outcomes import option_outcomes
 from parityfuzz.store.corpus import Finding
 
 _SYNTAX = re.compile(r"[\\`*_{}\[\]<>|#!~&@$]|:(?=//)|(?<=www)\.")
@@ -34,7 +35,9 @@ def job_summary(findings: Sequence[Finding], targets: Mapping[str, Counts]) -> s
 
 def bug_report(finding: Finding) -> str:
     entry = finding.entry
-    facts = "\n".join(f"{label}: {value}" for label, value in text.details(finding))
+    details = [(label, value) for label, value in text.details(finding) if label != "options"]
+    facts = "\n".join(f"{label}: {value}" for label, value in details)
+    options = "\n".join(f"- {escaped(line)}" for line in option_outcomes(entry))
     setup = "\n".join(
         f"{name} {value}" for name, value in (entry.versions | entry.environment).items()
     )
@@ -46,6 +49,7 @@ def bug_report(finding: Finding) -> str:
         f"{escaped(entry.target)}, on this program:",
         _fenced("\n".join(entry.program)),
         _fenced(facts) if facts else "",
+        f"With the target's options changed one at a time:\n\n{options}" if options else "",
         "## To reproduce",
         "This script exits non-zero while the bug lives."
         + "".join(f" It reads {escaped(name)}, attached." for name in data_files),

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from parityfuzz.campaign.summary import Counts, Summary
+from parityfuzz.reports.option_outcomes import option_outcomes
 from parityfuzz.store.corpus import Finding
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -54,7 +55,7 @@ def details(finding: Finding) -> list[tuple[str, str]]:
         ("message", failure.message),
         ("expected", failure.expected),
         ("seen", failure.seen),
-        ("cured by", " or ".join(entry.cured_by)),
+        ("options", "\n".join(option_outcomes(entry, decisive_only=True))),
         ("opinion", entry.second_opinion),
         ("note", finding.note),
         (

@@ -53,7 +53,9 @@ class Entry(Record, frozen=True, kw_only=True):
     muted: str = ""  # the reason
     reduced: bool
     failure: Failure
-    cured_by: tuple[str, ...] = ()  # "option=value"
+    cured_by: tuple[str, ...] = ()  # "option=value", as are the next two
+    fails_with: tuple[str, ...] = ()  # the case's own values too
+    refused_with: tuple[str, ...] = ()
     second_opinion: str = ""
     ops: tuple[str, ...]
     trigger: tuple[str, ...]

@@ -18,6 +18,7 @@ from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.sandbox.session import Session
 from parityfuzz.store import codec, machine
 from parityfuzz.store.entry import FORMAT, Cause, Entry, Origin, State, make_id
+from parityfuzz.triage.option_trials import try_options
 
 HANG_PATIENCE = 2  # a slow case on a busy machine is no hang
 _REPEATS, _REPEAT_SECONDS = (
@@ -77,12 +78,12 @@ class Investigation:
         reduced = not self._cut_short or self._time_left() > seconds or self._failure.kind == "hang"
         with session.limited_to(min(seconds, self._time_left() * _REDUCING_SHARE)):
             trigger = self._trigger()
-            cures = self._cures()
+            trials = try_options(self._case, session.traits, self._verdict)
         opinion = ""
         if self._time_left() > 5:
             opinion = self._family.second_opinion(self._case, self._failure)
         entry = self._entry("open", trigger)
-        return replace(entry, reduced=reduced, cured_by=cures, second_opinion=opinion)
+        return replace(entry, reduced=reduced, second_opinion=opinion, **trials)
 
     def _shrink(self, known: Sequence[Cause]) -> None:
         if self._fast and self._session.ready.has_shortcuts and not self._still_fails(self._case):
@@ -138,19 +139,6 @@ class Investigation:
             self._failure = failure or self._failure
             failed.append(failure is not None)
         return failed
-
-    def _cures(self) -> tuple[str, ...]:
-        cures = []
-        with contextlib.suppress(OutOfTimeError):
-            for name, values in self._session.traits.options.items():
-                for value in values:
-                    changed = replace(self._case, options=self._case.options | {name: value})
-                    is_other = value != self._case.options.get(name, values[0])
-                    # An option that only widens the tolerance hides the bug, and cures nothing.
-                    hides = f"{name}={value}" in self._session.traits.option_precision
-                    if is_other and not hides and self._verdict(changed).passed:
-                        cures.append(f"{name}={value}")
-        return tuple(cures)
 
     def _trigger(self) -> frozenset[str]:
         needed = self._family.trigger(self._case, self._failure, self._still_fails)
