@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -56,7 +57,10 @@ WRONG = {
 def session(request):
     if find_target(request.param).missing_packages():
         pytest.skip(f"{request.param} is not installed")
-    with Session(request.param, Settings(timeout=300)) as session:
+    info = find_target(request.param)
+    factory = f"{Path(__file__).with_name('planted_slips.py')}:with_slips"
+    info = replace(info, factory=factory, arguments=(info.factory,))
+    with Session(info, Settings(timeout=300)) as session:
         yield session
 
 
@@ -76,6 +80,28 @@ def test_a_refusal_names_its_op_and_spares_its_pack(session):
     refused, other = session.verdicts([graph, PLAIN])
     assert other.passed
     assert refused.refused_ops == session.plain_verdict(graph).refused_ops == (op,)
+
+
+@pytest.mark.parametrize("op", ["sinh", "cosh", "asinh"])
+def test_an_accident_is_a_finding_however_it_is_worded(session, op):
+    if session.info.name == "inductor":
+        pytest.skip("it does not call torch.export")
+    verdict = session.plain_verdict(chain(MATRIX, (f"{op}.default", {})))
+    assert [failure.kind for failure in verdict.failures] == ["error"]
+
+
+def test_it_names_the_ops_that_it_lowers_to_without_plumbing(session):
+    reshape = "reshape.default", {"shape": (4, 3)}
+    graph = chain(MATRIX, reshape, ("mul.Tensor", {"other": 3}), ("tanh.default", {}))
+    computing, moving = {
+        "ggml-compiler": (("scale", "tanh"), ("reshape",)),
+        "onnxruntime": (("Mul", "Tanh"), ("Reshape",)),
+        "inductor": ((), ()),
+    }.get(session.info.name, (("mul", "tanh"), ("view_copy",)))
+    assert session.lowered_ops(graph) == computing
+    assert session.lowered_ops(chain(MATRIX, reshape)) == moving
+    if session.info.name == "onnxruntime":
+        assert session.lowered_ops(replace(graph, options={"exporter": False})) == computing
 
 
 def test_the_fast_path_sees_a_bug_as_the_public_api_does(session):

@@ -2,27 +2,28 @@
 
 import contextlib
 import inspect
-import re
-import traceback
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Option
-from parityfuzz.cases.graph import Graph, Leaf, Node, Ref, all_nodes
+from parityfuzz.cases.graph import Graph, Leaf, Node, Ref
 from parityfuzz.emit.quoting import quoted
-from parityfuzz.emit.torch_module import forward_lines, to_module
+from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnavailableError, UnsupportedError
 from parityfuzz.targets.compiling.export_shortcuts import quick_decompositions
 from parityfuzz.targets.compiling.packing import Observation, PackingTarget
 from parityfuzz.targets.compiling.quick_trace import TooHardError, quick_tracing
+from parityfuzz.targets.compiling.refusals import causes, export_limit, is_slip, named_ops
+from parityfuzz.targets.compiling.refusals import first_line as first_line
 from parityfuzz.targets.graph_runs import observe_rounds
 
+T = TypeVar("T")
 Tensors = tuple[torch.Tensor, ...]
 Compiled = Callable[..., Sequence[Any]]
 
@@ -75,7 +76,10 @@ class Compiler(PackingTarget):
         """The lines before the recipe in repro.py."""
 
     def refusal(self, error: BaseException) -> str:
-        """The reason, where `error` is the target's way to say "not supported"."""
+        """The reason, where `error` is the target's way to say "not supported".
+
+        Search `own_words(error)`, since a wrapper may quote an accident.
+        """
         return ""
 
     def shortcuts(self) -> contextlib.AbstractContextManager[object]:
@@ -91,11 +95,15 @@ class Compiler(PackingTarget):
             return observe_rounds(case, compiled, shows_inputs=self.shows_inputs)
 
     def run_quickly(self, graph: Graph) -> Observation:
+        return self.quickly(lambda: self.run(graph))
+
+    def quickly(self, work: Callable[[], T]) -> T:
+        """`work()` under the shortcuts. It is called again where the tracer gives up."""
         with self.shortcuts():
             if self._traces_quickly:
                 with contextlib.suppress(TooHardError), quick_tracing():
-                    return self.run(graph)
-            return self.run(graph)
+                    return work()
+            return work()
 
     def environment(self) -> dict[str, str]:
         return {} if self._traces_quickly else {"quick tracing": "off"}
@@ -111,10 +119,10 @@ class Compiler(PackingTarget):
         except (UnsupportedError, UnavailableError):
             raise
         except Exception as error:
-            for cause in causes(error):
-                if reason := self.refusal(cause) or _rejected_by_torch(cause):
-                    text = "\n".join(map(str, causes(error)))
-                    raise UnsupportedError(reason, named_ops(graph, text)) from error
+            stated = (self.refusal(cause) for cause in causes(error) if not is_slip(cause))
+            if reason := next(filter(None, stated), "") or export_limit(error):
+                text = "\n".join(map(str, causes(error)))
+                raise UnsupportedError(reason, named_ops(graph, text)) from error
             raise
 
     def arguments(self, case: Graph) -> dict[str, Option]:
@@ -122,34 +130,9 @@ class Compiler(PackingTarget):
         return {name: self.option(case, name) for name in names}
 
 
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0][:300]
-
-
-def named_ops(graph: Graph, message: str) -> list[str]:
-    """The ops of `graph` that `message` points at, by their line in `forward` or their name."""
-    lines = dict(enumerate(forward_lines(graph), 1))
-    cited = [lines.get(int(n), "") for n in re.findall(r'\bdrawn\.py(?::|", line )(\d+)', message)]
-    text = "\n".join(cited) or message
-    # An FX node is named after its op, and an ONNX node after its FX node.
-    names = set(re.findall(r"(?:\baten(?:\.|::)|%(?=\w+ :)|'node_)(\w+?)(?:_\d+)*\b", text))
-    names |= {name.removesuffix("_copy") for name in names} | {f"{name}_" for name in names}
-    return sorted(names & {node.name for node in all_nodes(graph.nodes)})
-
-
-def _rejected_by_torch(error: BaseException) -> str:
-    """What torch cannot export or decompose never reaches the target."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        place = frame.f_globals.get("__name__"), frame.f_code.co_name
-        if place in (
-            ("torch.export", "export"),
-            ("torch.export.exported_program", "run_decompositions"),
-        ):
-            return f"torch.export rejects the graph: {first_line(error)}"
-    return ""
+def without_plumbing(
+    ops: Iterable[str], *, inert: Collection[str], glue: Collection[str]
+) -> list[str]:
+    """For `lowered_ops`. Glue, such as a cast or a reshape, counts where there is nothing else."""
+    active = set(ops).difference(inert)
+    return sorted(active.difference(glue) or active)

@@ -14,8 +14,11 @@ from executorch.runtime import Runtime
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
-from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
+from parityfuzz.targets.compiling.refusals import first_line, own_words
 from parityfuzz.targets.executorch.shortcuts import quick_passes
 from parityfuzz.targets.graph_runs import SLOW_COMPILER
 
@@ -48,6 +51,11 @@ _REFUSALS = re.compile(
 _COMPLAINT = re.compile(
     r"fail|error|missing|unhandled|invalid|attempted|expected|not ", re.IGNORECASE
 )
+_INERT = ("getitem", "alias_copy", "detach_copy", "lift_fresh_copy", "_assert_tensor_metadata")
+_GLUE = (
+    *("_to_copy", "_to_dim_order_copy", "clone", "_clone_dim_order", "view_copy", "expand_copy"),
+    *("squeeze_copy", "unsqueeze_copy", "full", "full_like", "scalar_tensor"),
+)
 
 
 class Portable(Compiler):
@@ -72,7 +80,19 @@ class Portable(Compiler):
         ]
 
     def refusal(self, error: BaseException) -> str:
-        return first_line(error) if _REFUSALS.search(str(error)) else ""
+        return first_line(error) if _REFUSALS.search(own_words(error)) else ""
+
+    def lowered_ops(self, case: Graph) -> list[str]:
+        """Edge ops before any partitioning, so that both targets name a kernel alike."""
+
+        def to_edge() -> exir.EdgeProgramManager:
+            return exir.to_edge(torch.export.export(to_module(case), aten.input_tensors(case)))
+
+        root = self.quickly(to_edge).exported_program().graph_module
+        graphs = [m.graph for m in root.modules() if isinstance(m, torch.fx.GraphModule)]
+        calls = (n.target for graph in graphs for n in graph.nodes if n.op == "call_function")
+        names = (call.__name__.split(".")[-2:][0] for call in calls)  # of "aten.add.Tensor"
+        return without_plumbing(names, inert=_INERT, glue=_GLUE)
 
     @contextlib.contextmanager
     def shortcuts(self) -> Iterator[None]:

@@ -16,8 +16,11 @@ from ggml_compiler.frontend import torch_export
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnavailableError, stage
-from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
+from parityfuzz.targets.compiling.refusals import first_line, own_words
 
 
 def interpreted(model: torch.nn.Module, inputs: Tensors, opt: str) -> Compiled:
@@ -93,7 +96,17 @@ class GgmlCompiler(Compiler):
     def refusal(self, error: BaseException) -> str:
         if isinstance(error, ggml_compiler.CompileError):
             return "" if "produced shape" in str(error) else first_line(error)
-        return first_line(error) if _LIMITS.search(str(error)) else ""
+        return first_line(error) if _LIMITS.search(own_words(error)) else ""
+
+    def lowered_ops(self, case: Graph) -> list[str]:
+        def compile_it() -> ggml_compiler.Artifact:
+            model, inputs = to_module(case), aten.input_tensors(case)
+            with tempfile.TemporaryDirectory() as folder:
+                return ggml_compiler.compile(model, inputs, folder, opt=self.option(case, "opt"))
+
+        stages = self.quickly(compile_it).program.stages.values()
+        ops = (node.op for part in stages for node in part.nodes)
+        return without_plumbing(ops, inert=(), glue=("cont", "reshape", "repeat"))
 
     @contextlib.contextmanager
     def shortcuts(self) -> Iterator[None]:

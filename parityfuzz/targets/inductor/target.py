@@ -16,8 +16,9 @@ from torch._inductor.exc import CppCompileError
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import UnavailableError, stage
-from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.packing import Observation
+from parityfuzz.targets.compiling.refusals import first_line
 from parityfuzz.targets.graph_runs import SLOW_COMPILER
 from parityfuzz.targets.inductor.shortcuts import quick_kernels
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
 
@@ -15,9 +15,12 @@ from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.ops import aten
 from parityfuzz.targets.base import stage
-from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, first_line
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
 from parityfuzz.targets.compiling.packing import Observation
+from parityfuzz.targets.compiling.refusals import first_line, own_words
 from parityfuzz.targets.graph_runs import NEAR_ONE
 from parityfuzz.targets.onnxruntime.shortcuts import quick_onnx_export
 
@@ -61,6 +64,20 @@ _REFUSAL_WORDS = re.compile(
     r"|Type 'tensor\((bfloat16|u?int8)\)' of input",  # most ONNX ops are not defined for these
     re.IGNORECASE,
 )
+_INERT = ("Constant", "Identity", "Shape", "Size")
+_GLUE = ("Cast", "CastLike", "ConstantOfShape", "Expand", "Reshape", "Squeeze", "Unsqueeze")
+
+
+def _on_data(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Without those that only work out a constant, such as the shape for a Reshape."""
+    constants = {""}
+    for node in nodes:
+        if node.op_type in ("Shape", "Size") or constants.issuperset(node.input):
+            constants.update(node.output)
+        else:
+            yield node
+        for attribute in node.attribute:
+            yield from _on_data(attribute.g.node)
 
 
 class OnnxRuntime(Compiler):
@@ -111,9 +128,25 @@ class OnnxRuntime(Compiler):
         return super().repro(case).replace(f"text={text!r}", f"text='''\n{text}'''")
 
     def refusal(self, error: BaseException) -> str:
-        reason = first_line(error)
-        refused = type(error).__name__ in _REFUSAL_TYPES or _REFUSAL_WORDS.search(reason)
-        return reason if refused else ""
+        headline = own_words(error).strip().partition("\n")[0][:300]
+        refused = type(error).__name__ in _REFUSAL_TYPES or _REFUSAL_WORDS.search(headline)
+        return first_line(error) if refused else ""
+
+    def lowered_ops(self, case: Graph) -> list[str]:
+        """Before any optimizer, which may fold away the very op that is wrong."""
+
+        def export() -> onnx.ModelProto:
+            exported = torch.export.export(to_module(case), aten.input_tensors(case))
+            program = torch.onnx.export(exported, optimize=False, verbose=False)
+            assert program is not None
+            return program.model_proto
+
+        text = self._text(case)
+        model = onnx.parser.parse_model(text) if text else self.quickly(export)
+        nodes = [*model.graph.node, *(node for f in model.functions for node in f.node)]
+        inert = (*_INERT, *(function.name for function in model.functions))
+        ops = [node.op_type for node in list(_on_data(nodes)) or nodes]
+        return without_plumbing(ops, inert=inert, glue=_GLUE)
 
     @contextlib.contextmanager
     def shortcuts(self) -> Iterator[None]:

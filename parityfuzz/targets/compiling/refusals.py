@@ -1,0 +1,82 @@
+"""Tells a compiler's deliberate "not supported" from an accident that is worded like one."""
+
+import dis
+import re
+import traceback
+from collections.abc import Iterator
+
+from parityfuzz.cases.graph import Graph, all_nodes
+from parityfuzz.emit.torch_module import forward_lines
+
+# What Python and NumPy raise when code slips, as in "unsupported operand type(s) for +".
+_SLIPS = (TypeError, ValueError, AttributeError, LookupError, NameError, ArithmeticError)
+_EXPORT = (("torch.export", "export"), ("torch.export.exported_program", "run_decompositions"))
+# By name, since torch moves these classes between its private modules.
+_EXPORT_LIMITS = {
+    "DataDependentOutputException",
+    "DynamicOutputShapeException",
+    "GuardOnDataDependentSymNode",
+    "UncapturedHigherOrderOpError",
+    "Unsupported",
+    "UnsupportedOperatorException",
+    "UserError",
+}
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def is_slip(error: BaseException) -> bool:
+    """Whether an operation failed, where no `raise` statement meant to say anything."""
+    trace = error.__traceback__
+    if trace is None or not isinstance(error, _SLIPS):
+        return False
+    while trace.tb_next:
+        trace = trace.tb_next
+    return dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] != "RAISE_VARARGS"
+
+
+def own_words(error: BaseException) -> str:
+    """The message, less that of any slip which it only passes on."""
+    words = str(error)
+    for cause in (*causes(error), *causes(error.__context__)):
+        if is_slip(cause):
+            words = words.replace(str(cause), "")
+    return words
+
+
+def export_limit(error: BaseException) -> str:
+    """The reason, where torch.export states that it cannot take a graph.
+
+    Any other error in it is a finding: a compiler's own decompositions run in there too.
+    """
+    if any(map(_is_from_export, causes(error))):
+        for cause in causes(error):
+            if _EXPORT_LIMITS & {kind.__name__ for kind in type(cause).__mro__}:
+                return f"torch.export rejects the graph: {first_line(cause)}"
+    return ""
+
+
+def _is_from_export(error: BaseException) -> bool:
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any((f.f_globals.get("__name__"), f.f_code.co_name) in _EXPORT for f in frames)
+
+
+def named_ops(graph: Graph, message: str) -> list[str]:
+    """The ops of `graph` that `message` points at, by their line in `forward` or their name."""
+    lines = dict(enumerate(forward_lines(graph), 1))
+    cited = [lines.get(int(n), "") for n in re.findall(r'\bdrawn\.py(?::|", line )(\d+)', message)]
+    text = "\n".join(cited) or message
+    # An FX node is named after its op, and an ONNX node after its FX node.
+    names = set(re.findall(r"(?:\baten(?:\.|::)|%(?=\w+ :)|'node_)(\w+?)(?:_\d+)*\b", text))
+    names |= {name.removesuffix("_copy") for name in names} | {f"{name}_" for name in names}
+    return sorted(names & {node.name for node in all_nodes(graph.nodes)})
