@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -20,7 +21,7 @@ def second_opinion(graph: Graph, failure: Failure) -> str:
         return ""
     try:
         translation = translate(graph, wide=True)
-        with translation.function() as model:
+        with jax.default_device(jax.devices("cpu")[0]), translation.function() as model:
             outputs = model(*map(jnp.asarray, translation.inputs(failure.detail["round"])))
             values = np.asarray(outputs[failure.detail["output"]]).ravel()
         found = [values[element["index"]].item() for element in elements]

@@ -21,6 +21,7 @@ _ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
 }
+_DEFAULTS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # an adapter's workers share one GPU
 
 
 def connection_pair() -> tuple[Connection, Connection]:
@@ -38,7 +39,7 @@ class Child:
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(theirs.fileno())],
-                env={"JAX_PLATFORMS": "cpu", **os.environ, **_ENVIRONMENT, **environment},
+                env={**_DEFAULTS, **os.environ, **_ENVIRONMENT, **environment},
                 stdin=subprocess.PIPE,  # never written: its end tells the child that we are gone
                 stdout=output,
                 stderr=output,

@@ -43,11 +43,18 @@ def _here(factory: str) -> str:
     return f"parityfuzz.targets.{factory}"
 
 
+def _on_cpu(*infos: TargetInfo) -> tuple[TargetInfo, ...]:
+    """torch.export starts CUDA wherever it sees a GPU, and no fork can use torch after that."""
+    for info in infos:
+        info.environment.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
+    return infos
+
+
 _ONNX = ("onnxruntime", "onnxscript", "onnx", "torch")
 _DEVICES = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
 
 # fmt: off
-_BUILT_IN = (
+_BUILT_IN = _on_cpu(
     TargetInfo("aligner", "storage", _here("aligner.target:Aligner"),
                "parityfuzz.align", ("torch", "safetensors"), default=True),
     TargetInfo("safetensors", "tensorfile", _here("safetensors.target:Safetensors"),
