@@ -15,7 +15,7 @@ import safetensors.numpy
 with atheris.instrument_imports(include=["parityfuzz"]):
     from parityfuzz import pyproject
     from parityfuzz.cases.base import BadInputError
-    from parityfuzz.checks.safetensors_file import parse_header
+    from parityfuzz.checks.safetensors_header import parse_header
     from parityfuzz.store import entry
 
 ROOT = Path(__file__).parent.parent

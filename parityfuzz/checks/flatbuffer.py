@@ -63,9 +63,10 @@ class Table:
     def string(self, field: int) -> str:
         return self._buffer.read(*self.vector(field)).decode(errors="replace")
 
-    def integers(self, field: int) -> tuple[int, ...]:
+    def integers(self, field: int, code: str) -> list[int]:
         start, count = self.vector(field)
-        return struct.unpack(f"<{count}i", self._buffer.read(start, 4 * count))
+        data = self._buffer.read(start, struct.calcsize(code) * count)
+        return list(struct.unpack(f"<{count}{code}", data))
 
     def tables(self, field: int) -> Iterator[Self]:
         start, count = self.vector(field)

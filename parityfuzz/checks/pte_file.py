@@ -1,7 +1,7 @@
 """Which external constants a .pte needs, and whether the .ptd files beside it supply them.
 
 Nothing is executed, and ExecuTorch need not be installed. Field numbers are those of its
-program.fbs, flat_tensor.fbs and XNNPACK schema.fbs, which only ever grow at the end.
+program.fbs and flat_tensor.fbs, which only ever grow at the end.
 """
 
 import contextlib
@@ -13,38 +13,25 @@ import msgspec
 
 from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.checks.flatbuffer import Buffer, Table
-from parityfuzz.checks.report import FileReport
+from parityfuzz.checks.pte_delegates import Constant, UnknownFormError, delegate_needs
+from parityfuzz.checks.report import FileReport, Outcome
 from parityfuzz.checks.user_file import HEAD_BYTES, counted, opened, refuse_impostor, truncated
 
 _PROGRAM_PLANS, _PROGRAM_INLINE_DATA, _PROGRAM_SEGMENTS, _PROGRAM_NAMED_DATA = 1, 3, 4, 7
 _PLAN_VALUES, _PLAN_DELEGATES = 2, 7
 _VALUE_KIND, _VALUE, _KIND_TENSOR = 0, 1, 5
-_TENSOR_TYPE, _TENSOR_SIZES, _TENSOR_EXTRA = 0, 2, 9
+_TENSOR_LAYOUT, _TENSOR_EXTRA = (0, 2, 3), 9  # a layout is a type, sizes and a dim order
 _EXTRA_NAME, _EXTRA_IS_EXTERNAL = 1, 2
-_DELEGATE_ID, _DELEGATE_DATA, _DATA_IN_SEGMENT, _DATA_INDEX = 0, 1, 0, 1
-_XNN_CONSTANTS, _XNN_SIZE, _XNN_KEY = 8, 1, 2
+_DELEGATE_ID, _DELEGATE_DATA, _DELEGATE_SPECS = 0, 1, 2
+_DATA_IN_SEGMENT, _DATA_INDEX, _SPEC_KEY, _SPEC_VALUE = 0, 1, 0, 1
 _PTD_SEGMENTS, _PTD_NAMED_DATA = 1, 2
-_NAMED_KEY, _NAMED_SEGMENT, _NAMED_LAYOUT, _LAYOUT_TYPE, _LAYOUT_SIZES = 0, 1, 2, 0, 1
+_NAMED_KEY, _NAMED_SEGMENT, _NAMED_LAYOUT, _PTD_LAYOUT = 0, 1, 2, (0, 1, 2)
 
-_XNNPACK = "XnnpackBackend"
+_Span = tuple[int, int]  # a start and a size
 _KEYS_SHOWN = 20
 _DTYPES = dict(
     enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"))
 ) | {11: "bool", 15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64"}
-
-
-class Constant(Record, frozen=True):
-    """What one side knows of a constant: kernels ask for a layout, and XNNPACK for a size."""
-
-    layout: str | None = None
-    nbytes: int | None = None
-
-    def fits(self, held: "Constant") -> bool:
-        return self.layout in (None, held.layout) and self.nbytes in (None, held.nbytes)
-
-    def __str__(self) -> str:
-        size = None if self.nbytes is None else counted(self.nbytes, "byte")
-        return ", ".join(part for part in (self.layout, size) if part)
 
 
 class Program(Record, frozen=True):
@@ -64,20 +51,20 @@ def parse_program(data: bytes | mmap.mmap) -> Program:
     segments = _segments(root, _PROGRAM_SEGMENTS, base, data)
     inline = [table.vector(0) for table in root.tables(_PROGRAM_INLINE_DATA)]
     needs: dict[str, Constant] = {}
-    unread, blobs = set(), set()
+    own = {table.string(_NAMED_KEY) for table in root.tables(_PROGRAM_NAMED_DATA)}
+    delegates = set()  # many may share one payload, which is then read once
     for plan in root.tables(_PROGRAM_PLANS):
         needs.update(_kernel_constants(plan))
-        for delegate in plan.tables(_PLAN_DELEGATES):
-            place = delegate.table(_DELEGATE_DATA)
-            if (name := delegate.string(_DELEGATE_ID)) != _XNNPACK or place is None:
-                unread.add(name)
-                continue
-            places = segments if place.number(_DATA_IN_SEGMENT, "b") else inline
-            blobs.add(_item(places, place.number(_DATA_INDEX, "I")))
-    own = {table.string(_NAMED_KEY) for table in root.tables(_PROGRAM_NAMED_DATA)}
-    for start, size in sorted(blobs):
-        constants = _xnnpack_constants(Buffer(data, start, start + size))
-        needs.update((key, constant) for key, constant in constants if key not in own)
+        delegates.update(_delegate(d, segments, inline) for d in plan.tables(_PLAN_DELEGATES))
+    unread = set()
+    for name, (start, size), specs in sorted(delegates):
+        _require(data, start + size)
+        try:
+            asked = dict(delegate_needs(name, Buffer(data, start, start + size), dict(specs)))
+        except UnknownFormError:
+            unread.add(name)
+        else:
+            needs.update((key, constant) for key, constant in asked.items() if key not in own)
     return Program(needs, sorted(unread))
 
 
@@ -91,7 +78,7 @@ def parse_weights(data: bytes | mmap.mmap) -> dict[str, Constant]:
     held = {}
     for named in root.tables(_PTD_NAMED_DATA):
         table = named.table(_NAMED_LAYOUT)
-        layout = None if table is None else _layout(table, _LAYOUT_TYPE, _LAYOUT_SIZES)
+        layout = None if table is None else _layout(table, *_PTD_LAYOUT)
         _, size = _item(segments, named.number(_NAMED_SEGMENT, "I"))
         held[named.string(_NAMED_KEY)] = Constant(layout, size)
     return held
@@ -110,22 +97,34 @@ def _require(data: bytes | mmap.mmap, size: int) -> None:
         raise truncated(size, len(data))
 
 
-def _segments(root: Table, field: int, base: int, data: bytes | mmap.mmap) -> list[tuple[int, int]]:
-    """The start and the size of each."""
+def _segments(root: Table, field: int, base: int, data: bytes | mmap.mmap) -> list[_Span]:
     segments = [(base + table.number(0, "Q"), table.number(1, "Q")) for table in root.tables(field)]
     _require(data, max((start + size for start, size in segments if size), default=0))
     return segments
 
 
-def _item(places: list[tuple[int, int]], index: int) -> tuple[int, int]:
+def _item(places: list[_Span], index: int) -> _Span:
     if index >= len(places):
         raise BadInputError("it is damaged: it refers to a segment that it does not have")
     return places[index]
 
 
-def _layout(table: Table, type_field: int, sizes_field: int) -> str:
-    code = table.number(type_field, "b")
-    return f"{_DTYPES.get(code, f'type {code} ')}{list(table.integers(sizes_field))}"
+def _delegate(
+    delegate: Table, segments: list[_Span], inline: list[_Span]
+) -> tuple[str, _Span, tuple[tuple[str, str], ...]]:
+    """Its name, where its payload lies, and its compile specs."""
+    if (place := delegate.table(_DELEGATE_DATA)) is None:
+        raise BadInputError("it is damaged: a delegate has no payload")
+    places = segments if place.number(_DATA_IN_SEGMENT, "b") else inline
+    start, size = _item(places, place.number(_DATA_INDEX, "I"))
+    specs = [(s.string(_SPEC_KEY), s.string(_SPEC_VALUE)) for s in delegate.tables(_DELEGATE_SPECS)]
+    return delegate.string(_DELEGATE_ID), (start if size else 0, size), tuple(specs)
+
+
+def _layout(table: Table, type_field: int, sizes_field: int, order_field: int) -> str:
+    code, order = table.number(type_field, "b"), table.integers(order_field, "B")
+    text = f"{_DTYPES.get(code, f'type {code} ')}{table.integers(sizes_field, 'i')}"
+    return text if order == sorted(order) else f"{text} in dim order {order}"
 
 
 def _kernel_constants(plan: Table) -> Iterator[tuple[str, Constant]]:
@@ -133,17 +132,8 @@ def _kernel_constants(plan: Table) -> Iterator[tuple[str, Constant]]:
         if value.number(_VALUE_KIND, "B") == _KIND_TENSOR and (tensor := value.table(_VALUE)):
             extra = tensor.table(_TENSOR_EXTRA)
             if extra and extra.number(_EXTRA_IS_EXTERNAL, "b"):
-                layout = _layout(tensor, _TENSOR_TYPE, _TENSOR_SIZES)
+                layout = _layout(tensor, *_TENSOR_LAYOUT)
                 yield extra.string(_EXTRA_NAME), Constant(layout)
-
-
-def _xnnpack_constants(blob: Buffer) -> Iterator[tuple[str, Constant]]:
-    if blob.read(blob.start + 4, 4) == b"XH00":
-        start = blob.start + blob.number("I", blob.start + 10)
-        blob = Buffer(blob.data, start, start + blob.number("I", blob.start + 14))
-    for constant in blob.root().tables(_XNN_CONSTANTS):
-        if key := constant.string(_XNN_KEY):
-            yield key, Constant(nbytes=constant.number(_XNN_SIZE, "Q"))
 
 
 @contextlib.contextmanager
@@ -155,7 +145,7 @@ def _mapped(path: Path) -> Iterator[mmap.mmap]:
 
 
 def check_pte(path: Path) -> FileReport:
-    """`ok` where a readable .ptd file in the same folder supplies each external constant."""
+    """`ok` where all its needs can be read, and .ptd files in the same folder supply them."""
     with _mapped(path) as data:
         program = parse_program(data)
     files, damaged = {}, {}
@@ -167,8 +157,9 @@ def check_pte(path: Path) -> FileReport:
             damaged[sidecar.name] = str(error)
     supplies = [_supply(key, need, files) for key, need in program.needs.items()]
     lacking = [supply for supply in supplies if supply.status != "supplied"]
+    unsure = Outcome.UNREAD if program.unread_delegates else Outcome.SOUND
     return FileReport(
-        not lacking,
+        Outcome.FAULTY if lacking else unsure,
         _text(path, program, supplies, damaged, any_file=bool(files or damaged)),
         {
             "file": str(path),
@@ -221,7 +212,7 @@ def _text(
         lines.append(f"  and {len(supplies) - _KEYS_SHOWN:,} more; --json lists all")
     lines += [f"Damaged: {cause}" for cause in damaged.values()]
     lines += [
-        f"Not checked: what the delegate {name!r} needs, which it keeps in a format of its own."
+        f"Not checked: what the delegate {name!r} needs, since its payload has an unknown form."
         for name in program.unread_delegates
     ]
     return "\n".join(lines)

@@ -92,9 +92,17 @@ def test_damage_is_named_and_not_taken_for_absence(tmp_path, damage, cause):
 def test_another_delegate_is_reported_as_not_checked(tmp_path):
     data = (EXPORTS / "xnnpack/model.pte").read_bytes().replace(b"XnnpackB", b"AnotherB")
     (tmp_path / "model.pte").write_bytes(data)
-    assert (
-        "Not checked: what the delegate 'AnotherBackend'" in check_pte(tmp_path / "model.pte").text
-    )
+    assert check_pte(tmp_path / "model.pte").outcome == 1  # what is known to be missing comes first
+    shutil.copy(EXPORTS / "xnnpack/model.ptd", tmp_path)
+    report = check_pte(tmp_path / "model.pte")
+    assert "Not checked: what the delegate 'AnotherBackend'" in report.text
+    assert report.outcome == 2
+
+
+def test_a_weight_in_another_dim_order():
+    """The program's weight is channels-last, or the file's is, and the other is not."""
+    assert statuses(EXPORTS / "other_dim_order") == ["different"]
+    assert "in dim order [0, 2, 3, 1]" in check_pte(EXPORTS / "other_dim_order/model.pte").text
 
 
 @pytest.mark.parametrize(("name", "parse"), [("pte", parse_program), ("ptd", parse_weights)])

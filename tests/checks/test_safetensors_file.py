@@ -9,7 +9,8 @@ import safetensors
 from safetensors.torch import load_file
 
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.checks.safetensors_file import check_safetensors, parse_header
+from parityfuzz.checks.safetensors_file import check_safetensors
+from parityfuzz.checks.safetensors_header import parse_header
 
 SIZES = {"U8": 1, "F16": 2, "BF16": 2, "F32": 4, "I64": 8, "C64": 8}
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
@@ -135,6 +136,36 @@ def test_the_parser_accepts_just_what_safetensors_accepts():
     assert accepted > 100
 
 
+GOOD = json.dumps(entry(0, 1))
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        (f'"w":{GOOD},"w":{GOOD}', None),
+        (f'"w":{json.dumps(entry(1, 5, [2]))},"w":{GOOD}', None),
+        (f'"__metadata__":{{"a":"1","a":"2"}},"w":{GOOD}', None),
+        (f'"w":{{"x":1,"x":2,{GOOD[1:]}', None),
+        (f'"w":3,"w":{GOOD}', "malformed"),
+        (f'"w":{GOOD.replace("U8", "U7")},"w":{GOOD}', "unknown dtype"),
+        (f'"__metadata__":{{"a":1,"a":"2"}},"w":{GOOD}', "malformed"),
+        (f'"__metadata__":null,"w":{GOOD},"__metadata__":{{}}', "duplicate key '__metadata__'"),
+        (f'"w":{{"d\\u0074ype":"U8",{GOOD[1:]}', "duplicate key 'dtype'"),
+        (f'"w":{{"shape":[1],{GOOD[1:]}', "duplicate key 'shape'"),
+        (f'"w":{{"data_offsets":[0,1],{GOOD[1:]}', "duplicate key 'data_offsets'"),
+    ],
+)
+def test_a_repeated_key_is_refused_where_safetensors_refuses_it(members, cause):
+    data = framed(f"{{{members}}}".encode(), b"1")
+    if cause is None:
+        assert list(parse_header(data, len(data)).tensors) == [*dict(safetensors.deserialize(data))]
+        return
+    with pytest.raises(safetensors.SafetensorError):
+        safetensors.deserialize(data)
+    with pytest.raises(BadInputError, match=cause):
+        parse_header(data, len(data))
+
+
 def test_memory_does_not_grow_with_the_tensors(tmp_path):
     size = 32 << 20
     with (path := tmp_path / "large").open("wb") as file:
@@ -150,7 +181,7 @@ def test_memory_does_not_grow_with_the_tensors(tmp_path):
 
 def test_the_checks_import_no_framework():
     code = (
-        "import sys, parityfuzz.checks.safetensors_file, parityfuzz.checks.pte_file;"
+        "import sys, parityfuzz.checks.weights;"
         "assert not {'torch', 'numpy', 'executorch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
