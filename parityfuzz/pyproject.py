@@ -1,8 +1,6 @@
 """Settings from `[tool.parityfuzz]` in the nearest pyproject.toml."""
 
 import difflib
-import math
-import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,11 +10,16 @@ import msgspec
 from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.settings import MAX_JOBS, MAX_OPS, Settings
 from parityfuzz.targets.adapter_paths import anchored
+from parityfuzz.units import parse_duration, parse_memory
 
 _MAX_BYTES = 1 << 20
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
-_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|s|min|m|h)\s*"
 _PATH_KEYS = {"corpus", "path", "python"}
+_PARSERS = {
+    "time": parse_duration,
+    "timeout": parse_duration,
+    "reduce_time": parse_duration,
+    "memory": parse_memory,
+}
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -32,7 +35,7 @@ class _Table(Record, frozen=True, rename="kebab"):
     jobs: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] | None = None
     timeout: str | float | None = None
     reduce_time: str | float | None = None
-    memory: _Count | None = None
+    memory: str | int | None = None
     max_findings: _Count | None = None
     corpus: str | None = None
     path: str | None = None
@@ -40,17 +43,6 @@ class _Table(Record, frozen=True, rename="kebab"):
     precision: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None
     guided: bool | None = None
     scheduler: str | None = None
-
-
-def parse_duration(text: str | float) -> float:
-    """Seconds, from "90", "45s", "10m" or "1h30m"."""
-    text = str(text).strip().lower()
-    spelled = text + "s" * text[-1:].isdigit()
-    if len(text) < 50 and re.fullmatch(f"(?:{_PART})+", spelled, re.ASCII):
-        seconds = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_PART, spelled))
-        if 0 < seconds < math.inf:
-            return float(seconds)
-    raise BadInputError(f"{text!r} is not a positive duration: write one such as 45s, 10m or 1h30m")
 
 
 def find_pyproject(folder: Path) -> Path | None:
@@ -98,8 +90,11 @@ def _values(table: Any) -> dict[str, Any]:
         hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(keys)}"
         raise BadInputError(f"unknown key {key!r}: {hint}")
     values = msgspec.structs.asdict(msgspec.convert(table, _Table))
-    for key in ("time", "timeout", "reduce_time"):
-        values[key] = None if values[key] is None else parse_duration(values[key])
+    for key, parse in _PARSERS.items():
+        try:
+            values[key] = None if values[key] is None else parse(values[key])
+        except BadInputError as error:
+            raise BadInputError(f"{key.replace('_', '-')}: {error}") from error
     if isinstance(values["option"], dict):
         values["option"] = tuple(f"{key}={value}" for key, value in values["option"].items())
     for key in ("op", "dtype", "option"):

@@ -6,10 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.pyproject import load_settings, parse_duration, parse_pyproject
+from parityfuzz.pyproject import load_settings, parse_pyproject
 
 TABLE = '[tool.parityfuzz]\ntargets = ["ggml"]\ntime = "1h30m"\nmax-findings = 3\ncorpus = "bügs"\n'
-VALUES = {"targets": ("ggml",), "time": 5400, "max_findings": 3, "corpus": Path("bügs")}
+TABLE += 'memory = "2G"\n'
+VALUES = {
+    "memory": 2048,
+    "targets": ("ggml",),
+    "time": 5400,
+    "max_findings": 3,
+    "corpus": Path("bügs"),
+}
 
 
 @pytest.mark.parametrize(
@@ -33,6 +40,8 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         ("jobs = 0", r">= 1.*jobs"),
         ('targets = "ggml"', "array.*targets"),
         ('timeout = "-3s"', "not a positive duration"),
+        ("memory = 4", "memory: '4' is 4 MiB.*Did you mean 4G"),
+        ("precision = nan", "precision"),
         ("time = = 3", "not valid TOML.*line 2"),
     ],
 )
@@ -47,13 +56,6 @@ def test_paths_start_at_the_file(tmp_path):
     loaded = load_settings(tmp_path / "deeper")
     assert loaded.targets == (f"torch:{tmp_path}/a.py:run", "torch:b:run")
     assert loaded.corpus == tmp_path / "bugs"
-
-
-@pytest.mark.parametrize(
-    ("text", "seconds"), [("90", 90), (1.5, 1.5), ("250ms", 0.25), ("2 min", 120), ("1H5M", 3900)]
-)
-def test_durations(text, seconds):
-    assert parse_duration(text) == seconds
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

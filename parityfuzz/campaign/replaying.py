@@ -1,7 +1,7 @@
 """Stored entries, replayed outside a campaign."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,28 +17,41 @@ from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.targets.catalog import TargetInfo
 
 
-def read_findings(paths: Sequence[Path]) -> list[Finding]:
+def entry_folders(paths: Sequence[Path]) -> list[Path]:
     folders = []
     for path in paths:
         if not (found := find_entries(path)):
             raise BadInputError(f"{path} holds no entry: an entry is a folder with an {ENTRY_FILE}")
         folders += found
-    return [stored(read_entry(folder), folder) for folder in dict.fromkeys(folders)]
+    return list(dict.fromkeys(folders))
 
 
 def replay_all(
-    findings: Sequence[Finding], target: str | None, settings: Settings
+    folders: Sequence[Path], target: str | None, settings: Settings, on_error: Callable[[str], None]
 ) -> Iterator[tuple[Finding, Replayed]]:
-    """Every entry is opened, and every target started, before the first is replayed."""
+    """A damaged entry, or a target that cannot start, goes to `on_error`, and the rest go on."""
     groups: dict[str, list[Finding]] = {}
-    for finding in findings:
-        groups.setdefault(target or target_of(finding.entry, finding.path), []).append(finding)
-    infos = {name: require_installed(name, settings) for name in groups}
+    for folder in folders:
+        with _reported(on_error):
+            entry = read_entry(folder)
+            groups.setdefault(target or target_of(entry, folder), []).append(stored(entry, folder))
     with contextlib.closing(JobProcess()) as job:
         for name, group in groups.items():
-            ask(job, infos[name], settings, Start(tuple(finding.entry for finding in group)))
-            for finding in group:
-                yield finding, ask(job, infos[name], settings, Replay(finding.entry))
+            with _reported(on_error):
+                info = require_installed(name, settings)
+                ask(job, info, settings, Start(()))
+                for finding in group:
+                    with _reported(on_error):
+                        ask(job, info, settings, Start((finding.entry,)))
+                        yield finding, ask(job, info, settings, Replay(finding.entry))
+
+
+@contextlib.contextmanager
+def _reported(on_error: Callable[[str], None]) -> Iterator[None]:
+    try:
+        yield
+    except BadInputError as error:
+        on_error(str(error))
 
 
 def ask(job: JobProcess, info: TargetInfo, settings: Settings, task: Task) -> Any:

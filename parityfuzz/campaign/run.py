@@ -1,10 +1,10 @@
 """A run: it shares its time and its jobs among the targets, and stops when it must."""
 
 import math
-import os
 import secrets
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Any
@@ -12,15 +12,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from parityfuzz.campaign.events import Listener, Notice, Progress, ignore
+from parityfuzz.campaign.jobs.cluster import ClusterPool, worker_of
+from parityfuzz.campaign.jobs.cores import usable_cores
 from parityfuzz.campaign.jobs.messages import Request, Start, Trouble
 from parityfuzz.campaign.jobs.pool import LocalPool, Pool
-from parityfuzz.campaign.summary import Summary
+from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.campaign.target_findings import is_unfinished
 from parityfuzz.campaign.target_queue import Assignment, TargetQueue
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.sandbox.selection import select_targets
 from parityfuzz.settings import Settings
-from parityfuzz.store.corpus import Corpus
+from parityfuzz.store.corpus import Corpus, Finding
 
 __all__ = ["Settings", "run_campaign"]
 
@@ -36,13 +38,13 @@ _JOBLESS_SECONDS = 60.0
 def run_campaign(
     settings: Settings, listener: Listener = ignore, stop: threading.Event | None = None
 ) -> Summary:
-    """Bad input raises BadInputError, before any change to the corpus. `stop` ends a run early."""
+    """Bad settings raise BadInputError; later trouble is in the summary. `stop` ends it early."""
     began = time.monotonic()
     settings = _completed(settings)
-    corpus = Corpus(settings.corpus)
-    queues = [TargetQueue(info, settings, corpus, listener) for info in select_targets(settings)]
-    campaign = _Campaign(settings, queues, listener, began)
-    pool = _pool(settings)
+    campaign = _Campaign(settings, listener, began)
+    pool: Pool = (
+        ClusterPool(settings.scheduler) if settings.scheduler else LocalPool(settings.jobs or 1)
+    )
     try:
         campaign.run(pool, stop or threading.Event())
     finally:
@@ -58,19 +60,15 @@ def _completed(settings: Settings) -> Settings:
     if settings.jobs is None and not settings.scheduler:
         # What several jobs learn depends on who ends first, so a repeatable run takes one.
         repeatable = settings.seed is not None and settings.cases is not None
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        settings = replace(settings, jobs=1 if repeatable else cores or 1)
+        settings = replace(settings, jobs=1 if repeatable else usable_cores())
     if settings.time is None and settings.cases is None:
         settings = replace(settings, time=DEFAULT_SECONDS)
     return replace(settings, seed=secrets.randbits(32)) if settings.seed is None else settings
 
 
-def _pool(settings: Settings) -> Pool:
-    if settings.scheduler:
-        from parityfuzz.campaign.jobs.cluster import ClusterPool
-
-        return ClusterPool(settings.scheduler, settings.jobs)
-    return LocalPool(settings.jobs or 1)
+def _named(finding: Finding, target: str) -> Finding:
+    """An entry names its adapter from the project, and a summary names it as the user did."""
+    return replace(finding, entry=replace(finding.entry, target=target))
 
 
 @dataclass(frozen=True)
@@ -82,15 +80,28 @@ class _Running:
 
 
 class _Campaign:
-    def __init__(
-        self, settings: Settings, queues: list[TargetQueue], listener: Listener, began: float
-    ) -> None:
-        self.summary = Summary(settings.seed, {queue.info.name: queue.counts for queue in queues})
+    def __init__(self, settings: Settings, listener: Listener, began: float) -> None:
+        self.summary = Summary(settings.seed)
         self._settings, self._listener, self._began = settings, listener, began
-        self._queues, self._active = queues, list(queues)
+        self._queues = list(self._open_queues())
+        self._active = list(self._queues)
+        self._is_aborted = False
+        self._unfit: dict[tuple[str, str], str] = {}  # why, by a cluster's worker and target
         self._running: dict[Future[Any], _Running] = {}
         self._warm: set[tuple[str, str]] = set()
         self._seconds = math.inf if settings.time is None else settings.time - _CLOSING_SECONDS
+
+    def _open_queues(self) -> Iterator[TargetQueue]:
+        """A target with a damaged entry does not run, or it would report that cause as new."""
+        corpus = Corpus(self._settings.corpus)
+        for info in select_targets(self._settings):
+            if errors := corpus.read(info.name)[1]:
+                self.summary.targets[info.name] = Counts()
+                self.summary.errors += [f"{info.name} was not run: {error}" for error in errors]
+            else:
+                queue = TargetQueue(info, self._settings, corpus, self._listener)
+                self.summary.targets[info.name] = queue.counts
+                yield queue
 
     def run(self, pool: Pool, stop: threading.Event) -> None:
         try:
@@ -106,12 +117,14 @@ class _Campaign:
         had_jobs = time.monotonic()
         while not stop.is_set() and self._elapsed() < self._seconds and not self._has_enough():
             slots = pool.slots
+            self._drop_what_no_worker_starts(slots)
             for slot in slots:
-                if all(running.slot != slot for running in self._running.values()):
+                busy = [running.slot for running in self._running.values()]
+                if slot not in busy and len(busy) < (self._settings.jobs or math.inf):
                     self._fill(pool, slot)
             if slots:
                 had_jobs = time.monotonic()
-                if not self._running:
+                if not self._running or self._is_aborted:
                     return
             elif time.monotonic() - had_jobs > _JOBLESS_SECONDS:
                 self.summary.errors.append("the cluster has lost all its workers")
@@ -128,14 +141,21 @@ class _Campaign:
         explore_seconds = seconds - min(seconds * _TAIL_SHARE, _TAIL_SECONDS) - elapsed
         # Nothing is written until every target has started and every entry has opened.
         starting = [queue for queue in self._active if queue.traits is None]
-        for queue in starting or sorted(self._active, key=lambda queue: self._cost(queue, slot)):
+        wanted = starting or sorted(self._active, key=lambda queue: self._cost(queue, slot))
+        wanted = [q for q in wanted if (worker_of(slot), q.info.name) not in self._unfit]
+        for queue in wanted:
             if assignment := queue.next_assignment(
                 explore_seconds, elapsed < seconds * _REPLAY_SHARE
             ):
                 self._submit(pool, slot, queue, assignment)
                 return
-        if len(self._active) == 1 and starting and (slot, starting[0].info.name) not in self._warm:
-            self._submit(pool, slot, starting[0], starting[0].warm_up_assignment())
+        if (
+            len(self._active) == 1
+            and starting
+            and wanted
+            and (slot, wanted[0].info.name) not in self._warm
+        ):
+            self._submit(pool, slot, wanted[0], wanted[0].warm_up_assignment())
 
     def _submit(self, pool: Pool, slot: str, queue: TargetQueue, assignment: Assignment) -> None:
         seconds = self._seconds - self._elapsed() - _CLOSING_SECONDS
@@ -157,25 +177,46 @@ class _Campaign:
         if not isinstance(answer, Trouble):
             queue.finish(assignment, answer)
             return
-        queue.abandon(assignment, retry=answer.kind in ("lost", "time"))
-        starting = queue.traits is None and answer.kind != "lost"
-        if answer.kind == "input" or (starting and self._settings.targets):
-            raise BadInputError(answer.message)
-        if starting:  # a default target that this machine cannot run
-            self._notice(f"left out: {answer.message}")
-            self._retire(queue)
-            del self.summary.targets[queue.info.name]
+        queue.abandon(assignment, retry=answer.kind in ("lost", "unfit", "time"))
+        if answer.kind == "unfit":
+            worker = worker_of(running.slot)
+            self._unfit[worker, queue.info.name] = answer.message
+            self._notice(f"the worker {worker} is left out of {queue.info.name}: {answer.message}")
+        elif answer.kind == "input":
+            self._give_up(queue, f"{queue.info.name} was not run: {answer.message}")
+        elif queue.traits is None and answer.kind != "lost":
+            self._cannot_start(queue, answer.message)
         elif answer.kind == "time":
             self._retire(queue)
         else:
             self._setback(queue, answer)
 
+    def _drop_what_no_worker_starts(self, slots: list[str]) -> None:
+        for queue in self._active if slots else ():
+            reasons = [self._unfit.get((worker_of(slot), queue.info.name)) for slot in slots]
+            if None not in reasons:
+                message = f"no worker can start {queue.info.name}: {reasons[0]}"
+                (self._give_up if queue.traits else self._cannot_start)(queue, message)
+
+    def _cannot_start(self, queue: TargetQueue, message: str) -> None:
+        if self._settings.targets:  # likely a mistake in the command, so say it now, not in an hour
+            self._give_up(queue, message)
+            self._active, self._is_aborted = [], True
+        else:  # a default target that this machine cannot run
+            self._notice(f"left out: {message}")
+            self._retire(queue)
+            self.summary.targets.pop(queue.info.name, None)
+
+    def _give_up(self, queue: TargetQueue, error: str) -> None:
+        if error not in self.summary.errors:
+            self.summary.errors.append(error)
+        self._retire(queue)
+
     def _setback(self, queue: TargetQueue, trouble: Trouble) -> None:
         queue.faults += 1
         prefix = f"parityfuzz's own error on {queue.info.name}: " * (trouble.kind == "fault")
         if trouble.kind == "target" or queue.faults >= _FAULTS_IN_A_ROW:
-            self.summary.errors.append(prefix + trouble.message)
-            self._retire(queue)
+            self._give_up(queue, prefix + trouble.message)
         else:
             self._notice(f"{prefix}{trouble.message}; the run goes on")
 
@@ -193,7 +234,11 @@ class _Campaign:
 
     def _refresh_summary(self) -> None:
         self.summary.seconds = self._elapsed()
-        self.summary.findings = [f for queue in self._queues for f in queue.found.findings]
+        self.summary.findings = [
+            _named(finding, queue.info.name)
+            for queue in self._queues
+            for finding in queue.found.findings
+        ]
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

@@ -1,6 +1,7 @@
 """The `parityfuzz` command. Commands import what they need, so that --help needs no framework."""
 
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -9,6 +10,7 @@ import click
 import parityfuzz
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cli import checking, entries, fuzzing, replaying, reporting, targets
+from parityfuzz.cli.lasting import lasting_output, on_signals
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -27,7 +29,8 @@ for _module in (fuzzing, checking, replaying, entries, reporting, targets):
 
 def main() -> NoReturn:
     try:
-        status = _group(prog_name="parityfuzz", standalone_mode=False)
+        with lasting_output(), on_signals(signal.default_int_handler):
+            status = _group(prog_name="parityfuzz", standalone_mode=False)
     except click.ClickException as error:
         error.show()
         status = 2

@@ -63,12 +63,14 @@ def _amend(path: Path, **changes: str | None) -> None:
 
 
 def one_finding(path: Path) -> Finding:
-    from parityfuzz.campaign.replaying import read_findings
+    from parityfuzz.campaign.replaying import entry_folders
+    from parityfuzz.store.corpus import stored
+    from parityfuzz.store.entry import read_entry
 
-    findings = read_findings([path])
-    if len(findings) > 1:
-        raise BadInputError(f"{path} holds {len(findings)} entries: name one of them")
-    return findings[0]
+    folders = entry_folders([path])
+    if len(folders) > 1:
+        raise BadInputError(f"{path} holds {len(folders)} entries: name one of them")
+    return stored(read_entry(folders[0]), folders[0])
 
 
 COMMANDS = (note, mute, unmute, show)

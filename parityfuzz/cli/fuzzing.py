@@ -7,6 +7,7 @@ import click
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cli import options
+from parityfuzz.cli.lasting import stop_on_signals
 from parityfuzz.settings import MAX_JOBS, MAX_OPS
 
 
@@ -19,7 +20,9 @@ from parityfuzz.settings import MAX_JOBS, MAX_OPS
 @click.option("--op", multiple=True, metavar="NAME,...", help="Every graph has one of these ops.")
 @click.option("--dtype", multiple=True, metavar="NAME,...", help="Draw tensors of these dtypes.")
 @options.option
-@click.option("--jobs", type=click.IntRange(1, MAX_JOBS), help="[default: one for each core]")
+@click.option(
+    "--jobs", type=click.IntRange(1, MAX_JOBS), help="[default: one for each usable core]"
+)
 @options.timeout
 @options.duration_option("--reduce-time", "For reducing one finding.  [default: 60s]")
 @options.memory
@@ -40,15 +43,12 @@ def run(json_file: Path | None, markdown: Path | None, **flags: Any) -> int:
     jax:FILE.py:FUNC or aligner:FILE.py:FUNC. With none, the default targets run.
     """
     from parityfuzz.campaign.run import run_campaign
-    from parityfuzz.reports.markdown import job_summary
     from parityfuzz.reports.terminal import TerminalReporter
 
-    with options.stop_on_signals() as stop:
+    with stop_on_signals() as stop:
         with TerminalReporter() as reporter:
             summary = run_campaign(options.settings_from(flags), reporter, stop)
-        status = options.conclude(summary, json_file)
-        options.write_output(markdown, job_summary(summary.findings, summary.targets))
-    return status
+        return options.conclude(summary, json_file, markdown)
 
 
 @click.command()

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from parityfuzz.cases.base import BadInputError
+from parityfuzz.units import parse_duration, parse_memory
 
 if TYPE_CHECKING:
     from parityfuzz.campaign.summary import Summary
@@ -22,13 +20,20 @@ if TYPE_CHECKING:
 _Option = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    from parityfuzz.pyproject import parse_duration
+def _read_by(parse: Callable[[Any], object]) -> Callable[..., object]:
+    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> object:
+        try:
+            return None if value is None else parse(value)
+        except BadInputError as error:
+            raise click.BadParameter(str(error)) from error
 
-    try:
-        return None if text is None else parse_duration(text)
-    except BadInputError as error:
-        raise click.BadParameter(str(error)) from error
+    return callback
+
+
+def _relative_error(value: float) -> float:
+    if not 0 <= value < 1:  # click's own range lets NaN through
+        raise BadInputError(f"{value} is not a relative error from 0 to below 1, such as 1e-3")
+    return value
 
 
 def _writable(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
@@ -46,7 +51,7 @@ def output_file(flag: str, name: str, text: str) -> _Option:
 
 
 def duration_option(flag: str, text: str) -> _Option:
-    return click.option(flag, metavar="DURATION", callback=duration, help=text)
+    return click.option(flag, metavar="DURATION", callback=_read_by(parse_duration), help=text)
 
 
 EXISTING_PATH = click.Path(exists=True, path_type=Path)
@@ -59,11 +64,15 @@ corpus = click.option(
 json_file = output_file("--json", "json_file", "Write the summary as JSON.")
 timeout = duration_option("--timeout", "For one case.  [default: 30s]")
 memory = click.option(
-    "--memory", type=click.IntRange(1), metavar="MIB", help="For one worker.  [default: 4096]"
+    "--memory",
+    metavar="SIZE",
+    callback=_read_by(parse_memory),
+    help="For one worker. A bare number is MiB.  [default: 4G]",
 )
 precision = click.option(
     "--precision",
-    type=click.FloatRange(0, 1, max_open=True),
+    type=float,
+    callback=_read_by(_relative_error),
     help="The target's relative error per op, such as 1e-3.  [default: what it declares]",
 )
 release = click.option(
@@ -100,34 +109,35 @@ def settings_from(flags: dict[str, Any]) -> Settings:
     return replace(load_settings(Path.cwd()), **given)
 
 
-@contextlib.contextmanager
-def stop_on_signals() -> Iterator[threading.Event]:
-    stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, lambda *_: stop.set()) for number in numbers]
-    try:
-        yield stop
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
-
-
 def write_output(path: Path | None, content: str) -> None:
     if path is not None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content, encoding="utf-8")
+        try:
+            path.write_text(content, encoding="utf-8")
+        except OSError as error:  # a full disk's error names no file
+            raise BadInputError(f"cannot write {path}: {error.strerror}") from error
 
 
 def write_json(path: Path | None, data: Any) -> None:
     write_output(path, json.dumps(data, indent=2) + "\n")
 
 
-def conclude(summary: Summary, json_path: Path | None) -> int:
+def show_errors(errors: Iterable[str]) -> None:
+    from parityfuzz.reports.text import printable
+
+    for error in errors:
+        click.echo(f"error: {printable(error)}", err=True)
+
+
+def conclude(summary: Summary, json_path: Path | None, markdown: Path | None = None) -> int:
     from parityfuzz.reports import text
     from parityfuzz.reports.json_summary import summary_json
+    from parityfuzz.reports.markdown import run_summary
 
     click.echo("\n".join(text.summary_lines(summary)))
-    for line in text.error_lines(summary):
-        click.echo(f"error: {line}", err=True)
-    write_json(json_path, summary_json(summary))
+    show_errors(text.error_lines(summary))
+    try:
+        write_json(json_path, summary_json(summary))
+    finally:  # it may be on another disk
+        write_output(markdown, run_summary(summary))
     return summary.exit_status

@@ -43,19 +43,27 @@ def replay(
     if update and (target or not settings.as_installed):
         raise BadInputError("--update is for an entry's own target, as it is installed")
     summary, reporter = Summary(), TerminalReporter()
-    findings = replaying.read_findings(paths)
-    for before, replayed in replaying.replay_all(findings, target, settings):
-        finding = lifecycle.after_replay(before, replayed, store=update, on_any_machine=update)
-        reporter.show_replay(finding, replayed)
-        summary.findings.append(finding)
-        counts = summary.targets.setdefault(target or before.entry.target, Counts())
-        counts += Counts.of_replay(before.entry, replayed)
-    options.write_json(json_file, summary_json(summary))
+    folders = replaying.entry_folders(paths)
+    replays = replaying.replay_all(folders, target, settings, summary.errors.append)
+    try:
+        for before, replayed in replays:
+            finding = lifecycle.after_replay(before, replayed, store=update, on_any_machine=update)
+            reporter.show_replay(finding, replayed)
+            summary.findings.append(finding)
+            counts = summary.targets.setdefault(target or before.entry.target, Counts())
+            counts += Counts.of_replay(before.entry, replayed)
+    except KeyboardInterrupt:
+        summary.interrupted = True
+        summary.errors.append("interrupted")
     failed = sum(counts.failed for counts in summary.targets.values())
     compared = sum(counts.compared for counts in summary.targets.values())
-    click.echo(f"{failed} reproduce, {compared - failed} pass, {len(findings) - compared} not run")
-    if not compared:
-        raise BadInputError("nothing was compared: see above why")
+    if not compared and not summary.errors:
+        summary.errors.append("nothing was compared: see above why")
+    click.echo(f"{failed} reproduce, {compared - failed} pass, {len(folders) - compared} not run")
+    options.show_errors(summary.errors)
+    options.write_json(json_file, summary_json(summary))
+    if summary.errors:
+        return 2
     return 1 if failed else 0
 
 

@@ -14,7 +14,7 @@ from parityfuzz.cli import options
 @options.output_file("--html", "html", "Write a self-contained page.")
 @options.output_file("--junit", "junit", "Write JUnit XML.")
 @options.output_file("--markdown", "markdown", "Write a table in Markdown.")
-def report(html: Path | None, junit: Path | None, markdown: Path | None, **flags: Any) -> None:
+def report(html: Path | None, junit: Path | None, markdown: Path | None, **flags: Any) -> int:
     """List the corpus, worst first, or write it as a report. Nothing is run."""
     from parityfuzz.campaign.history import coverages
     from parityfuzz.reports import text
@@ -26,19 +26,22 @@ def report(html: Path | None, junit: Path | None, markdown: Path | None, **flags
     corpus = Corpus(options.settings_from(flags).corpus)
     if not corpus.root.is_dir():
         raise BadInputError(f"there is no corpus at {corpus.root}: name one with --corpus")
-    findings = text.ranked(corpus.findings())
+    readable, errors = corpus.read()
+    findings = text.ranked(readable)
     if html:
-        options.write_output(html, html_report(findings, coverages(corpus)))
+        options.write_output(html, html_report(findings, coverages(corpus), errors))
     if junit:
-        options.write_output(junit, junit_report(findings))
+        options.write_output(junit, junit_report(findings, errors))
     if markdown:
-        options.write_output(markdown, job_summary(findings, {}))
+        options.write_output(markdown, job_summary(findings, {}, errors))
     if not (html or junit or markdown):
         for finding in findings:
             click.echo(
                 f"{finding.status} {text.headline(finding)}\n    {text.shown_path(finding.path)}"
             )
     click.echo(text.status_line(findings))
+    options.show_errors(errors)
+    return 2 if errors else 0
 
 
 COMMANDS = (report,)

@@ -20,7 +20,9 @@ class Cell:
     failing: int
 
 
-def html_report(findings: Sequence[Finding], coverages: Sequence[Coverage]) -> str:
+def html_report(
+    findings: Sequence[Finding], coverages: Sequence[Coverage], errors: Sequence[str] = ()
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("parityfuzz.reports", "."),
         autoescape=True,
@@ -32,6 +34,7 @@ def html_report(findings: Sequence[Finding], coverages: Sequence[Coverage]) -> s
     targets, table = _op_table(findings, coverages)
     return environment.get_template("report.html.jinja").render(
         findings=findings,
+        errors=errors,
         targets=targets,
         table=table,
         timeline=_timeline(findings),

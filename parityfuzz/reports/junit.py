@@ -7,7 +7,7 @@ from parityfuzz.reports import text
 from parityfuzz.store.corpus import Finding
 
 
-def junit_report(findings: Sequence[Finding]) -> str:
+def junit_report(findings: Sequence[Finding], errors: Sequence[str] = ()) -> str:
     by_target: dict[str, list[Finding]] = {}
     for finding in findings:
         by_target.setdefault(text.printable(finding.entry.target), []).append(finding)
@@ -19,14 +19,19 @@ def junit_report(findings: Sequence[Finding]) -> str:
                 suite, "testcase", classname=target, name=finding.entry.id
             )
             _add_result(case, finding)
+    if errors:
+        suite = ElementTree.SubElement(root, "testsuite", name="corpus")
+        for number, error in enumerate(errors, 1):
+            case = ElementTree.SubElement(suite, "testcase", name=f"damaged entry {number}")
+            ElementTree.SubElement(case, "error", message=text.printable(error))
     for element in (root, *root):
         for attribute, tag in (
             ("tests", "testcase"),
             ("failures", "failure"),
             ("skipped", "skipped"),
+            ("errors", "error"),
         ):
             element.set(attribute, str(sum(1 for _ in element.iter(tag))))
-        element.set("errors", "0")
     ElementTree.indent(root)
     declaration = '<?xml version="1.0" encoding="utf-8"?>'
     return f"{declaration}\n{ElementTree.tostring(root, encoding='unicode')}\n"

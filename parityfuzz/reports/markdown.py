@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
-from parityfuzz.campaign.summary import Counts
+from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.reports import text
 from parityfuzz.reports.option_outcomes import option_outcomes
 from parityfuzz.store.corpus import Finding
@@ -12,8 +12,23 @@ from parityfuzz.store.corpus import Finding
 _SYNTAX = re.compile(r"[\\`*_{}\[\]<>|#!~&@$]|:(?=//)|(?<=www)\.")
 
 
-def job_summary(findings: Sequence[Finding], targets: Mapping[str, Counts]) -> str:
-    lines = ["## parityfuzz", "", text.status_line(findings).capitalize(), ""]
+def run_summary(summary: Summary) -> str:
+    notices = ["The run was interrupted."] * summary.interrupted + summary.notices
+    if summary.postponed:
+        notices.append(text.postponed_line(summary))
+    return job_summary(summary.findings, summary.targets, list(text.error_lines(summary)), notices)
+
+
+def job_summary(
+    findings: Sequence[Finding],
+    targets: Mapping[str, Counts],
+    errors: Sequence[str] = (),
+    notices: Sequence[str] = (),
+) -> str:
+    lines = ["## parityfuzz", ""]
+    for label, messages in ("**Error:**", errors), ("Notice:", notices):
+        lines += [f"{label} {escaped(message)}\n" for message in messages]
+    lines += [text.status_line(findings).capitalize(), ""]
     if targets:
         lines += ["| Target | Cases | Compared | Unsupported |", "|---|--:|--:|--:|"]
         for name, counts in targets.items():

@@ -117,10 +117,14 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         if finding.fails_the_run:
             yield f"{finding.status} {headline(finding)}\n    {replay_command(finding)}"
     if summary.postponed:
-        yield f"{summary.postponed} failures were not examined in time: the next run takes them"
+        yield postponed_line(summary)
     ending = "interrupted after" if summary.interrupted else "in"
     seed = "" if summary.seed is None else f", seed {summary.seed}"
     yield f"{status_line(summary.findings)} ({ending} {summary.seconds:.0f} s{seed})"
+
+
+def postponed_line(summary: Summary) -> str:
+    return f"{summary.postponed} failures were not examined in time: the next run takes them"
 
 
 def error_lines(summary: Summary) -> Iterator[str]:

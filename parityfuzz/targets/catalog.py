@@ -140,6 +140,20 @@ def find_target(name: str) -> TargetInfo:
         return known[name]
     if name in plug_ins.names:
         return _plug_in(plug_ins[name])
-    close = difflib.get_close_matches(name, [*known, *plug_ins.names], n=1)
-    hint = f"did you mean {close[0]!r}? " if close else ""
-    raise BadInputError(f"unknown target {name!r}: {hint}`parityfuzz targets` lists them")
+    raise BadInputError(
+        f"unknown target {name!r}: {_suggestion(name, [*known, *plug_ins.names])}"
+        "`parityfuzz targets` lists them"
+    )
+
+
+def _suggestion(name: str, names: list[str]) -> str:
+    if ":" not in name and not name.endswith(".py"):
+        by_lower = {other.lower(): other for other in names}
+        close = difflib.get_close_matches(name.lower(), by_lower, n=1)
+        return f"did you mean {by_lower[close[0]]!r}? " if close else ""
+    prefix, _, rest = name.partition(":")
+    close = difflib.get_close_matches(prefix.lower(), _ADAPTERS, n=1)
+    if not (":" in rest or rest.endswith(".py")):  # it has no prefix
+        close, rest = [], name
+    meant = f"{close[0] if close else 'torch'}:{rest}{':FUNC' * (':' not in rest)}"
+    return f"did you mean {meant!r}? "
