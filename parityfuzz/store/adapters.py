@@ -25,7 +25,8 @@ def portable(entry: Entry, folder: Path, corpus: Path) -> Entry:
     if file := adapter_file(target):
         needed = file.parent.resolve() / file.name
         projects = _project_of(Path.cwd()), _project_of(corpus.resolve().parent)
-        project = next(filter(needed.is_relative_to, projects), projects[0])
+        holders = filter(needed.is_relative_to, projects)
+        project = max(holders, key=lambda holder: len(holder.parts), default=projects[0])
         # A file outside the project, given by its absolute path, does not move with the project.
         if needed.is_relative_to(project) or not file.is_absolute():
             target = with_file(target, os.path.relpath(needed, project))

@@ -164,6 +164,11 @@ def test_a_run_that_compared_nothing_does_not_pass(project):
     ("arguments", "bugs", "message"),
     [
         (["run", "ecko"], {}, "did you mean 'echo'"),
+        (["run", "CoreML"], {}, "did you mean 'coreml'"),
+        (["run", "backend.py:run"], {}, "did you mean 'torch:backend.py:run'"),
+        (["run", "JAX:backend.py"], {}, "did you mean 'jax:backend.py:FUNC'"),
+        (["run", "echo", "--memory", "4"], {}, "Did you mean 4G"),
+        (["run", "echo", "--precision", "nan"], {}, "not a relative error"),
         (["run", "echo", "absent"], {}, "pip install no-such-package"),
         (["run", "torch:file.py"], {}, "torch:FILE.py:FUNC"),
         (["run", "echo"], {"start": "segfault"}, "cannot start.*SIGSEGV"),
@@ -197,14 +202,14 @@ def test_bad_input_is_named(project, arguments, bugs, message):
     ],
     ids=["newer", "cut", "mistyped", "invalid", "nested", "foreign"],
 )
-def test_a_bad_entry_stops_everything_and_changes_nothing(project, old, new, message):
+def test_a_bad_entry_stops_its_target_and_changes_nothing(project, old, new, message):
     project.plant({"ant": "wrong", "bee": "wrong"})
     project.run(cases=30)
     file = project.entries[1] / "entry.json"
     file.write_text(file.read_text().replace(old, new))
     project.plant({"cat": "wrong"})
     before = project.snapshot()
-    for arguments in ["run", "echo"], ["replay", "corpus", "--update"]:
+    for arguments in ["run", "echo"], ["replay", file, "--update"]:
         assert project.cli(*arguments) == 2
         assert re.search(message, project.output)
     assert project.snapshot() == before

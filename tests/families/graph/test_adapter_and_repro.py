@@ -68,6 +68,16 @@ def test_repro_fails_while_the_bug_lives_and_passes_once_fixed(
     runpy.run_path(script)
 
 
+def test_repro_without_its_tensors_does_not_look_like_the_bug(adapter, tmp_path, capsys):
+    graph, target = awkward_graph(50, torch.float32), adapter(BUGS["wrong values"])
+    (failure,) = verdict_of(target, graph).failures
+    script = write_repro(tmp_path, graph, failure, target.repro(graph))
+    (tmp_path / "repro.safetensors").unlink()
+    with pytest.raises(SystemExit, match=r"^2$"):
+        runpy.run_path(script)
+    assert "cannot read repro.safetensors" in capsys.readouterr().err
+
+
 def test_repro_replays_the_runs_that_lead_to_stale_state(adapter, tmp_path):
     graph = traced(aten.neg.default, [1])
     graph = replace(graph, leaves=(replace(graph.leaves[0], reruns=(Array.of([2]),)),))
