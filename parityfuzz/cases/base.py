@@ -1,6 +1,17 @@
 """What the cases of every family share."""
 
-import msgspec
+from typing import TYPE_CHECKING
+
+# Code that runs in a target's process takes these names from here: its Python may lack msgspec.
+try:
+    from msgspec import Struct
+    from msgspec.structs import asdict as asdict
+    from msgspec.structs import replace as replace
+except ImportError:
+    if not TYPE_CHECKING:
+        from parityfuzz.cases.plain_struct import Struct
+        from parityfuzz.cases.plain_struct import asdict as asdict
+        from parityfuzz.cases.plain_struct import replace as replace
 
 Option = bool | int | str
 OP_FACT = "op: "  # begins a fact that names a computation, however its op is spelled
@@ -11,7 +22,7 @@ class BadInputError(Exception):
     """The user's input cannot be used. The message names the cause and the remedy."""
 
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Stored data. Defaults are left out of the JSON, so a released default never changes."""
 
 

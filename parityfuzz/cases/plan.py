@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec.structs import asdict
-
-from parityfuzz.cases.base import Option, Record
+from parityfuzz.cases.base import Option, Record, asdict
 
 _SETTINGS = {
     "attributes": "attribute_share",

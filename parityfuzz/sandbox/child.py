@@ -1,14 +1,14 @@
 """A child process that takes messages, and never outlives its parent."""
 
+import contextlib
 import os
-import socket
 import subprocess
 import sys
-from collections.abc import Mapping
-from multiprocessing.connection import Connection
+from collections.abc import Mapping, Sequence
 from typing import IO
 
 from parityfuzz.worker.process import kill_group
+from parityfuzz.worker.wire import Channel
 
 # One thread each: jobs fill the cores, and a process that has run threads cannot fork safely.
 _ENVIRONMENT = {
@@ -24,21 +24,17 @@ _ENVIRONMENT = {
 _DEFAULTS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # an adapter's workers share one GPU
 
 
-def connection_pair() -> tuple[Connection, Connection]:
-    left, right = socket.socketpair()
-    return Connection(left.detach()), Connection(right.detach())
-
-
 class Child:
-    """`python -m module`, which calls `connect_to_parent`."""
+    """A command, or a module of our own Python, that calls `connect_to_parent`."""
 
     def __init__(
-        self, module: str, environment: Mapping[str, str], output: IO[bytes] | int
+        self, program: str | Sequence[str], environment: Mapping[str, str], output: IO[bytes] | int
     ) -> None:
-        self.connection, theirs = connection_pair()
-        with theirs:
+        command = [sys.executable, "-P", "-m", program] if isinstance(program, str) else program
+        self.connection, theirs = Channel.pair()
+        with contextlib.closing(theirs):
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                [*command, str(theirs.fileno())],
                 env={**_DEFAULTS, **os.environ, **_ENVIRONMENT, **environment},
                 stdin=subprocess.PIPE,  # never written: its end tells the child that we are gone
                 stdout=output,

@@ -1,30 +1,34 @@
 """The near side of a target's fork server: run cases there, and outlive whatever they do."""
 
+import contextlib
 import os
-import select
 import shutil
 import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from multiprocessing import reduction
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from parityfuzz.cases.base import BadInputError, Case
 from parityfuzz.cases.verdict import Failure, Severity
-from parityfuzz.sandbox import releases
-from parityfuzz.sandbox.child import Child, connection_pair
+from parityfuzz.sandbox import crashes, launching
+from parityfuzz.sandbox.child import Child
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import TargetInfo
 from parityfuzz.worker import symptoms
 from parityfuzz.worker.loop import STAGE_BYTES, Mode, Observed, Raised, Refused, Unavailable
 from parityfuzz.worker.process import describe_exit, kill_group
 from parityfuzz.worker.server import SCRATCH_VARIABLE, Ready
+from parityfuzz.worker.wire import Channel, WireError
 
 _START_SECONDS = 600
-_OUTPUT_TAIL = 16_000
+_PATROL_SECONDS = 0.1
+_DYING_SECONDS = 2.0  # for a process that has crashed, to write its stacks
+_OUTPUT_TAIL, _OUTPUT_LIMIT = 16_000, 1 << 20
+_GROWTH_LIMIT = 400 << 20  # of a worker's memory, and of its temporary files
 
 Outcome = list[Observed | Refused] | Refused | Failure
 
@@ -37,36 +41,36 @@ class OutOfTimeError(Exception):
     """The deadline came while a case still had time, so nothing is known of it."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class WorkerHandle:
     pid: int
-    connection: Connection
+    connection: Channel
+    over_memory: bool = False
 
 
 class Sandbox:
     def __init__(self, info: TargetInfo, settings: Settings) -> None:
         """Start the server. It loads in the background until `ready` is called."""
-        self._name = info.name
+        self._info, self._memory_limit = info, settings.memory << 20
         self._workers: set[int] = set()
-        environment = dict(info.environment)
-        folders = [settings.path.resolve()] if settings.path else []
-        if settings.release:
-            folders.append(releases.install(*releases.parse_release(info, settings.release)))
-        if folders:
-            paths = [*map(str, folders), os.environ.get("PYTHONPATH")]
-            environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        self._next_patrol = 0.0
+        self._checkout_is_unproven = bool(settings.path)
+        command, environment = launching.server_command(info, settings)
         self._scratch = Path(tempfile.mkdtemp(prefix="parityfuzz-"))
-        environment[SCRATCH_VARIABLE] = str(self._scratch)
-        for variable, name in ("TMPDIR", "tmp"), ("PARITYFUZZ_WORKER_CACHE", "cache"):
+        for name in ("tmp", "cache", "crashes", "imported"):
             (self._scratch / name).mkdir()
-            environment[variable] = str(self._scratch / name)
+        environment[SCRATCH_VARIABLE] = str(self._scratch)
+        environment["TMPDIR"] = str(self._scratch / "tmp")
+        environment["PARITYFUZZ_WORKER_CACHE"] = str(self._scratch / "cache")
         (self._scratch / "stage").write_bytes(b"run".ljust(STAGE_BYTES))
         self._output = (self._scratch / "output").open("a+b", buffering=0)
-        self._server = Child("parityfuzz.worker.server", environment, self._output)
-        self._server.connection.send(("load", info, settings.memory << 20))
+        self._server = Child(command, environment, self._output)
+        with contextlib.suppress(ConnectionError):  # `ready` says why it has ended
+            self._server.connection.send(("load", info))
 
     def ready(self) -> Ready:
         ready: Ready = self._answer("cannot start")
+        self._spawns = ready.spawns
         return ready
 
     def ask(self, *request: Any) -> Any:
@@ -75,15 +79,20 @@ class Sandbox:
         return self._answer("cannot go on")
 
     def fork(self, guided_inputs: Path | None = None) -> WorkerHandle:
-        ours, theirs = connection_pair()
-        with theirs:
-            self._server.connection.send(("fork", guided_inputs))
-            reduction.send_handle(
-                self._server.connection, theirs.fileno(), self._server.process.pid
-            )
-        pid = self._answer("cannot fork")
-        self._workers.add(pid)
-        return WorkerHandle(pid, ours)
+        """Start a worker, by a fork unless the target wants it spawned."""
+        inputs = guided_inputs and str(guided_inputs)
+        ours, theirs = Channel.pair()
+        with contextlib.closing(theirs):
+            self._server.connection.send(("spawn",) if self._spawns else ("fork", inputs))
+            self._server.connection.send_channel(theirs)
+        worker = WorkerHandle(self._answer("cannot start a worker"), ours)
+        self._workers.add(worker.pid)
+        if self._spawns:  # waited for here, so that loading never counts against a case's time
+            for request in [("load", self._info), *[("instrument",)] * bool(inputs)]:
+                ours.send(request)
+                self._answer("cannot start a worker", worker)
+            ours.send(("work", inputs))
+        return worker
 
     def end(self, worker: WorkerHandle) -> str:
         """End a worker, and say how it ended."""
@@ -92,7 +101,13 @@ class Sandbox:
         ending: str = self.ask("reap", worker.pid)
         self._workers.remove(worker.pid)
         worker.connection.close()
-        return ending
+        self._crash_file(worker.pid).unlink(missing_ok=True)
+        return "over the memory limit" if worker.over_memory else ending
+
+    def is_worn(self, worker: WorkerHandle) -> bool:
+        """Whether a worker has leaked enough memory or files to be replaced."""
+        growth = _resident(worker.pid) - _resident(self._server.process.pid)
+        return bool(max(growth, self.ask("litter")) > _GROWTH_LIMIT)
 
     def run(
         self,
@@ -110,7 +125,7 @@ class Sandbox:
         self._output.truncate(0)
         try:
             worker.connection.send((cases, mode))
-            if not _readable(worker.connection, min(timeout, left)):
+            if not self._wait(worker.connection, worker, min(timeout, left)):
                 self.end(worker)
                 if left < timeout:
                     raise OutOfTimeError
@@ -118,10 +133,11 @@ class Sandbox:
                 return Failure("hang", self._stage(), "no answer", Severity.HANG, message)
             reply = worker.connection.recv()
         except (EOFError, OSError):
-            symptom, message = symptoms.of_crash(self.end(worker), self._output_tail())
-            return Failure("crash", self._stage(), symptom, Severity.CRASH, message)
+            return self._crash(worker)
+        except WireError as error:
+            reply = Unavailable(str(error))
         if isinstance(reply, Unavailable):
-            raise TargetError(f"{self._name} cannot run: {reply.reason}")
+            raise TargetError(f"{self._info.name} cannot run: {reply.reason}")
         if isinstance(reply, Raised):
             return Failure(
                 "error",
@@ -129,8 +145,12 @@ class Sandbox:
                 reply.symptom,
                 Severity.ERROR,
                 reply.message,
+                detail={"python_stack": list(reply.stack)} if reply.stack else {},
                 frames=reply.frames,
             )
+        if self._checkout_is_unproven and reply and isinstance(reply, list):
+            self.ask("require_use_of_checkout")
+            self._checkout_is_unproven = False
         outcome: Outcome = reply
         return outcome
 
@@ -142,17 +162,60 @@ class Sandbox:
         self._output.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _answer(self, trouble: str) -> Any:
+    def _wait(self, channel: Channel, worker: WorkerHandle | None, seconds: float) -> bool:
+        """Whether an answer comes in time. Meanwhile the limits are kept."""
+        end = time.monotonic() + seconds
+        while True:
+            now = time.monotonic()
+            if now >= self._next_patrol or now >= end:
+                self._next_patrol = now + _PATROL_SECONDS
+                self._patrol(channel, worker)
+            if channel.poll(min(end, self._next_patrol) - now):
+                return True
+            if now >= end:
+                return False
+
+    def _patrol(self, channel: Channel, worker: WorkerHandle | None) -> None:
+        if os.fstat(self._output.fileno()).st_size > _OUTPUT_LIMIT:
+            self._output.truncate(0)
+        pid = worker.pid if worker else self._server.process.pid
+        if worker and _resident(pid) > self._memory_limit:
+            worker.over_memory = True
+        elif not self._crash_record(pid) or channel.poll(_DYING_SECONDS):
+            return
+        kill_group(pid)
+        channel.poll(_DYING_SECONDS)
+
+    def _crash(self, worker: WorkerHandle) -> Failure:
+        record, roots = self._crash_record(worker.pid), self.ask("import_path")
+        ending, output = self.end(worker), self._output_tail()
+        return crashes.crash_failure(self._stage(), ending, output, record, roots, self._scratch)
+
+    def _answer(self, trouble: str, worker: WorkerHandle | None = None) -> Any:
+        """From the server, or from a spawned worker that is still loading."""
+        channel = (worker or self._server).connection
+        trouble = f"{self._info.name} {trouble}"
         try:
-            if not _readable(self._server.connection, _START_SECONDS):
-                raise TargetError(f"{self._name} {trouble}: no answer in {_START_SECONDS} s")
-            reply = self._server.connection.recv()
+            if not self._wait(channel, worker, _START_SECONDS):
+                raise TargetError(f"{trouble}: no answer in {_START_SECONDS} s")
+            reply = channel.recv()
         except (EOFError, OSError):
-            _, message = symptoms.of_crash(describe_exit(self._server.close()), self._output_tail())
-            raise TargetError(f"{self._name} {trouble}: its process ended with {message}") from None
+            ending = self.end(worker) if worker else describe_exit(self._server.close())
+            _, message = symptoms.of_crash(ending, self._output_tail())
+            raise TargetError(f"{trouble}: its process ended with {message}") from None
+        except WireError as error:
+            reply = Unavailable(str(error))
         if isinstance(reply, Unavailable):
-            raise TargetError(f"{self._name} {trouble}: {reply.reason}")
+            raise TargetError(f"{trouble}: {reply.reason}")
         return reply
+
+    def _crash_file(self, pid: int) -> Path:
+        return self._scratch / "crashes" / str(pid)
+
+    def _crash_record(self, pid: int) -> str:
+        with contextlib.suppress(FileNotFoundError):
+            return self._crash_file(pid).read_text(errors="replace")
+        return ""
 
     def _stage(self) -> str:
         return (self._scratch / "stage").read_text(errors="replace").strip()
@@ -162,8 +225,8 @@ class Sandbox:
         return os.pread(self._output.fileno(), _OUTPUT_TAIL, start).decode(errors="replace")
 
 
-def _readable(connection: Connection, seconds: float) -> bool:
-    # Connection.poll builds a selector for each call, which shows in the fastest targets' rate.
-    poll = select.poll()
-    poll.register(connection.fileno(), select.POLLIN)
-    return bool(poll.poll(min(seconds, 2e6) * 1000))
+def _resident(pid: int) -> int:
+    try:
+        return int(psutil.Process(pid).memory_info().rss)
+    except psutil.Error:
+        return 0

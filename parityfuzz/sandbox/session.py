@@ -92,7 +92,10 @@ class Session:
             outcome = self._run(worker, [case], "plain", self.settings.timeout * patience)
         finally:
             self._sandbox.end(worker)
-        return self._judge_all([case], outcome)[0]
+        verdict = self._judge_all([case], outcome)[0]
+        if verdict.failures and self.info.is_adapter:  # this takes a second, and only entries ask
+            self.ready = self._sandbox.ask("describe_imports")
+        return verdict
 
     def guided_input(self, inputs: Path) -> bytes:
         """libFuzzer's next input. Its case goes to `guided_verdicts`."""
@@ -126,7 +129,7 @@ class Session:
     def renew_if_worn(self) -> None:
         """Keeps memory and temporary files flat over a long run."""
         workers = [w for w in (self._worker, self._guide) if w and not w.connection.closed]
-        if any(self._sandbox.ask("is_worn", worker.pid) for worker in workers):
+        if any(self._sandbox.is_worn(worker) for worker in workers):
             for worker in workers:
                 self._sandbox.end(worker)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from parityfuzz.cases.base import Case, Option
 from parityfuzz.cases.verdict import Traits
@@ -38,6 +38,8 @@ class Target(ABC, Generic[C]):
     """
 
     traits = Traits()
+    # "spawn" gives each worker a new interpreter, as a GPU needs. None is "fork", where forks work.
+    start_method: Literal["fork", "spawn"] | None = None
 
     @abstractmethod
     def run(self, case: C) -> Any:

@@ -22,6 +22,10 @@ class TargetInfo(Record, frozen=True):
     environment: dict[str, str] = {}  # variables for its worker
     arguments: tuple[str, ...] = ()  # for the factory
 
+    @property
+    def is_adapter(self) -> bool:
+        return bool(self.arguments) and self.name.partition(":")[0] in _ADAPTERS
+
     def missing_packages(self) -> list[str]:
         return [name for name in self.packages if installed_version(name) is None]
 

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any
 
 from parityfuzz.targets.base import UnavailableError
 
+CHECKOUT_VARIABLE = "PARITYFUZZ_CHECKOUT"
 _LOADER = """\
 import {module}
 import sys
@@ -46,7 +48,7 @@ def load_module(location: str) -> ModuleType:
     try:
         if location.endswith(".py"):
             return _load_file(Path(location).resolve())
-        sys.path.insert(0, str(Path.cwd()))
+        _add_to_path(Path.cwd())
         return importlib.import_module(location)
     except (Exception, SystemExit) as error:
         raise UnavailableError(
@@ -55,8 +57,13 @@ def load_module(location: str) -> ModuleType:
         ) from error
 
 
+def _add_to_path(folder: Path) -> None:
+    """The checkout of --path stays first."""
+    sys.path.insert(int(CHECKOUT_VARIABLE in os.environ), str(folder))
+
+
 def _load_file(path: Path) -> ModuleType:
-    sys.path.insert(0, str(path.parent))
+    _add_to_path(path.parent)
     name = f"_user_{path.stem}" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:

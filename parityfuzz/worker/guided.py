@@ -8,12 +8,12 @@ import contextlib
 import gc
 import sys
 from collections.abc import Iterator, Sequence
-from multiprocessing.connection import Connection
 from pathlib import Path
 from types import FunctionType, ModuleType
 
 from parityfuzz.targets.base import UnavailableError
 from parityfuzz.worker.loop import Worker
+from parityfuzz.worker.wire import Channel
 
 # Crashes, hangs and memory are the engine's to judge. atheris takes a timeout of 0 literally.
 _FLAGS = [
@@ -28,7 +28,9 @@ def instrument(prefixes: Sequence[str], adapters: Sequence[str]) -> None:
     try:
         import atheris
     except ImportError as error:
-        raise UnavailableError("--guided needs atheris, which runs on Linux x86-64") from error
+        raise UnavailableError(
+            "--guided needs atheris in the target's Python, and that runs on Linux x86-64"
+        ) from error
     namespaces = {id(vars(module)) for module in _modules(prefixes, adapters)}
     gc.unfreeze()  # the collector also knows the functions that only a registry holds
     functions = [
@@ -52,7 +54,7 @@ def _modules(prefixes: Sequence[str], adapters: Sequence[str]) -> Iterator[Modul
             yield module
 
 
-def serve(worker: Worker, connection: Connection, inputs: Path) -> None:
+def serve(worker: Worker, connection: Channel, inputs: Path) -> None:
     """Offer an input, then run one case, for ever. Inputs that reach new code stay in `inputs`."""
     import atheris
 

@@ -1,18 +1,19 @@
-"""The process in which a target runs cases. It is a fork of the target's server."""
+"""The process in which a target runs cases. The target's server forks or spawns it."""
 
 import contextlib
 import errno
 import mmap
 import os
 import sys
+import traceback
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Literal
 
 from parityfuzz.cases.base import Case, Record
 from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage_listeners
-from parityfuzz.worker import symptoms
+from parityfuzz.worker import provenance, stacks, symptoms
+from parityfuzz.worker.wire import Channel, WireError
 
 STAGE_BYTES = 64
 
@@ -30,6 +31,7 @@ class Raised(Record, frozen=True):
     symptom: str
     message: str
     frames: tuple[str, ...]
+    stack: tuple[str, ...]
 
 
 class Unavailable(Record, frozen=True):
@@ -41,30 +43,35 @@ Reply = list[Observed | Refused] | Refused | Raised | Unavailable
 
 
 class Worker:
-    def __init__(self, target: Target[Any], connection: Connection, scratch: Path) -> None:
+    def __init__(self, target: Target[Any], connection: Channel, scratch: Path) -> None:
         self._target, self._connection, self._scratch = target, connection, scratch
         with (scratch / "stage").open("r+b") as file:
             self._stage = mmap.mmap(file.fileno(), STAGE_BYTES)
-        self._module_count = len(sys.modules)
+        self._module_count, self._inherited = len(sys.modules), provenance.top_level_modules()
         stage_listeners.append(self._publish_stage)
         # Or a target's own children would hold the connection open after a crash.
         os.register_at_fork(after_in_child=connection.close)
         _reseed()
 
     def serve_one(self) -> None:
-        cases, mode = self._connection.recv()
-        self._publish_stage("run")
-        reply = self._run(cases, mode) if cases else []
-        self._publish_imports()
-        self._connection.send(reply)
+        try:
+            cases, mode = self._connection.recv()
+            self._publish_stage("run")
+            reply = self._run(cases, mode) if cases else []
+            self._publish_imports()
+            self._connection.send(reply)
+        except WireError as error:
+            self._connection.send(Unavailable(str(error)))
 
     def _publish_imports(self) -> None:
-        """torch loads much of itself on first use. The server can do that once for all forks."""
+        """The server tells their versions. And what torch loads late, it loads for all forks."""
         if len(sys.modules) > self._module_count:
             names = [name for name in list(sys.modules) if name.startswith("torch.")]
             self._module_count = len(sys.modules)
             with contextlib.suppress(OSError):
                 (self._scratch / "imports").write_text("\n".join(names))
+                for name in provenance.top_level_modules() - self._inherited:
+                    (self._scratch / "imported" / name).touch()
 
     def _publish_stage(self, name: str) -> None:
         # Shared memory, so that it can be read after a crash and costs no message before one.
@@ -83,8 +90,25 @@ class Worker:
                 return Unavailable(
                     "the disk that holds its temporary files is full: free some space"
                 )
-            return Raised(*symptoms.of_exception(error), symptoms.frames_of(error))
+            return lacking(error) or Raised(
+                *symptoms.of_exception(error), symptoms.frames_of(error), stacks.stack_of(error)
+            )
         return [_refused(r) if isinstance(r, UnsupportedError) else Observed(r) for r in results]
+
+
+def lacking(error: BaseException) -> Unavailable | None:
+    """Where our own code, not the system under test, imports a package that this Python lacks."""
+    if not isinstance(error, ModuleNotFoundError) or "." in (error.name or "."):
+        return None
+    modules = [
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    if not str(modules[-1]).startswith("parityfuzz."):
+        return None
+    return Unavailable(
+        f"it needs {error.name}, which {sys.executable} lacks: "
+        f"run: pip --python {sys.executable} install {error.name}"
+    )
 
 
 def _refused(refusal: UnsupportedError) -> Refused:

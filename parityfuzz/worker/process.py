@@ -7,13 +7,14 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+
+from parityfuzz.worker.wire import Channel
 
 # At Python's default of 700, importing a framework spends much of its time in the collector.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
-def connect_to_parent(tidy_up: Callable[[], None]) -> Connection:
+def connect_to_parent(tidy_up: Callable[[], None]) -> Channel:
     """In a `Child`. When the parent ends, by any means, `tidy_up` runs and this process ends."""
     collect_rarely()
     lifeline = os.dup(0)
@@ -27,8 +28,7 @@ def connect_to_parent(tidy_up: Callable[[], None]) -> Connection:
             kill_group(os.getpid())
 
     threading.Thread(target=watch, daemon=True).start()
-    os.set_inheritable(int(sys.argv[1]), False)
-    return Connection(int(sys.argv[1]))
+    return Channel(int(sys.argv[1]))
 
 
 def collect_rarely() -> None:

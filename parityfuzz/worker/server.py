@@ -6,29 +6,25 @@ import importlib
 import os
 import resource
 import shutil
+import sys
 import threading
 import traceback
-from importlib import metadata
-from multiprocessing import reduction
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-import psutil
-
-from parityfuzz.cases.base import Record
+from parityfuzz.cases.base import Record, replace
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import Target, UnavailableError
 from parityfuzz.targets.catalog import TargetInfo
 from parityfuzz.targets.user_code import load_function
-from parityfuzz.worker import guided, symptoms
-from parityfuzz.worker.loop import Unavailable, Worker
-from parityfuzz.worker.process import connect_to_parent, describe_exit, kill_group
+from parityfuzz.worker import boot, guided, provenance, symptoms
+from parityfuzz.worker.loop import Unavailable, Worker, lacking
+from parityfuzz.worker.process import collect_rarely, connect_to_parent, describe_exit, kill_group
+from parityfuzz.worker.stacks import CrashRecorder
+from parityfuzz.worker.wire import Channel
 
 SCRATCH_VARIABLE = "PARITYFUZZ_SCRATCH"
-_PATROL_SECONDS = 0.1
-_OUTPUT_LIMIT = 1 << 20
-_GROWTH_LIMIT = 400 << 20  # of a worker's memory, and of its temporary files
+_SPAWNED = "--spawned"
 
 
 class Ready(Record, frozen=True):
@@ -36,6 +32,16 @@ class Ready(Record, frozen=True):
     versions: dict[str, str]
     environment: dict[str, str]
     has_shortcuts: bool  # its `run_packed` is not just `run`
+    spawns: bool = False  # each worker is a new interpreter, which loads the target again
+
+
+def start_method(asked: object, platform: str) -> str:
+    if asked not in (None, "fork", "spawn"):
+        raise UnavailableError(f'its start method is {asked!r}: write "fork" or "spawn"')
+    # Apple's frameworks, and CUDA once it has started, do not work in a fork.
+    torch = sys.modules.get("torch")
+    forks_fail = platform == "darwin" or (torch is not None and torch.cuda.is_initialized())
+    return str(asked or ("spawn" if forks_fail else "fork"))
 
 
 class Server:
@@ -43,36 +49,60 @@ class Server:
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
-        self._workers: dict[int, psutil.Process] = {}
-        self._over_memory: set[int] = set()
+        self._workers: set[int] = set()
         self._forking = threading.Lock()
-        self._connection = connect_to_parent(self._tidy_up)
+        self._crashes = CrashRecorder()
+        self._record_crashes()
 
-    def _serve(self) -> None:
+    def _serve(self, channel: Channel) -> NoReturn:
+        self._channel = channel
         while True:
-            while not self._connection.poll(_PATROL_SECONDS):
-                self._patrol()
-            name, *arguments = self._connection.recv()
             try:
+                name, *arguments = channel.recv()
                 reply = getattr(self, name)(*arguments)
             except UnavailableError as error:
                 reply = Unavailable(str(error))
             except Exception as error:
-                reply = Unavailable(symptoms.of_exception(error)[1])
-            self._connection.send(reply)
+                reply = lacking(error) or Unavailable(symptoms.of_exception(error)[1])
+            channel.send(reply)
 
-    def load(self, info: TargetInfo, memory_limit: int) -> Ready:
+    def load(self, info: TargetInfo) -> Ready:
+        if missing := provenance.missing_packages(info):
+            raise UnavailableError(
+                f"it needs {', '.join(missing)}, which {sys.executable} lacks: "
+                f"run: pip --python {sys.executable} install {' '.join(missing)}"
+            )
         location, _, name = info.factory.rpartition(":")
-        self._target: Target[Any] = load_function(location, name)(*info.arguments)
-        self._info, self._memory_limit = info, memory_limit
+        factory = load_function(location, name)
+        self._info, self._before_adapter = info, provenance.top_level_modules() - {"numpy"}
+        self._target: Target[Any] = factory(*info.arguments)
+        if not info.is_adapter:  # an adapter may import on its first call
+            self.require_use_of_checkout()
         self._warm_files = set(self._temporary_files())
-        gc.freeze()  # or each fork's first collection copies every page
-        return Ready(
+        adapter = sys.modules.get(provenance.adapter_module(info))
+        asked = getattr(adapter, "START_METHOD", self._target.start_method)
+        versions, commits = provenance.describe(info, ())
+        self._ready = Ready(
             self._target.traits,
-            {package: metadata.version(package) for package in info.packages},
-            self._target.environment(),
+            versions,
+            self._target.environment() | commits,
             type(self._target).run_packed is not Target.run_packed,
+            spawns=start_method(asked, sys.platform) == "spawn",
         )
+        gc.freeze()  # or each fork's first collection copies every page
+        return self._ready
+
+    def describe_imports(self) -> Ready:
+        """`load`'s answer, with the packages that an adapter has imported so far, in any worker."""
+        versions, commits = provenance.describe(self._info, self._imported() - self._before_adapter)
+        environment = self._ready.environment | commits
+        return replace(self._ready, versions=versions, environment=environment)
+
+    def require_use_of_checkout(self) -> None:
+        provenance.require_use_of_checkout(self._info, self._imported())
+
+    def import_path(self) -> list[str]:
+        return [str(folder) for folder in sys.path]
 
     def instrument(self) -> None:
         guided.instrument(self._target.traits.instrument, self._info.arguments[:1])
@@ -80,48 +110,66 @@ class Server:
     def repro(self, case: Any) -> str:
         return self._target.repro(case)
 
-    def fork(self, guided_inputs: Path | None) -> int:
-        """Start a worker on the descriptor that follows this request."""
+    def fork(self, guided_inputs: str | None) -> int:
+        """Start a worker on the channel that follows this request."""
         self._import_what_workers_did()
-        with Connection(reduction.recv_handle(self._connection)) as connection, self._forking:
-            if not self._workers:
-                self._delete_temporary_files()
+        with contextlib.closing(self._next_channel()) as channel, self._forking:
             if (pid := os.fork()) == 0:
-                self._work(connection, guided_inputs)
+                self._channel.close()
+                self._channel = channel
+                self._record_crashes()
+                self.work(guided_inputs)
             os.setpgid(pid, pid)
-            self._workers[pid] = psutil.Process(pid)
+            self._workers.add(pid)
         return pid
 
-    def reap(self, pid: int) -> str:
-        """End a worker and all that it started, and say how it ended."""
-        kill_group(pid)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        del self._workers[pid]
-        if pid in self._over_memory:
-            self._over_memory.remove(pid)
-            return "over the memory limit"
-        return describe_exit(status)
+    def spawn(self) -> int:
+        """Start another server on the channel that follows. It is told to `load`, and to `work`."""
+        with contextlib.closing(self._next_channel()) as channel, self._forking:
+            os.set_inheritable(channel.fileno(), True)
+            command = [sys.executable, boot.__file__, str(channel.fileno()), _SPAWNED]
+            pid = os.posix_spawn(sys.executable, command, os.environ, setpgroup=0)
+            self._workers.add(pid)
+        return pid
 
-    def is_worn(self, pid: int) -> bool:
-        """Whether a worker has leaked enough memory or files to be replaced."""
-        growth = _resident(self._workers[pid]) - _resident(psutil.Process())
-        with contextlib.suppress(FileNotFoundError):
-            files = (path for path in self._temporary_files() if path not in self._warm_files)
-            growth = max(growth, sum(path.lstat().st_size + 4096 for path in files))
-        return growth > _GROWTH_LIMIT
-
-    def _work(self, connection: Connection, guided_inputs: Path | None) -> NoReturn:
+    def work(self, guided_inputs: str | None) -> NoReturn:
+        """Turn into a worker."""
         try:
-            self._connection.close()
-            worker = Worker(self._target, connection, self._scratch)
+            worker = Worker(self._target, self._channel, self._scratch)
             if guided_inputs:
-                guided.serve(worker, connection, guided_inputs)
+                guided.serve(worker, self._channel, Path(guided_inputs))
             while True:
                 worker.serve_one()
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
+
+    def reap(self, pid: int) -> str:
+        """End a worker and all that it started, and say how it ended."""
+        kill_group(pid)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        self._workers.remove(pid)
+        return describe_exit(status)
+
+    def litter(self) -> int:
+        """The bytes that workers have left in the temporary folder."""
+        with contextlib.suppress(FileNotFoundError):
+            files = (path for path in self._temporary_files() if path not in self._warm_files)
+            return sum(path.lstat().st_size + 4096 for path in files)
+        return 0
+
+    def _next_channel(self) -> Channel:
+        channel = self._channel.recv_channel()
+        if not self._workers:
+            self._delete_temporary_files()
+        return channel
+
+    def _record_crashes(self) -> None:
+        self._crashes.write_to(self._scratch / "crashes" / str(os.getpid()))
+
+    def _imported(self) -> set[str]:
+        return provenance.top_level_modules() | set(os.listdir(self._scratch / "imported"))
 
     def _import_what_workers_did(self) -> None:
         if (listed := self._scratch / "imports").exists():
@@ -130,14 +178,6 @@ class Server:
                     importlib.import_module(name)
             listed.unlink(missing_ok=True)
             gc.freeze()
-
-    def _patrol(self) -> None:
-        for pid, worker in self._workers.items():
-            if _resident(worker) > self._memory_limit:
-                self._over_memory.add(pid)
-                kill_group(pid)
-        if os.fstat(2).st_size > _OUTPUT_LIMIT:
-            os.ftruncate(2, 0)
 
     def _temporary_files(self) -> list[Path]:
         """Children come before their folders."""
@@ -158,21 +198,13 @@ class Server:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
-def _resident(process: psutil.Process) -> int:
-    try:
-        return int(process.memory_info().rss)
-    except psutil.Error:
-        return 0
-
-
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    server = Server(Path(os.environ[SCRATCH_VARIABLE]))
     with contextlib.suppress(EOFError, ConnectionError):
-        Server(Path(os.environ[SCRATCH_VARIABLE]))._serve()
-    threading.Event().wait()  # the parent is gone, and its watcher is tidying up
-
-
-if __name__ == "__main__":
-    from parityfuzz.worker.server import main as main_by_its_real_name
-
-    main_by_its_real_name()  # so that what it pickles is not of the module "__main__"
+        if _SPAWNED in sys.argv:  # as with a fork, the server that started it also ends it
+            collect_rarely()
+            server._serve(Channel(int(sys.argv[1])))
+        server._serve(connect_to_parent(server._tidy_up))
+    if _SPAWNED not in sys.argv:
+        threading.Event().wait()  # the parent is gone, and its watcher is tidying up

@@ -10,9 +10,9 @@ from typing import Any
 
 import jax
 import torch
-from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import COND, Graph, Node, Ref
 from parityfuzz.emit.jax import arithmetic, layer_library, layers, library, movement
 from parityfuzz.emit.jax.call import Call, InexpressibleError, dtype_source

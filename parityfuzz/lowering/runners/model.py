@@ -1,7 +1,7 @@
 """What both runners share: the conversion of inputs and outputs."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from parityfuzz.lowering.errors import LoweringError
 from parityfuzz.lowering.program import Floats, Port, Program
+
+_Self = TypeVar("_Self")  # typing.Self needs Python 3.11, and a target may run in 3.10
 
 
 class Model(ABC):
@@ -41,7 +43,7 @@ class Model(ABC):
         self._closed = True
         self._release()
 
-    def __enter__(self) -> Self:
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-import psutil
 import safetensors.torch  # noqa: F401  (the cases import it: do that before the fork)
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -116,7 +115,8 @@ def _little_memory() -> Iterator[None]:
     if sys.platform != "linux":
         raise UnsupportedError("only Linux enforces the memory limit that this case needs")
     limits = resource.getrlimit(resource.RLIMIT_AS)
-    allowed = psutil.Process().memory_info().vms + SPARE_MEMORY
+    pages = int(Path("/proc/self/statm").read_text().split()[0])
+    allowed = pages * resource.getpagesize() + SPARE_MEMORY
     if limits[0] != resource.RLIM_INFINITY:
         allowed = min(allowed, limits[0])
     resource.setrlimit(resource.RLIMIT_AS, (allowed, limits[1]))

@@ -4,8 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from msgspec.structs import replace
-
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Argument, Block, Graph, Node, Ref, Round, all_nodes
 from parityfuzz.targets.base import Target, UnsupportedError
 

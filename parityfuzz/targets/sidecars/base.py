@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from msgspec.structs import replace
 from torch import nn
 
 from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.sidecar import Layer, Model, Outcome, SidecarCase, SidecarObservation
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.quoting import quoted
