@@ -32,7 +32,7 @@ def load_adapter():
 adapter = load_adapter()
 """
 _FROM_FILE = """\
-path = (paths[0] if paths[0].is_file() else paths[1]).resolve()
+path = next(filter(Path.is_file, paths), paths[0]).resolve()
         sys.path.insert(0, str(path.parent))
         return runpy.run_path(str(path))[{name!r}]"""
 _FROM_MODULE = """\
