@@ -2,7 +2,9 @@
 
     python -m benchmarks.false_alarms --cases 100000 --jobs 2
 
-Every case runs on each back end. Exits 1 on a finding, or where 5% or more is masked.
+Every case runs on each back end. One case in ten is measured, and also runs on a back end that
+returns 12345 everywhere. Exits 1 on a finding, where 5% or more is masked, or where the oracle is
+blind to most results of some op.
 """
 
 import argparse
@@ -11,13 +13,14 @@ import sys
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 
 from benchmarks.honest import BACK_ENDS, observe
-from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.verdict import Failure, Traits
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.oracles.graph import judge
@@ -25,7 +28,8 @@ from parityfuzz.strategies.draw import RandomDraw
 
 BATCH = 50
 MEASURED_ONE_IN = 10
-MASKED_LIMIT = 0.05
+MASKED_LIMIT, BLIND_LIMIT = 0.05, 0.5
+OPS_SHOWN, LEAST_CASES = 12, 20  # an op in fewer measured cases has no figure
 
 
 def batch_of_cases(seed: int, size: int | None = None) -> Iterator[Graph]:
@@ -45,6 +49,33 @@ def report(graph: Graph, name: str, failure: Failure) -> str:
     return f"{FAMILY.describe(small)}\nexpected {failure.expected}\nseen     {failure.seen}\n"
 
 
+def count_shares(verdict: Verdict, counts: Counter[str]) -> None:
+    """Each case weighs the same, in all and for each of its ops."""
+    for key, elements in verdict.counts.items():
+        if key.startswith("elements") and elements:
+            op = key.removeprefix("elements")
+            counts[f"cases with{op}"] += 1
+            for kind in ("masked", "loose"):
+                counts[f"{kind} shares{op}"] += verdict.counts[kind + op] / elements
+
+
+def garbage(observation: Sequence[Round]) -> list[Round]:
+    def filled(array: Array) -> Array:
+        return Array.of(torch.full(array.shape, 12345).to(array.torch().dtype))
+
+    return [Round(tuple(map(filled, one.outputs))) for one in observation]
+
+
+def count_garbage(graph: Graph, observation: Sequence[Round], counts: Counter[str]) -> None:
+    # 12345 is True as a boolean, which may well be right.
+    if any(array.size and array.dtype != "bool" for array in observation[0].outputs):
+        verdict = judge(graph, garbage(observation), Traits(), measure=False)
+        outcome = (
+            "convicted" if verdict.failures else "passed" if verdict.passed else "inconclusive"
+        )
+        counts[f"garbage {outcome}"] += 1
+
+
 def run_batch(seed: int) -> tuple[Counter[str], list[str]]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
@@ -61,15 +92,26 @@ def run_batch(seed: int) -> tuple[Counter[str], list[str]]:
             judged.append(observation)
             verdict = judge(graph, observation, Traits(), measure)
             counts.update(verdict.counts, inconclusive=int(not verdict.compared))
-            if verdict.counts.get("elements"):
-                counts["measured cases"] += 1
-                counts["shares"] += verdict.counts["masked"] / verdict.counts["elements"]
+            if measure:
+                count_shares(verdict, counts)
+                count_garbage(graph, observation, counts)
             for failure in verdict.failures[:1]:
                 where = f"{name}, batch {seed}, case {index}"
                 findings.append(f"{where}: {failure.symptom}\n{report(graph, name, failure)}")
         counts["distinct observations"] += len(judged)
     counts["cpu"] = time.process_time() - started
     return counts, findings
+
+
+def blindest_ops(total: Counter[str]) -> list[tuple[str, int, float, float]]:
+    """The op, its measured cases, and the masked and the loose share of its results."""
+    ops = [key.removeprefix("cases with:") for key in total if key.startswith("cases with:")]
+    rows = [
+        (op, cases, total[f"masked shares:{op}"] / cases, total[f"loose shares:{op}"] / cases)
+        for op in ops
+        if (cases := total[f"cases with:{op}"]) >= LEAST_CASES
+    ]
+    return sorted(rows, key=lambda row: -row[2] - row[3])
 
 
 def main() -> int:
@@ -85,16 +127,24 @@ def main() -> int:
             total.update(counts)
             found += len(findings)
             print(*findings, sep="\n", end="\n" * bool(findings), flush=True)
-    masked = total["masked"] / max(total["elements"], 1)
+    masked, measured = total["masked"] / max(total["elements"], 1), max(total["cases with"], 1)
     print(
         f"{total['cases']:,} cases on {len(BACK_ENDS)} back ends "
         f"({total['distinct observations']:,} distinct observations, {total['cpu']:.0f} CPU s): "
         f"{found} findings, {total['inconclusive']} inconclusive\n"
         f"masked: {masked:.2%} of the {total['elements']:,} output elements of "
-        f"{total['measured cases']:,} cases; "
-        f"{total['shares'] / max(total['measured cases'], 1):.2%} in the average case"
+        f"{total['cases with']:,} cases; "
+        f"in the average case {total['masked shares'] / measured:.2%}, "
+        f"and {total['loose shares'] / measured:.2%} more are loose\n"
+        f"12345 everywhere: {total['garbage convicted']:,} convicted, "
+        f"{total['garbage inconclusive']} inconclusive, {total['garbage passed']} passed\n\n"
+        "| Op | Cases | Masked | Loose |\n|---|--:|--:|--:|"
     )
-    return int(found > 0 or masked >= MASKED_LIMIT)
+    rows = blindest_ops(total)
+    for op, cases, its_masked, loose in rows[:OPS_SHOWN]:
+        print(f"| `{op}` | {cases} | {its_masked:.1%} | {loose:.1%} |")
+    is_blind = any(its_masked + loose >= BLIND_LIMIT for _, _, its_masked, loose in rows)
+    return int(found > 0 or masked >= MASKED_LIMIT or is_blind)
 
 
 if __name__ == "__main__":

@@ -10,73 +10,115 @@ from torch import Tensor
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten
-from parityfuzz.oracles.graph.reference import Reference
+from parityfuzz.oracles.graph.reference import Reference, Watcher
 from parityfuzz.oracles.graph.rounding import Noise
-from parityfuzz.oracles.graph.values import Value, differ, is_real, widened
+from parityfuzz.oracles.graph.values import Allowed, Value, differ, is_real, widened
 
 # Replicas, and whether their noise is coherent. A case that passes early needs no later batch.
 _BATCHES = ((4, False), (10, False), (10, True), (20, False), (20, False))
 _BATCHES_OF_A_MODEL = ((2, False), (2, True), (2, False), (2, False))
+# An honest flip is as large as a replica's, so it takes more replicas to bound their sum.
+_MORE_AFTER_A_FLIP = ((2, False),) * 8
 _MODEL_ELEMENTS = 1 << 19
-# A tolerance of half the value says nothing, unless both are close to zero.
-_USELESS_SHARE, _NEARLY_ZERO = 0.5, 0.05
+# A tolerance of half the value catches only gross errors, unless both are close to zero.
+_LOOSE_SHARE, _NEARLY_ZERO = 0.5, 0.05
 
 
 class Expected(NamedTuple):
-    """Of one tensor. An infinite tolerance masks its element."""
+    """Of one tensor. Each element lies within `tolerance` of `value`, and in `allowed` if given."""
 
     value: Tensor  # in float64, unless it holds integers or booleans
-    tolerance: Tensor
+    tolerance: Tensor  # infinite where there is no bound
     eager: Tensor
+    allowed: Allowed | None = None
 
     @property
     def masked(self) -> Tensor:
-        return self.tolerance.isinf()
+        """The elements that may be anything."""
+        return (self.allowed or self).tolerance.isinf()
+
+    @property
+    def loose(self) -> Tensor:
+        """The elements that are judged, but in which only a gross error would show."""
+        value, tolerance, *_ = self.nearest(self.eager)
+        useful = (widened(value).abs() * _LOOSE_SHARE).clamp_(min=_NEARLY_ZERO)
+        return (tolerance > useful) & ~self.masked
+
+    def nearest(self, seen: Tensor) -> "Expected":
+        """Without a set: the allowed result that comes closest to `seen`."""
+        if self.allowed is None:
+            return self
+        values, tolerance, axis = self.allowed
+        if axis is None:
+            distance = (widened(seen) - widened(values)).abs().nan_to_num(math.inf)
+            distance.masked_fill_(_agree(seen, values), -1.0)
+            return Expected(values.gather(0, distance.argmin(0)[None])[0], tolerance, self.eager)
+        ranks = seen.argsort(axis).argsort(axis)
+        return Expected(values.gather(axis, ranks), tolerance.gather(axis, ranks), self.eager)
 
     def wrong(self, seen: Tensor) -> Tensor:
         """Where `seen`, which may have another dtype, breaks the expectation."""
-        if not is_real(self.value) and not is_real(seen):
-            return (seen.long() != self.value.long()) & ~self.masked
-        value, seen = widened(self.value), widened(seen)
-        return differ(seen, value) & ~((seen - value).abs() <= self.tolerance) & ~self.masked
+        value, tolerance, *_ = self.nearest(seen)
+        is_near = ((widened(seen) - widened(value)).abs() <= tolerance) & (tolerance > 0)
+        return ~(_agree(seen, value) | is_near | tolerance.isinf())
+
+
+def _agree(seen: Tensor, value: Tensor) -> Tensor:
+    if not is_real(value) and not is_real(seen):
+        return seen.long() == value.long()
+    return ~differ(widened(seen), widened(value))
 
 
 def expectations(
-    graph: Graph, position: int, wanted: Sequence[str], precision: Precision, size: int = 0
+    graph: Graph,
+    position: int,
+    wanted: Sequence[str],
+    precision: Precision,
+    size: int = 0,
+    watcher: Watcher | None = None,
 ) -> Iterator[list[Expected]]:
     """Ever wider expectations of the values `wanted`, at one position of `graph.rounds`.
 
     Only the last is wide enough for a finding. `size` is that of the largest value, if known.
+    `watcher` is shown every node's results in one batch of replicas.
     """
     size = max([size, *(leaf.value.size for leaf in graph.leaves)])
-    batches = _BATCHES_OF_A_MODEL if size > _MODEL_ELEMENTS else _BATCHES
+    is_model = size > _MODEL_ELEMENTS
+    usual = _BATCHES_OF_A_MODEL if is_model else _BATCHES
     stale = written_consts(graph) if position else ()
     known: list[Expected] = []
-    for seed, (replicas, coherent) in enumerate(batches, 1):
+    has_flipped = False
+    for seed, (replicas, coherent) in enumerate(usual + _MORE_AFTER_A_FLIP * is_model, 1):
+        if seed > len(usual) and not has_flipped:
+            return
         noise = Noise(replicas, seed, coherent)
-        values = Reference(graph.rounds[position], precision, noise, stale).run(graph, wanted)
-        found = [_expected(value) for value in values]
-        if known:
-            pairs = zip(found, known, strict=True)
-            found = [
-                new._replace(tolerance=new.tolerance.maximum(old.tolerance)) for new, old in pairs
-            ]
-        known = found
+        watching = watcher if seed == len(usual) else None
+        reference = Reference(graph.rounds[position], precision, noise, stale, watching)
+        found = [expected_of(value) for value in reference.run(graph, wanted)]
+        known = list(map(_widest, found, known)) if known else found
+        has_flipped |= noise.has_flipped
         yield known
 
 
-def _expected(value: Value) -> Expected:
+def expected_of(value: Value) -> Expected:
     eager = value.eager
-    centre = value.rows()[0].clone() if is_real(eager) else eager
     if value.storage.rows is None:
         tolerance = torch.zeros(eager.shape, dtype=torch.float64)
     else:
         tolerance = value.reach()
-        useless = tolerance > (centre.abs() * _USELESS_SHARE).clamp_(min=_NEARLY_ZERO)
-        tolerance.masked_fill_(useless, math.inf)
+    if eager.dtype == torch.bool:  # one that has flipped may be either
+        tolerance.masked_fill_(tolerance > 0, math.inf)
     if (mask := value.doubt()) is not None:
         tolerance.masked_fill_(mask, math.inf)
-    return Expected(centre, tolerance, eager)
+    return Expected(value.own_rows()[0].clone(), tolerance, eager, value.allowed)
+
+
+def _widest(new: Expected, old: Expected) -> Expected:
+    allowed = None
+    if new.allowed and old.allowed and new.allowed.values.shape == old.allowed.values.shape:
+        tolerance = new.allowed.tolerance.maximum(old.allowed.tolerance)
+        allowed = new.allowed._replace(tolerance=tolerance)
+    return new._replace(tolerance=new.tolerance.maximum(old.tolerance), allowed=allowed)
 
 
 def written_consts(graph: Graph) -> Collection[str]:

@@ -9,13 +9,16 @@ from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.verdict import Failure, Precision, Traits, Verdict
 from parityfuzz.ops import aten
 from parityfuzz.oracles.graph import failures
+from parityfuzz.oracles.graph.blindness import Tally
+from parityfuzz.oracles.graph.doubt.assessment import UnjudgeableError
 from parityfuzz.oracles.graph.expectation import Expected, expectations
 from parityfuzz.oracles.graph.failures import Place
 from parityfuzz.oracles.graph.near_eager import NearEager
-from parityfuzz.oracles.graph.reference import UnjudgeableError
+from parityfuzz.oracles.graph.reference import Watcher
 
 # Most cases pass without replicas, so the masked share is measured on a blind sample.
 _BATCHES_PER_SAMPLE = 2
+ALL_MASKED = "every output element is masked"
 
 
 class _Seen(NamedTuple):
@@ -50,7 +53,7 @@ def judge(
     measure: bool | None = None,
     eager: Sequence[aten.Values] = (),
 ) -> Verdict:
-    """With `measure`, the verdict counts the "elements" of the first round and those "masked".
+    """With `measure`, the verdict has the counts of `blindness.Tally` for the first round.
 
     `eager` holds `aten.run_eagerly` of each set of inputs, where the caller has that already.
     """
@@ -62,10 +65,11 @@ def judge(
         measure = _is_sampled(graph, traits.stretch * _BATCHES_PER_SAMPLE)
     found: dict[str, Failure] = {}
     counts: dict[str, int] = {}
-    reasons: list[str] = []
+    reasons: dict[int, str] = {}  # by position: why that round was not compared
     for position, (index, observed) in enumerate(zip(rounds, observation, strict=True)):
         if position and index == 0 and observed == observation[0]:
-            reasons += reasons[:1]
+            if 0 in reasons:
+                reasons[position] = reasons[0]
             continue
         judged = _RoundJudge(graph, position, precision, near_eager)
         try:
@@ -73,12 +77,14 @@ def judge(
                 found.setdefault(failure.symptom, failure)
             if measure and not position:
                 counts = judged.counts()
+            if judged.is_blind:
+                reasons[position] = ALL_MASKED
         except (UnjudgeableError, *aten.REJECTIONS) as error:
-            reasons.append(f"the reference cannot run it: {str(error).partition(chr(10))[0]}")
+            reasons[position] = f"the reference cannot run it: {str(error).partition(chr(10))[0]}"
         if failures.WRONG_VALUES in found:
             break
     if len(reasons) == len(observation) and not found:
-        return Verdict(inconclusive=reasons[0])
+        return Verdict(inconclusive=reasons[0], counts=counts)
     return Verdict(failures.worth_reporting(found.values()), counts=counts)
 
 
@@ -93,11 +99,18 @@ class _RoundJudge:
     ) -> None:
         self._graph, self._position, self._precision = graph, position, precision
         self._near_eager, self._size = near_eager, 0
+        self._filled: set[str] = set()  # the outputs that have elements
+        self._masked: set[str] = set()  # those in which the reference, where it ran, judged none
+
+    @property
+    def is_blind(self) -> bool:
+        return bool(self._filled) and self._filled <= self._masked
 
     def failures(self, observed: Round, eager: aten.Values | None) -> Iterator[Failure]:
         graph = self._graph
         eager = eager or aten.run_eagerly(graph, graph.rounds[self._position])
         self._size = max([tensor.numel() for tensor in eager.values()], default=0)
+        self._filled = {name for name in graph.outputs if eager[name].numel()}
         if len(observed.outputs) != len(graph.outputs):
             yield failures.wrong_count(self._place("output", 0), graph, observed)
             return
@@ -118,11 +131,10 @@ class _RoundJudge:
             yield from self._wrong_values(suspects)
 
     def counts(self) -> dict[str, int]:
-        *_, final = self._expectations(self._graph.outputs)
-        return {
-            "elements": sum(expected.value.numel() for expected in final),
-            "masked": sum(int(expected.masked.sum()) for expected in final),
-        }
+        tally = Tally()
+        *_, final = self._expectations(self._graph.outputs, tally.add_results)
+        tally.add(final)
+        return dict(tally.counts)
 
     def _everything_seen(self, observed: Round) -> Iterator[tuple[str, int, str, Array]]:
         for number, name in enumerate(self._graph.outputs):
@@ -152,10 +164,16 @@ class _RoundJudge:
                 return
         for suspect, one, seen, mask in zip(suspects, expected, tensors, wrong, strict=True):
             if mask.any():
-                yield failures.wrong_values(suspect.place, one, seen, mask)
+                yield failures.wrong_values(suspect.place, one.nearest(seen), seen, mask)
 
-    def _expectations(self, wanted: Sequence[str]) -> Iterator[list[Expected]]:
-        return expectations(self._graph, self._position, wanted, self._precision, self._size)
+    def _expectations(
+        self, wanted: Sequence[str], watcher: Watcher | None = None
+    ) -> Iterator[list[Expected]]:
+        graph, position = self._graph, self._position
+        for found in expectations(graph, position, wanted, self._precision, self._size, watcher):
+            pairs = zip(wanted, found, strict=True)
+            self._masked.update(name for name, one in pairs if one.masked.all())
+            yield found
 
     def _place(self, side: str, number: int) -> Place:
         return Place(self._position, self._graph.rounds[self._position], side, number)

@@ -4,7 +4,7 @@ Holding them in step lets each value be freed after its last use, and lets an op
 have no noise be computed once.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import torch
 from torch import Tensor
@@ -12,19 +12,30 @@ from torch import Tensor
 from parityfuzz.cases.graph import COND, Graph, Leaf, Node, Ref
 from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten
-from parityfuzz.ops.op import Rounding
-from parityfuzz.oracles.graph import doubt, rounding, undefined
+from parityfuzz.ops.op import Rounding, Undefined
+from parityfuzz.oracles.graph import rounding
+from parityfuzz.oracles.graph.doubt import flips, ranges
+from parityfuzz.oracles.graph.doubt.assessment import Doubt, UnjudgeableError, assess
+from parityfuzz.oracles.graph.doubt.edges import is_discrete
+from parityfuzz.oracles.graph.doubt.spreading import INDEX_ARGUMENTS
 from parityfuzz.oracles.graph.rounding import Error, Noise
-from parityfuzz.oracles.graph.undefined import EVERYWHERE
-from parityfuzz.oracles.graph.values import Call, Storage, Value, differ, either, is_real, widened
+from parityfuzz.oracles.graph.values import (
+    EVERYWHERE,
+    Call,
+    Storage,
+    Value,
+    as_row,
+    differ,
+    either,
+    is_real,
+    shares_storage,
+    widened,
+)
+
+Watcher = Callable[[Node, Sequence[Value]], None]  # of each node's results, as they are made
 
 # A target that declares this much error is taken to store its tensors in 16 bits.
 _STORES_NARROWLY = 2.0**-12
-_DATA_DEPENDENT = {torch.Tag.dynamic_output_shape}
-
-
-class UnjudgeableError(Exception):
-    """Even the shapes of a round depend on rounding."""
 
 
 class _Scope(dict[str, Value]):
@@ -42,9 +53,15 @@ class Reference:
     """One round of a graph. `stale` names the consts that earlier rounds have written to."""
 
     def __init__(
-        self, index: int, precision: Precision, noise: Noise, stale: Collection[str] = ()
+        self,
+        index: int,
+        precision: Precision,
+        noise: Noise,
+        stale: Collection[str] = (),
+        watcher: Watcher | None = None,
     ) -> None:
         self._index, self._precision, self._noise, self._stale = index, precision, noise, stale
+        self._watcher = watcher
 
     def run(self, graph: Graph, wanted: Sequence[str]) -> list[Value]:
         nodes = aten.live_nodes(graph.nodes, wanted)
@@ -81,6 +98,8 @@ class Reference:
         for node in nodes:
             results = self._cond(node, scope) if node.op == COND else self._node(node, scope)
             scope.update(zip(node.results, results, strict=True))
+            if self._watcher:
+                self._watcher(node, results)
             for name in (*node.results, *node.operands()):
                 if last_use[name] is node and name not in wanted:
                     scope.pop(name, None)
@@ -88,16 +107,33 @@ class Reference:
 
     def _cond(self, node: Node, scope: dict[str, Value]) -> list[Value]:
         predicate = aten.from_argument(node.args["pred"], scope)
-        is_tensor = isinstance(node.args["pred"], Ref)
-        branch = node.branches[0 if (predicate.eager if is_tensor else predicate) else 1]
         operands = aten.from_argument(node.args["operands"], scope)
-        inner = dict(zip(branch.parameters, operands, strict=True))
-        results = self._run_block(branch.nodes, inner, branch.outputs)
-        if is_tensor and (mask := predicate.doubt()) is not None and mask.any():
-            results = [Value(result.eager.clone(), Storage(computed=True)) for result in results]
-            for result in results:
-                result.write(None, EVERYWHERE)
-        return results
+
+        def branch(is_true: object) -> list[Value]:
+            block = node.branches[0 if is_true else 1]
+            inner = dict(zip(block.parameters, operands, strict=True))
+            return self._run_block(block.nodes, inner, block.outputs)
+
+        if not isinstance(node.args["pred"], Ref):
+            return branch(predicate)
+        results = branch(predicate.eager)
+        if not predicate.is_masked_somewhere and not predicate.varies().any():
+            return results
+        pairs = zip(results, branch(not predicate.eager), strict=True)
+        return [self._either_branch(predicate, *pair) for pair in pairs]
+
+    def _either_branch(self, predicate: Value, taken: Value, other: Value) -> Value:
+        if taken.eager.shape != other.eager.shape:
+            raise UnjudgeableError("the shape of cond depends on rounding")
+        value = Value(taken.eager.clone(), Storage(computed=True))
+        if predicate.is_masked_somewhere:
+            value.write(None, EVERYWHERE)
+            return value
+        agrees = predicate.own_rows().bool() == predicate.eager.bool()
+        agrees = agrees.view(-1, *[1] * taken.eager.ndim)
+        rows = torch.where(agrees, taken.own_rows(), other.own_rows())
+        self._record(value, rows, either(taken.doubt(), other.doubt()))
+        return value
 
     def _node(self, node: Node, scope: dict[str, Value]) -> list[Value]:
         call = Call(node, scope)
@@ -105,96 +141,66 @@ class Reference:
         if not results:
             return []
         for operand in call.operands:
-            if undefined.shares_storage(results[0], operand.eager):
+            if shares_storage(results[0], operand.eager):
                 if results[0].dtype == operand.eager.dtype:
                     return [Value(result, operand.storage) for result in results]
                 return [_reinterpreted(call, result, operand) for result in results]
-        masks = self._doubts(call, results)
-        rows, settled = self._rows(call, results, masks)
+        target = call.operand("self") if call.writes else None
+        doubts = assess(call, results, self._precision, self._noise)
+        rows, settled = self._rows(call, results, doubts)
         computed = call.op.rounding is not Rounding.COPY or any(
             o.storage.computed for o in call.operands
         )
         values = []
-        for position, result in enumerate(results):
-            if call.writes and (target := call.operand("self")):
+        for result, its_rows, doubt in zip(results, rows, doubts, strict=True):
+            if target:
                 value = Value(target.eager.copy_(result), target.storage)
                 value.storage.computed |= computed
                 value.storage.settled = settled and not value.is_noisy
             else:
                 value = Value(result.clone() if 0 in result.stride() else result, Storage(computed))
                 value.storage.settled = settled
-            self._record(value, rows[position], masks[position])
+            self._record(value, its_rows, doubt.mask)
+            if doubt.allowed:
+                value.storage.allowed = value.eager, doubt.allowed
             values.append(value)
         return values
 
-    def _doubts(self, call: Call, results: aten.Results) -> doubt.Masks:
-        name, first = call.name, results[0]
-        masks = doubt.inherited(call, results)
-        if masks[0] is EVERYWHERE and _shape_depends_on_values(call):
-            raise UnjudgeableError(f"the shape of {call.node.name} depends on rounding")
-        unknown = undefined.undefined(call, first, self._precision)
-        if unknown is EVERYWHERE or (name == "topk" and not call.attribute("sorted")):
-            return [EVERYWHERE] * len(results)
-        masks[0] = either(masks[0], unknown)
-        if call.op.ties_are_open or call.op.rounding is Rounding.MAX_POOL:
-            masks[-1] = either(masks[-1], undefined.unspecified_indices(call, results))
-        if first.is_floating_point():
-            if call.op.rounding is Rounding.WHOLE_QUOTIENT or (
-                name == "div" and call.attribute("rounding_mode")
-            ):
-                unit = max(rounding.unit_of(first.dtype, self._precision), self._precision.relative)
-                masks[0] = either(masks[0], doubt.near_whole_quotient(call, unit))
-            elif name in ("prod", "cumprod"):
-                masks[0] = either(masks[0], doubt.may_overflow_midway(call, first))
-            elif name == "round" and (decimals := call.attribute("decimals")):
-                unit = rounding.unit_of(first.dtype, self._precision)
-                masks[0] = either(masks[0], doubt.near_half(call.operands[0], decimals, unit))
-        held = rounding.held_as(torch.float32, self._precision)
-        if held.itemsize < 4:
-            masks[0] = either(masks[0], doubt.by_narrowed_scalars(call, first, held))
-            masks[0] = either(masks[0], doubt.by_promoted_integers(call, first, held))
-        if (
-            any(operand.is_noisy for operand in call.operands)
-            and call.op.rounding is not Rounding.CONSTANT
-        ):
-            if call.op.rounding is Rounding.BIT_LEVEL:
-                return [EVERYWHERE] * len(results)
-            if call.op.singular or any(doubt.is_discrete(call, result) for result in results):
-                edges = doubt.at_edges(call, results, self._noise)
-                masks = [either(*pair) for pair in zip(masks, edges, strict=True)]
-        return masks
-
     def _rows(
-        self, call: Call, results: aten.Results, masks: doubt.Masks
+        self, call: Call, results: aten.Results, doubts: Sequence[Doubt]
     ) -> tuple[list[Tensor | None], bool]:
-        """The rows of each result, and whether they are settled. Adds to `masks`."""
+        """The rows of each result, and whether they are settled."""
         rows: list[Tensor | None] = [None] * len(results)
         error = self._error(call, results[0])
         noisy = any(operand.is_noisy for operand in call.operands)
         if call.op.rounding is Rounding.BIT_LEVEL or not (
-            error or noisy or _may_round(call, results)
+            error or noisy or any(doubt.flips for doubt in doubts) or _may_round(call, results)
         ):
             return rows, False
         stacks = self._stacks(call, results[0], error)
+        by_steps = call.op.rounding is Rounding.STEP or call.op.undefined is Undefined.CAST_RANGE
         for position, stack in enumerate(call.run_rows(stacks, call.wide_changes())):
-            result = results[position]
+            result, its_flips = results[position], doubts[position].flips
             if stack.shape[1:] != result.shape:
                 raise UnjudgeableError(f"the shape of {call.node.name} depends on rounding")
-            if doubt.is_discrete(call, result):
-                masks[position] = either(masks[position], differ(stack, result[None]).any(0))
+            stack = widened(stack) if is_real(result) else stack.to(result.dtype)
+            if is_discrete(call, result) and (its_flips or not noisy):
+                its_flips = [*its_flips, flips.Flip(torch.stack([stack[0], as_row(result)]))]
+            if its_flips and result.numel():
+                stack = flips.taken(stack, its_flips, self._noise, by_steps)
+            if is_discrete(call, result):
+                rows[position] = stack if differ(stack, result).any() else None
             elif error:
                 absolute = error.absolute if position == 0 else 0.0
-                rows[position] = self._noise.applied(widened(stack), error.forward, absolute)
+                rows[position] = self._noise.applied(stack, error.forward, absolute)
             else:
-                rows[position] = self._rounded(call, widened(stack), result)
+                rows[position] = self._rounded(call, stack, result)
         return rows, bool(error) and not noisy and self._is_settled(call, results[0])
 
     def _error(self, call: Call, result: Tensor) -> Error | None:
         if not is_real(result):
             return None
-        is_exact = call.op.is_exact and not any(
-            call.attribute(arg_name) for arg_name in ("accumulate", "reduce", "decimals")
-        )
+        is_exact = call.op.is_exact and not (call.accumulates or call.attribute("decimals"))
         declares = any(
             rounding.declared(call, table)
             for table in (self._precision.per_op, self._precision.absolute)
@@ -205,11 +211,13 @@ class Reference:
 
     def _stacks(self, call: Call, result: Tensor, error: Error | None) -> list[Tensor]:
         stacks = []
+        has_floats = is_real(result) or any(is_real(operand.eager) for operand in call.operands)
         promotes = call.pointwise and call.op.rounding is not Rounding.COPY
+        promotes = promotes and (has_floats or any(call.scalars()))
         for operand in call.operands:
             tensor = operand.eager
             if not is_real(tensor) and not (promotes and tensor.dtype != torch.bool):
-                stacks.append(tensor[None])
+                stacks.append(operand.own_rows())
             elif error is None and not operand.is_noisy:
                 stacks.append(widened(tensor)[None])
             elif error is None or not error.backward:
@@ -250,42 +258,15 @@ class Reference:
 
     def _record(self, value: Value, rows: Tensor | None, mask: Tensor | None) -> None:
         tensor = value.eager
-        if rows is not None and tensor.numel():
-            mask = either(mask, self._at_range_limits(tensor, rows))
-        elif not is_real(tensor):
-            mask = either(mask, _does_not_fit(tensor, self._precision))
+        if not is_real(tensor):
+            mask = either(mask, ranges.does_not_fit(tensor, self._precision))
+        elif rows is not None and tensor.numel():
+            mask = either(mask, ranges.at_limits(tensor, rows, self._precision, self._noise))
         if mask is not None and not mask.any():
             mask = None
         if rows is not None and mask is not None:
-            rows = torch.where(mask, widened(tensor), rows)
+            rows = torch.where(mask, as_row(tensor), rows)
         value.write(rows, mask)
-
-    def _at_range_limits(self, tensor: Tensor, rows: Tensor) -> Tensor | None:
-        """Adds the noise of underflow to `rows`, and returns where overflow is in doubt."""
-        limits = rounding.limits_of(tensor.dtype, self._precision)
-        magnitude = rows.abs()
-        smallest, largest = (float(extreme) for extreme in magnitude.aminmax())
-        # A fast exp doubles half of its result, so that the largest powers of two fit.
-        normal = limits.tiny * (2 if limits.bits >= 32 else 1)
-        if not smallest >= normal:
-            # The last row alone will not do: an operand of it may have been flushed to zero.
-            ends = magnitude[[0, -1]]
-            denormal = ((ends < normal) & (ends > 0)).any(0)
-            if denormal.any():
-                spacing = denormal * torch.tensor(limits.tiny * limits.eps, dtype=torch.float64)
-                rows[1:] += self._noise.jitter(tuple(tensor.shape)) * spacing
-                rows[-1].masked_fill_(denormal, 0.0)
-        if largest <= limits.max / 2 and (tensor.sum() * 0 == 0 or tensor.isfinite().all()):
-            return None
-        overflows = ((magnitude > limits.max) & rows.isfinite()).any(0)
-        unlike = doubt.of_other_kind(rows, rows[0]).any(0)
-        return overflows | unlike | doubt.of_other_kind(widened(tensor), rows[0])
-
-
-def _shape_depends_on_values(call: Call) -> bool:
-    tagged = not _DATA_DEPENDENT.isdisjoint(aten.resolve(call.node.op).tags)
-    by_mask = any(operand.eager.dtype == torch.bool for operand in call.operands[1:])
-    return tagged and (call.name != "index" or by_mask)
 
 
 def _may_round(call: Call, results: aten.Results) -> bool:
@@ -304,7 +285,7 @@ def _narrows(call: Call, result: Tensor) -> bool:
     return any(
         operand.eager.dtype != result.dtype and operand.eager.itemsize >= result.itemsize
         for arg_name, operand in zip(call.arg_names, call.operands, strict=True)
-        if arg_name not in doubt.INDEX_ARGUMENTS
+        if arg_name not in INDEX_ARGUMENTS
     )
 
 
@@ -314,11 +295,6 @@ def _is_short(tensor: Tensor, steps: int, limit: int) -> bool:
     return not tensor.is_complex() and torch.equal(
         tensor.mul(steps).round_().clamp_(-limit * steps, limit * steps).div_(steps), tensor
     )
-
-
-def _does_not_fit(tensor: Tensor, precision: Precision) -> Tensor | None:
-    held = rounding.held_as(tensor.dtype, precision)
-    return None if held == tensor.dtype else tensor.to(held).to(tensor.dtype) != tensor
 
 
 def _reinterpreted(call: Call, result: Tensor, operand: Value) -> Value:

@@ -194,18 +194,24 @@ class Noise:
     """
 
     def __init__(self, replicas: int, seed: int, coherent: bool = False) -> None:
-        self.replicas, self._coherent = replicas, coherent
+        self.replicas, self.is_coherent = replicas, coherent
+        self.has_flipped = False  # whether these replicas took different outcomes anywhere
         self._position = seed * 7919
 
     def jitter(self, shape: tuple[int, ...]) -> Tensor:
         """For each replica and element, a number between 0.5 and 1 with a random sign."""
-        shape = (self.replicas, *([1] * len(shape) if self._coherent else shape))
+        shape = (self.replicas, *([1] * len(shape) if self.is_coherent else shape))
         count = math.prod(shape)
         self._position = (self._position * 48271 + 11) % 2147483647
         if count > _TABLE // 2:
             return _draw(count, self._position).view(shape)
         start = self._position % (_TABLE - count)
         return _table()[start : start + count].view(shape)
+
+    def choices(self, among: int, elements: int) -> Tensor:
+        """For each replica and element, a whole number below `among`."""
+        shares = self.jitter((elements,)).abs() * 2 - 1
+        return (shares * among).long().clamp_(max=among - 1).expand(-1, elements).clone()
 
     def applied(
         self, rows: Tensor, relative: Tensor | float, absolute: Tensor | float = 0.0

@@ -1,14 +1,15 @@
 """The reference's tensors, and calls on them.
 
 A value is known in three ways: as eager torch computes it; as rows in float64, of which the first
-is the reference and the others are replicas with noise; and by its doubt, the elements that honest
-back ends need not agree on. Rows and doubt belong to the storage, so views and writes share them.
+is the reference and the others are replicas with noise; and by its doubt, the mask of elements
+that may be anything. Rows and doubt belong to the storage, so views and writes share them.
+Integers and booleans have rows, in their own dtype, only after a flip.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ from parityfuzz.ops.op import Rounding
 from parityfuzz.ops.table import computed_by, is_pointwise, record
 
 SAFETY = 2.0  # how much further than any replica an honest result may stray
+EVERYWHERE = torch.tensor(True)
 
 
 def is_real(tensor: Tensor) -> bool:
@@ -30,10 +32,19 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.to(torch.complex128 if tensor.dtype.is_complex else torch.float64)
 
 
+def as_row(tensor: Tensor) -> Tensor:
+    return widened(tensor) if is_real(tensor) else tensor
+
+
 def differ(first: Tensor, second: Tensor) -> Tensor:
     """Where they are unequal, with NaN equal to NaN."""
     unequal = first != second
     return unequal & ~(first.isnan() & second.isnan()) if is_real(first) else unequal
+
+
+def of_other_kind(values: Tensor, reference: Tensor) -> Tensor:
+    """Where one is NaN or infinite, and the other is not the same."""
+    return differ(values, reference) & ~(values.isfinite() & reference.isfinite())
 
 
 def either(first: Tensor | None, second: Tensor | None) -> Tensor | None:
@@ -41,16 +52,39 @@ def either(first: Tensor | None, second: Tensor | None) -> Tensor | None:
     return first if second is None else second if first is None else first | second
 
 
+def shares_storage(first: Tensor, second: Tensor) -> bool:
+    return bool(first.untyped_storage()._cdata == second.untyped_storage()._cdata)
+
+
+def places(tensor: Tensor) -> Tensor:
+    """Where each element lies in the storage."""
+    size = tensor.untyped_storage().nbytes() // tensor.element_size()
+    return torch.arange(size).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+class Allowed(NamedTuple):
+    """The set of results that an op may give, where that says more than a bound.
+
+    With an `axis`, they are `values`, which ascend along it, in any order. Without one, `values`
+    has one more axis in front, and each element is one of those along it.
+    """
+
+    values: Tensor
+    tolerance: Tensor  # in the shape of the result
+    axis: int | None = None
+
+
 class Storage:
     """Flat, and laid out as the eager storage is."""
 
-    __slots__ = ("computed", "doubt", "rows", "settled")
+    __slots__ = ("allowed", "computed", "doubt", "rows", "settled")
 
     def __init__(self, computed: bool) -> None:
         self.rows: Tensor | None = None  # None: every honest back end has eager's values
         self.doubt: Tensor | None = None
         self.computed = computed  # by arithmetic, which need not keep the sign of a zero
         self.settled = False  # exact in any order, although fusing it with a consumer may round
+        self.allowed: tuple[Tensor, Allowed] | None = None  # for that very tensor, until a write
 
 
 class Value:
@@ -63,10 +97,27 @@ class Value:
     def is_noisy(self) -> bool:
         return self.storage.rows is not None and not self.storage.settled
 
+    @property
+    def is_masked_somewhere(self) -> bool:
+        return (mask := self.doubt()) is not None and bool(mask.any())
+
+    @property
+    def allowed(self) -> Allowed | None:
+        held = self.storage.allowed
+        return held[1] if held and held[0] is self.eager else None
+
     def rows(self) -> Tensor:
         """In float64, with one more axis in front. A value without noise has one row."""
+        return widened(self.own_rows())
+
+    def own_rows(self) -> Tensor:
+        """The same, but integers and booleans keep their dtype."""
         flat = self.storage.rows
-        return widened(self.eager).unsqueeze(0) if flat is None else self._view(flat)
+        return as_row(self.eager).unsqueeze(0) if flat is None else self._view(flat)
+
+    def varies(self) -> Tensor:
+        """Where an integer or a boolean has flipped."""
+        return (self.own_rows() != self.eager).any(0)
 
     def doubt(self) -> Tensor | None:
         flat = self.storage.doubt
@@ -75,19 +126,21 @@ class Value:
     def reach(self) -> Tensor:
         """How far from the first row an honest back end may be."""
         rows = self.rows()
-        spread = torch.maximum((rows - rows[0]).abs().amax(0), (self.eager - rows[0]).abs())
+        eager = self.eager if is_real(self.eager) else widened(self.eager)
+        spread = torch.maximum((rows - rows[0]).abs().amax(0), (eager - rows[0]).abs())
         return spread.nan_to_num_(0.0, 0.0).mul_(SAFETY)
 
     def write(self, rows: Tensor | None, doubt: Tensor | None) -> None:
         """Record what is known of the elements that `eager` now holds."""
         storage, eager = self.storage, self.eager
         size = eager.untyped_storage().nbytes() // eager.element_size()
+        storage.allowed = None
         if rows is not None and size == eager.numel() and eager.is_contiguous():
             storage.rows = rows.reshape(len(rows), size).contiguous()
         elif rows is not None or storage.rows is not None:
-            rows = widened(eager).unsqueeze(0) if rows is None else rows
+            rows = as_row(eager).unsqueeze(0) if rows is None else rows
             if storage.rows is None:
-                whole = widened(eager.as_strided((size,), (1,), 0))
+                whole = as_row(eager.as_strided((size,), (1,), 0))
                 storage.rows = whole.repeat(len(rows), 1)
             self._view(storage.rows).copy_(rows)
         if doubt is not None and storage.doubt is None:
@@ -122,6 +175,11 @@ class Call:
                 self.arg_names.extend([arg_name] * len(ids))
             else:
                 self._constants[arg_name] = aten.from_argument(argument, {})
+
+    @property
+    def accumulates(self) -> bool:
+        """Does a scatter combine what it writes with what is there?"""
+        return bool(self.attribute("accumulate") or self.attribute("reduce"))
 
     def operand(self, arg_name: str) -> Value | None:
         return self.operands[self.arg_names.index(arg_name)] if arg_name in self.arg_names else None

@@ -59,6 +59,8 @@ class Op:
     singular: bool = False  # it has a pole, or an edge to its domain, at -1, 0 or 1
     infinity_is_ambiguous: bool = False  # equivalent formulas give NaN or a number for it
     ties_are_open: bool = False  # the order of equal elements, and so their indices
+    index_result: int | None = None  # which of its results holds places in its first operand
+    gathers: bool = False  # each element comes from its first operand, by indices of its own
     spreads_nan: bool = False  # to exactly those results that its element takes part in
     takes_variance: bool = False
 

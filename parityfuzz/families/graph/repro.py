@@ -147,13 +147,16 @@ class _Script:
             yield from self._value_check(expected)
 
     def _value_check(self, expected: Expected) -> Iterator[str]:
-        value, tolerance = expected.value, expected.tolerance
+        value, tolerance, axis = expected.allowed or (expected.value, expected.tolerance, None)
+        is_one_of = value.ndim > tolerance.ndim
         if value.is_floating_point() and expected.eager.dtype != torch.float64:
+            tolerance = tolerance + (value.float() - value).abs().nan_to_num(0.0, 0.0)
             value = value.float()
-            tolerance = tolerance + (value - expected.value).abs().nan_to_num(0.0, 0.0)
         yield "seen = np.array(seen.tolist())"
+        if axis is not None:
+            yield f"seen = np.sort(seen, {axis})  # any order will do"
         yield f"expected = {self._array('expected', Array.of(value))}  # torch, in float64"
-        if not tolerance.any():
+        if not tolerance.any() and not is_one_of:
             yield "np.testing.assert_array_equal(seen, expected)"
             return
         if tolerance.numel() <= _LITERAL_ELEMENTS:
@@ -164,9 +167,12 @@ class _Script:
         if value.is_floating_point() or value.is_complex():
             slack = "np.nan_to_num(tolerance)" if note else "tolerance"
             yield f"close = np.isclose(seen, expected, rtol=0, atol={slack}, equal_nan=True)"
+        elif tolerance.nan_to_num(0.0, 0.0).any():
+            yield "close = abs(seen.astype(int) - expected) <= tolerance"
         else:
             yield "close = seen == expected"
         close = "(close | np.isinf(tolerance))" if note else "close"
+        close += ".any(0)" * is_one_of  # of the values that were written to one place
         yield f'assert {close}.all(), f"expected {{expected}}, but got {{seen}}"'
 
     def _array(self, name: str, array: Array) -> str:

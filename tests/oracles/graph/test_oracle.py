@@ -79,6 +79,7 @@ HONEST = {
         lambda x: torch.tensor([2, 1, 0]),
     ),
 }
+UNBOUNDED = ("equality after rounding", "pole after cancellation", "sign of a computed zero")
 WRONG = {
     "tanh for exact gelu": (aten.gelu.default, [X], lambda x: F.gelu(x, approximate="tanh")),
     "half matmul": (aten.mm.default, [X, W], lambda x, w: x.half().float() @ w.half().float()),
@@ -127,7 +128,9 @@ def test_a_legitimate_rewrite_is_no_finding(name):
     function, inputs, instead = HONEST[name]
     tensors = [torch.as_tensor(values) for values in inputs]
     assert not torch.equal(function(*tensors), instead(*tensors))
-    assert symptoms(judged(*HONEST[name])) == []
+    verdict = judged(*HONEST[name])
+    assert verdict.failures == ()
+    assert verdict.compared == (name not in UNBOUNDED)
 
 
 @pytest.mark.parametrize("name", WRONG)
@@ -165,7 +168,9 @@ def test_undefined_elements_are_masked_through_their_consumers_and_no_others():
     graph = traced(function, [[1e20, 1.0], [2.0, 3.0]])
     assert has_undefined_behaviour(graph)
     assert verdict_on(graph, [77, 10]).passed
-    assert verdict_on(graph, [77, 10]).counts == {"elements": 2, "masked": 1}
+    counts = verdict_on(graph, [77, 10]).counts
+    assert (counts["elements"], counts["masked"]) == (2, 1)
+    assert (counts["elements:mul"], counts["masked:mul"]) == (4, 1)
     assert symptoms(verdict_on(graph, [77, 11])) == ["wrong values"]
 
 
@@ -201,11 +206,6 @@ def test_a_target_that_holds_float16_may_overflow_on_an_integer_that_it_promotes
     assert not verdict_on(graph, [0.0, 2.0]).passed
 
 
-def test_a_result_that_torch_itself_garbles_is_masked():
-    graph = traced(lambda x: aten.median.dim(aten.expand.default(x, [2]), 0), [1.0])
-    assert verdict_on(graph, 1.0, 0).counts == {"elements": 2, "masked": 2}
-
-
 def test_a_scatter_into_overlapping_windows_is_masked_and_into_separate_ones_is_not():
     def scattered(step):
         return traced(
@@ -214,7 +214,7 @@ def test_a_scatter_into_overlapping_windows_is_masked_and_into_separate_ones_is_
             [[1.0, 2.0], [3.0, 4.0]],
         )
 
-    assert verdict_on(scattered(1), [[1.0, 2.0], [3.0, 4.0]]).passed
+    assert verdict_on(scattered(1), [[1.0, 2.0], [3.0, 4.0]]).inconclusive
     assert symptoms(verdict_on(scattered(3), [[1.0, 3.0], [3.0, 4.0]])) == ["wrong values"]
 
 

@@ -1,4 +1,4 @@
-"""Results that torch leaves undefined or unspecified. They are masked, never compared."""
+"""Results that torch leaves undefined or unspecified."""
 
 from collections.abc import Sequence
 
@@ -9,10 +9,20 @@ from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten
 from parityfuzz.ops.op import Rounding, Undefined
+from parityfuzz.oracles.graph.doubt import torch_bugs
+from parityfuzz.oracles.graph.doubt.sets import written_twice
 from parityfuzz.oracles.graph.rounding import held_as
-from parityfuzz.oracles.graph.values import Call, Storage, Value, differ, is_real
-
-EVERYWHERE = torch.tensor(True)
+from parityfuzz.oracles.graph.values import (
+    EVERYWHERE,
+    Call,
+    Storage,
+    Value,
+    differ,
+    either,
+    is_real,
+    places,
+    shares_storage,
+)
 
 
 def has_undefined_behaviour(graph: Graph) -> bool:
@@ -24,6 +34,7 @@ def has_undefined_behaviour(graph: Graph) -> bool:
         call = Call(node, {name: Value(tensors[name], Storage(False)) for name in node.operands()})
         results = call.run([operand.eager for operand in call.operands], {})
         mask = undefined(call, results[0], Precision()) if results else None
+        mask = either(mask, written_twice(call))
         found = found or (mask is not None and bool(mask.any()))
         return aten.run_node(node, tensors) if call.writes else results
 
@@ -34,30 +45,20 @@ def has_undefined_behaviour(graph: Graph) -> bool:
 
 def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None:
     """A mask that broadcasts to `result`, the call's first."""
-    name, where = call.name, call.op.undefined
-    if call.writes and _reads_what_it_writes(call):
+    where = call.op.undefined
+    if (call.writes and _reads_what_it_writes(call)) or torch_bugs.garbles(call):
         return EVERYWHERE
-    if call.op.rounding is Rounding.ATTENTION and call.attribute("is_causal"):
-        scale = call.attribute("scale")  # torch's kernel masks first, and so scales its -inf
-        return EVERYWHERE if scale is not None and scale <= 0 else None
-    if name in ("median", "nanmedian") and _is_expanded(call.operands[0].eager):
-        return EVERYWHERE  # torch's kernel reads out of bounds
-    if where is Undefined.OVERLAP and _overlaps_itself(call.operands[0].eager):
-        return EVERYWHERE  # torch copies the operand with its strides, and so with its overlap
-    if where is Undefined.DOUBLE_WRITE and not (
-        call.attribute("accumulate") or call.attribute("reduce")
-    ):
-        return _written_twice(call)
     if is_real(result) or result.dtype == torch.bool or not call.operands:
         return None
     if where is Undefined.SHIFT_RANGE:
         shift = torch.as_tensor(call.eager_arguments()["other"])
         return (shift < 0) | (shift >= result.element_size() * 8)
-    source = (call.operand("src") or call.operands[0]).eager
-    if source.is_floating_point() and (
+    source = call.operand("src") or call.operands[0]
+    if source.eager.is_floating_point() and (
         where is Undefined.CAST_RANGE or call.attribute("dtype") is not None
     ):
-        outside = _outside(source.double().trunc(), result.dtype)
+        held = torch.cat([source.eager.double()[None], source.rows()])
+        outside = _outside(held.trunc(), result.dtype).any(0)
         if call.op.rounding is Rounding.CONSTANT or where is Undefined.CAST_RANGE:
             return outside if where is Undefined.CAST_RANGE else None
         if outside.any():
@@ -71,19 +72,6 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
     return None
 
 
-def _is_expanded(tensor: Tensor) -> bool:
-    return any(
-        size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-
-
-def _overlaps_itself(tensor: Tensor) -> bool:
-    """As the windows of `unfold` do. torch notices an expanded tensor's overlap by itself."""
-    if tensor.is_contiguous() or _is_expanded(tensor):
-        return False
-    return len(_places(tensor).unique()) < tensor.numel()
-
-
 def _outside(exact: Tensor, dtype: torch.dtype) -> Tensor:
     limits = torch.iinfo(dtype)
     return ~((exact >= float(limits.min)) & (exact < float(limits.max + 1)))
@@ -94,36 +82,11 @@ def _reads_what_it_writes(call: Call) -> bool:
     for arg_name, operand in zip(call.arg_names, call.operands, strict=True):
         if target is None or arg_name == "self" or not shares_storage(operand.eager, target.eager):
             continue
-        written, read = _places(target.eager), _places(operand.eager)
+        written, read = places(target.eager), places(operand.eager)
         in_step = call.pointwise and written.shape == read.shape and torch.equal(written, read)
         if not in_step and torch.isin(read, written).any():
             return True
     return False
-
-
-def shares_storage(first: Tensor, second: Tensor) -> bool:
-    return bool(first.untyped_storage()._cdata == second.untyped_storage()._cdata)
-
-
-def _places(tensor: Tensor) -> Tensor:
-    size = tensor.untyped_storage().nbytes() // tensor.element_size()
-    return torch.arange(size).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-
-
-def _written_twice(call: Call) -> Tensor | None:
-    given = call.eager_arguments()
-    counts = torch.zeros(given["self"].shape, dtype=torch.float64)
-    if call.name == "scatter" and "src" in given:
-        ones = torch.ones(given["index"].shape, dtype=counts.dtype)
-        counts = counts.scatter_add(given["dim"], given["index"], ones)
-    elif call.name == "index_copy":
-        ones = torch.ones(given["source"].shape, dtype=counts.dtype)
-        counts = counts.index_add(given["dim"], given["index"], ones)
-    elif call.name == "put":
-        counts = counts.put(given["index"], torch.ones_like(given["index"]).double(), True)
-    elif call.name == "index_put" and given["values"].numel() > 1:
-        counts = torch.ops.aten.index_put(counts, given["indices"], counts.new_ones(()), True)
-    return counts > 1
 
 
 def unspecified_indices(call: Call, results: Sequence[Tensor]) -> Tensor | None:

@@ -1,0 +1,67 @@
+"""Results with several honest outcomes, and replicas that take them."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from parityfuzz.oracles.graph.rounding import Noise
+from parityfuzz.oracles.graph.values import Value, differ, is_real, widened
+
+_POINTS = 9  # that stand for an interval
+
+
+class Flip(NamedTuple):
+    """`outcomes` has one more axis in front than the result. Both broadcast to the result."""
+
+    outcomes: Tensor
+    where: Tensor = torch.tensor(True)
+
+
+def between(low: Tensor, high: Tensor, result: Tensor) -> Tensor:
+    """Outcomes that span an interval."""
+    shares = torch.linspace(0, 1, _POINTS, dtype=torch.float64).view(-1, *[1] * result.ndim)
+    low, high = widened(low), widened(high)
+    points = torch.where(differ(low, high), low + (high - low) * shares, low)
+    return points if is_real(result) else points.round().to(result.dtype)
+
+
+def bounds(value: Value) -> tuple[Tensor, Tensor]:
+    """The least and the most that an honest back end holds in each element, in float64."""
+    centre = value.rows()[0]
+    if not value.is_noisy:
+        return centre, centre
+    reach = value.reach()
+    return centre - reach, centre + reach
+
+
+def taken(rows: Tensor, flips: list[Flip], noise: Noise, by_steps: bool) -> Tensor:
+    """`rows`, with each replica at one of the outcomes wherever there are several.
+
+    With `by_steps`, replicas that are spread over several whole numbers already move by one more.
+    Sending those to the ends of their reach would multiply the error in each layer of a model.
+    """
+    centre = rows[0]
+    stacks = [torch.where(flip.where, flip.outcomes.to(rows.dtype), centre) for flip in flips]
+    outcomes = torch.cat(stacks)
+    is_open = differ(outcomes, centre).any(0)
+    if not is_open.any():
+        return rows
+    noise.has_flipped = True
+    rows = rows.expand(noise.replicas + 1, *centre.shape).clone()
+    outcomes, own = outcomes[:, is_open], rows[:, is_open]
+    offsets = (widened(outcomes) - widened(own[0])).real
+    picks = noise.choices(len(outcomes), offsets.shape[1])
+    # Chance alone could miss the outcomes that matter most.
+    if noise.is_coherent:
+        picks[0], picks[1] = offsets.argmax(0), offsets.argmin(0)
+    else:
+        picks[0] = offsets.abs().argmax(0)
+    picked = outcomes.gather(0, picks)
+    if by_steps and rows.dtype != torch.bool:
+        is_spread = (offsets.abs().amax(0) > 1) & differ(own, own[0]).any(0)
+        step = (widened(picked) - widened(own[1:])).sgn()
+        moved = own[1:] + (step if is_real(rows) else step.long().to(rows.dtype))
+        picked = torch.where(is_spread, moved, picked)
+    rows[:, is_open] = torch.cat([own[:1], picked])
+    return rows

@@ -1,0 +1,218 @@
+"""Doubt has a size: every honest outcome passes, and a value far from all of them does not."""
+
+import math
+import runpy
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from parityfuzz.cases.graph import COND, Block, Graph, Node, Ref, Round
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.families.graph import FAMILY
+from parityfuzz.ops import aten as calls
+from parityfuzz.oracles.graph import judge
+from tests.graphs import normal, symptoms, traced, verdict_on
+
+aten = torch.ops.aten
+
+
+def blurred(x):
+    """`x`, give or take a few roundings."""
+    return aten.exp.default(aten.log.default(x))
+
+
+def is_three_or_more(x):
+    return aten.ge.Scalar(blurred(x), 3)
+
+
+def whole(x):
+    return aten.to.dtype(blurred(x), torch.int64)
+
+
+# The graph, its inputs, the outcomes that pass, and those that fail.
+BOUNDED = {
+    "cancellation": (
+        lambda x: aten.sub.Tensor(aten.add.Tensor(x, 2e5), 2e5),
+        [[0.01]],
+        [[0.0], [0.03]],
+        [[5.0], [1e30], [math.nan]],
+    ),
+    "floor": (lambda x: aten.floor.default(blurred(x)), [[3.0]], [[2.0], [3.0]], [[6.0], [-1.0]]),
+    "what follows floor": (
+        lambda x: aten.exp.default(aten.floor.default(blurred(x))),
+        [[3.0, 3.5]],
+        [[math.e**2, math.e**3], [math.e**3, math.e**3]],
+        [[100.0, math.e**3], [math.e**3, math.e**2]],
+    ),
+    "cast": (lambda x: aten.mul.Tensor(whole(x), 10), [[3.0]], [[20], [30]], [[60], [12345]]),
+    "where": (
+        lambda x, y: aten.where.self(is_three_or_more(x), x, y),
+        [[3.0, 4.0], [5.0, 5.0]],
+        [[3.0, 4.0], [5.0, 4.0]],
+        [[12.0, 4.0], [3.0, 5.0], [math.nan, 4.0]],
+    ),
+    "where between equals": (
+        lambda x: aten.where.self(is_three_or_more(x), x, x),
+        [[3.0]],
+        [[3.0]],
+        [[3.001]],
+    ),
+    "count": (
+        lambda x: aten.sum.default(is_three_or_more(x)),
+        [[3.0, 3.0, *[4.0] * 20]],
+        [20, 21, 22],
+        [10, 30],
+    ),
+    "any beside a certain one": (
+        lambda x: aten.any.default(is_three_or_more(x)),
+        [[3.0, 4.0]],
+        [True],
+        [False],
+    ),
+    "argmax": (lambda x: aten.argmax.default(blurred(x)), [[3.0, 1.0, 3.0]], [0, 2], [12345]),
+    "gather": (
+        lambda x, table: aten.index_select.default(table, 0, whole(x)),
+        [[3.0, 1.5], [10.0, 11.0, 12.0, 13.0]],
+        [[12.0, 11.0], [13.0, 11.0]],
+        [[30.0, 11.0], [12.0, 12.0]],
+    ),
+    "floor_divide": (
+        lambda x: aten.floor_divide.default(blurred(x), 1.5),
+        [[30.0]],
+        [[19.0], [20.0]],
+        [[25.0]],
+    ),
+    "remainder": (
+        lambda x: aten.remainder.Scalar(blurred(x), 1.5),
+        [[30.0]],
+        [[0.0], [1.499998]],
+        [[30.0]],
+    ),
+    "round to decimals": (
+        lambda x: aten.round.decimals(x, decimals=1),
+        [[0.25]],
+        [[0.2], [0.3]],
+        [[1.0]],
+    ),
+    "unsorted topk": (
+        lambda x: aten.topk.default(x, 3, sorted=False)[0],
+        [[1.0, 5.0, 3.0, 4.0, 5.0]],
+        [[4.0, 5.0, 5.0], [5.0, 4.0, 5.0]],
+        [[4.0, 4.0, 5.0], [5.0, 5.0, 3.0], [5.0, 5.0, math.nan]],
+    ),
+    "indices of an unsorted topk": (
+        lambda x: aten.topk.default(x, 2, 0, False, False)[1],
+        [[[1.0, 7.0], [5.0, 7.0], [3.0, 7.0]]],
+        [[[0, 1], [2, 2]], [[2, 1], [0, 0]]],
+        [[[0, 0], [1, 1]], [[0, 0], [0, 1]], [[0, 9], [2, 1]]],
+    ),
+    "what follows an unsorted topk": (
+        lambda x: aten.neg.default(aten.topk.default(x, 2, sorted=False)[0]),
+        [[1.0, 5.0, 4.0]],
+        [[-4.0, -5.0], [-5.0, -4.0]],
+        [[-1.0, -5.0]],
+    ),
+    "double scatter": (
+        lambda x, index, new: aten.scatter.src(x, 0, index, new),
+        [[0.0, 0.0, 9.0], [0, 0, 0, 1], [1.0, 5.0, math.nan, 3.0, 8.0]],
+        [[1.0, 3.0, 9.0], [5.0, 3.0, 9.0], [math.nan, 3.0, 9.0]],
+        [[0.0, 3.0, 9.0], [2.0, 3.0, 9.0], [1.0, 0.0, 9.0], [1.0, 3.0, 0.0]],
+    ),
+    "double index_put": (
+        lambda x, index, new: aten.index_put.default(x, [index], new),
+        [[[0, 0], [0, 0]], [-1, 1], [[1], [5]]],
+        [[[0, 0], [1, 1]], [[0, 0], [5, 1]]],
+        [[[0, 0], [6, 6]], [[1, 1], [5, 5]]],
+    ),
+    "what follows a double index_copy": (
+        lambda x, index, new: aten.neg.default(aten.index_copy.default(x, 0, index, new)),
+        [[0.0, 7.0], [0, 0], [4.0, 5.0]],
+        [[-4.0, -7.0], [-5.0, -7.0]],
+        [[-9.0, -7.0], [-4.0, -6.0]],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BOUNDED)
+def test_honest_outcomes_pass_and_others_fail(name):
+    function, inputs, honest, wrong = BOUNDED[name]
+    graph = traced(function, *inputs)
+    assert [seen for seen in honest if not verdict_on(graph, seen).passed] == []
+    assert [seen for seen in wrong if not verdict_on(graph, seen).failures] == []
+
+
+@pytest.mark.parametrize("name", BOUNDED)
+def test_the_reproducer_fails_on_just_what_the_oracle_fails_on(name, tmp_path):
+    function, inputs, honest, wrong = BOUNDED[name]
+    graph = traced(function, *inputs)
+    (failure,) = verdict_on(graph, wrong[0]).failures
+    part = "def compile_model(model, inputs):\n    return lambda *_: torch.as_tensor(SEEN)\n"
+    script = tmp_path / "repro.py"
+    script.write_bytes(FAMILY.repro(graph, failure, Traits(), part)["repro.py"])
+    for seen in honest:
+        runpy.run_path(script, {"SEEN": seen})
+    for seen in wrong:
+        with pytest.raises(AssertionError):
+            runpy.run_path(script, {"SEEN": seen})
+
+
+def test_a_cond_that_rounding_decides_gives_either_branch_and_nothing_far_off():
+    graph = traced(is_three_or_more, 3.0)
+    arms = [
+        Block(("p0",), (Node(op, {"self": Ref("p0")}, ("v8",)),), ("v8",))
+        for op in ("neg.default", "square.default")
+    ]
+    arguments = {"pred": Ref(graph.outputs[0]), "operands": (Ref("x0"),)}
+    nodes = (*graph.nodes, Node(COND, arguments, ("v9",), tuple(arms)))
+    graph = Graph(graph.leaves, nodes, ("v9",))
+    assert [verdict_on(graph, seen).passed for seen in (-3.0, 9.0, 99.0)] == [True, True, False]
+
+
+def test_a_write_into_an_unsorted_topk_ends_its_set():
+    def function(x):
+        values = aten.topk.default(x, 2, sorted=False)[0]
+        aten.neg_.default(aten.alias.default(values))
+        return values
+
+    assert verdict_on(traced(function, [1.0, 5.0, 4.0]), [-4.0, -5.0]).passed
+
+
+@pytest.mark.parametrize(
+    ("function", "seen"),
+    [
+        (lambda x: aten.reciprocal.default(aten.sub.Tensor(blurred(x), x)), [1e30]),
+        (lambda x: aten.tan.default(aten.mul.Tensor(blurred(x), math.pi / 6)), [1e30]),
+        (lambda x: aten.bitwise_xor.Scalar(whole(x), 64), [12345]),
+        (lambda x: aten.where.ScalarOther(is_three_or_more(x), x, math.inf), [7.0]),
+    ],
+)
+@pytest.mark.parametrize("measure", [False, True])
+def test_a_case_without_any_bound_is_inconclusive(function, seen, measure):
+    observation = (Round(calls.arrays(torch.tensor(seen))),)
+    verdict = judge(traced(function, [3.0]), observation, Traits(), measure)
+    assert (verdict.inconclusive, verdict.failures) == ("every output element is masked", ())
+
+
+def quantized_net(x, *weights, convolve=aten.conv2d.default):
+    for weight in weights:
+        x = aten.relu.default(convolve(x, weight, None, [1, 1], [1, 1]))
+        steps = aten.clamp.default(aten.round.default(aten.div.Tensor(x, 0.02)), -128, 127)
+        x = aten.mul.Tensor(steps, 0.02)
+    return x, aten.sum.dim_IntList(x, [2, 3])
+
+
+def test_a_quantized_model_is_judged():
+    inputs = [normal(1, 8, 16, 16), *(normal(8, 8, 3, 3, seed=n) / 6 for n in range(1, 7))]
+    graph = traced(quantized_net, *inputs)
+
+    def rougher(x, weight, *rest):
+        exact = F.conv2d(x, weight, *rest)
+        return exact + normal(*exact.shape, seed=9) * 1e-6
+
+    image, sums = quantized_net(*inputs, convolve=rougher)
+    verdict = verdict_on(graph, image, sums)
+    assert verdict.passed
+    assert verdict.counts["masked"] == 0
+    assert symptoms(verdict_on(graph, image, sums / 256)) == ["wrong values"]
+    assert symptoms(verdict_on(graph, image + 12345, sums)) == ["wrong values"]
