@@ -6,7 +6,6 @@ import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import coremltools as ct
 
@@ -15,15 +14,16 @@ from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
-from parityfuzz.targets.base import UnsupportedError
+from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, first_line
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.quick_trace import TooHardError, quick_tracing
 from parityfuzz.targets.coreml.mil.program import op_types
 from parityfuzz.targets.coreml.mil.source import evaluator_source
 from parityfuzz.targets.coreml.recipe import capture, convert
-from parityfuzz.targets.coreml.tracing import require_faithful_trace
-from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
+from parityfuzz.targets.coreml.shortcuts import quick_conversion
+from parityfuzz.targets.coreml.tracing import faithful_trace, require_traceable
+from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER, observe_rounds
 
 # The pass adjust_io_to_supported_types documents these.
 _NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
@@ -80,6 +80,10 @@ class CoreML(Compiler):
         ]
 
     def screen(self, graph: Graph) -> None:
+        if self._traces(graph):
+            require_traceable(graph)
+            if not all(leaf.value.shape for leaf in graph.inputs):
+                raise UnsupportedError("the converter takes no scalar input of a traced model")
         if any(len(leaf.value.shape) > _MAX_RANK for leaf in graph.inputs):
             raise UnsupportedError(f"Core ML takes no input of a rank above {_MAX_RANK}")
         for tensor in aten.run_eagerly(graph).values():
@@ -90,18 +94,24 @@ class CoreML(Compiler):
 
     def run(self, case: Graph) -> Observation:
         self.screen(case)
-        if self._traces(case):
-            require_faithful_trace(case)
         try:
-            return super().run(case)
+            return self._run_traced(case) if self._traces(case) else super().run(case)
         except UnsupportedError as refusal:
             ops = {node.name for node in all_nodes(case.nodes)} & _op_at(refusal.__cause__)
             refusal.ops = tuple(ops) or refusal.ops
             raise
+
+    def _run_traced(self, case: Graph) -> Observation:
+        stage("trace")
+        traced = faithful_trace(case)  # the recipe's torch.jit.trace hands it back as it is
+        try:
+            with self.telling_refusals(case):
+                inputs = aten.input_tensors(case)
+                compiled = self.recipe(case)(traced, inputs, **self.arguments(case))
+                return observe_rounds(case, compiled)
         except ValueError as error:
-            if self._traces(case) and _UNKNOWN_OVERLOAD.search(str(error)):
-                ops = {node.name for node in all_nodes(case.nodes)} & _op_at(error)
-                raise UnsupportedError(f"unknown overload: {error}", tuple(ops)) from error
+            if _UNKNOWN_OVERLOAD.search(str(error)):
+                raise UnsupportedError(f"unknown overload: {error}") from error
             raise
 
     def dialect(self, graph: Graph) -> str:
@@ -121,8 +131,7 @@ class CoreML(Compiler):
 
     @contextlib.contextmanager
     def shortcuts(self) -> Iterator[None]:
-        # ct.convert ends with a full garbage collection, which costs more than the conversion.
-        with super().shortcuts(), mock.patch("coremltools.converters._converters_entry.gc"):
+        with super().shortcuts(), quick_conversion():
             yield
 
     def lowered_ops(self, case: Graph) -> Sequence[str]:

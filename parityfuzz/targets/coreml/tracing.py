@@ -8,16 +8,34 @@ from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.compiling.compiler import Tensors, first_line, named_ops
 
+# Our module calls ATen overloads, and a user's calls torch's Python functions. Both give the same
+# trace, except where those always pass an argument, or have no way to pass one.
+_ALWAYS_PASSED = {
+    "hardtanh.default": ("min_val", "max_val"),  # as floats, where ATen's defaults are integers
+    "elu.default": ("alpha",),
+    **{f"{name}.correction": ("correction",) for name in ("std", "var", "std_mean", "var_mean")},
+}
+_NEVER_PASSED = {"elu.default": ("scale", "input_scale")}
 
-def require_faithful_trace(graph: Graph) -> None:
-    """Raise UnsupportedError unless the trace, run by torch, gives just what the model gives."""
-    if any(node.op == COND for node in graph.nodes):
-        raise UnsupportedError("torch.jit.trace records only one branch of a cond", [COND])
+
+def require_traceable(graph: Graph) -> None:
+    """Raise UnsupportedError for a call that the trace of a user's model cannot hold."""
+    for node in graph.nodes:
+        if node.op == COND:
+            raise UnsupportedError("torch.jit.trace records only one branch of a cond", [COND])
+        given = {name for name, value in node.args.items() if value is not None}
+        lacks = not given.issuperset(_ALWAYS_PASSED.get(node.op, ()))
+        if lacks or given.intersection(_NEVER_PASSED.get(node.op, ())):
+            raise UnsupportedError("torch's Python functions never make this call in a trace")
+
+
+def faithful_trace(graph: Graph) -> torch.nn.Module:
+    """The traced module, if torch gets from it just what it gets from the model."""
     model = to_module(graph)
     consts = [*model.parameters(), *model.buffers()]
     versions = [const._version for const in consts]
     try:
-        traced = torch.jit.trace(model, _inputs(graph, 0), check_trace=False)  # type: ignore[no-untyped-call]
+        traced: torch.nn.Module = torch.jit.trace(model, _inputs(graph, 0), check_trace=False)  # type: ignore[no-untyped-call]
         with torch.jit.optimized_execution(False):  # type: ignore[attr-defined, no-untyped-call]
             rounds = [
                 (traced(*_inputs(graph, index)), model(*_inputs(graph, index)))
@@ -33,6 +51,7 @@ def require_faithful_trace(graph: Graph) -> None:
             torch.testing.assert_close(seen, right, rtol=0, atol=0, equal_nan=True)
     except AssertionError as error:
         raise UnsupportedError("torch.jit.trace changes what the graph computes") from error
+    return traced
 
 
 def _inputs(graph: Graph, index: int) -> Tensors:

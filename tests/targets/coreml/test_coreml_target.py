@@ -4,6 +4,8 @@ import tempfile
 
 import pytest
 import torch
+from coremltools.converters.mil.mil.block import InvalidBlockStateError
+from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
@@ -168,6 +170,8 @@ PAIR = [torch.ones(2), torch.ones(2)]
     [
         (BRANCHING, "only one branch", (COND,)),
         (graph(PAIR, ("add_.Tensor", {"self": X1, "other": X0}), inputs=1), "own weights", ()),
+        (graph(PAIR, ("elu.default", {"self": X0})), "never make this call", ()),
+        (graph(PAIR, ("elu.default", {"self": X0, "alpha": 1.0, "scale": 2})), "never make", ()),
         (graph(PAIR, ("lgamma.default", {"self": X0})), "not implemented", ("lgamma",)),
         (graph(PAIR, ("round.decimals", {"self": X0, "decimals": 1})), "overload", ("round",)),
         (graph([torch.ones(2).half()], ("abs.default", {"self": X0})), "deployment target", ()),
@@ -201,3 +205,16 @@ def test_lowered_ops_are_those_of_the_frontend_without_plumbing(target, options)
 
     assert lowered("floor_divide.default") == {"floor_div"}
     assert lowered("remainder.Scalar") == {"floor_div", "mul", "sub"}
+
+
+def test_the_fast_path_sees_a_pass_that_breaks_the_program(target, monkeypatch):
+    def unlink(self, program):
+        *_, last = program.functions["main"].operations
+        last.x.remove_child_op(last)
+
+    monkeypatch.setattr(type(PASS_REGISTRY["common::fuse_prelu"]), "apply", unlink)
+    case = graph(PAIR, ("abs.default", {"self": X0}), ("sin.default", {"self": V0}))
+    with pytest.raises(InvalidBlockStateError) as error:
+        target.run_quickly(case)
+    # Just after that pass, and not when a later one stumbles over the program.
+    assert error.traceback[-4].locals["pass_name"] == "common::fuse_prelu"
