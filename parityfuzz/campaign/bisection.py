@@ -16,6 +16,7 @@ from parityfuzz.sandbox.selection import require_installed
 from parityfuzz.settings import Settings
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.lifecycle import Replayed
+from parityfuzz.targets.catalog import find_target
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,22 @@ def bisect(
     on_result: Callable[[str, Replayed], None],
 ) -> Bisection:
     """Assumes that the bug lives in one unbroken span of releases."""
-    info = require_installed(entry.target, settings)
+    info = find_target(entry.target)
     package = releases.parse_release(info, f"{package}==0" if package else "0")[0]
     versions = [releases.parse_release(info, f"{package}=={v}")[1] for v in versions]
-    versions = sorted(set(versions), key=Version) or releases.available(package)
+    versions = sorted(set(versions), key=Version) or list(releases.available(package))
     results: dict[str, bool | None] = {}
 
     def fails(version: str) -> bool | None:
         if version not in results:
             release = replace(settings, release=f"{package}=={version}")
             try:
+                require_installed(info, release)
                 replayed = ask(job, info, release, Replay(replace(entry, state="open")))
             except BadInputError as error:
                 replayed = Replayed("not run", reason=str(error))
             on_result(version, replayed)
-            # Another failure may be a mere misfit of an old release with today's dependencies.
+            # Another failure may be a mere misfit of an old release with the target.
             results[version] = {"reproduces": True, "flaky": True, "passes": False}.get(
                 replayed.result
             )
@@ -73,7 +75,7 @@ def bisect(
 def _boundary(versions: list[str], fails: Callable[[str], bool | None]) -> tuple[str, str] | None:
     """The last failing and the first passing release, going away from `versions[0]`, which fails.
 
-    It gallops first, since distant releases seldom run beside today's dependencies.
+    It gallops first, since distant releases cost more to install, and often cannot run.
     """
     bad, good, step = 0, len(versions), 1
     while good - bad > 1:

@@ -18,7 +18,7 @@ from parityfuzz.sandbox import crashes, launching
 from parityfuzz.sandbox.child import Child
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import TargetInfo
-from parityfuzz.worker import symptoms
+from parityfuzz.worker import boot, symptoms
 from parityfuzz.worker.loop import STAGE_BYTES, Mode, Observed, Raised, Refused, Unavailable
 from parityfuzz.worker.process import describe_exit, kill_group
 from parityfuzz.worker.server import SCRATCH_VARIABLE, Ready
@@ -51,11 +51,13 @@ class WorkerHandle:
 class Sandbox:
     def __init__(self, info: TargetInfo, settings: Settings) -> None:
         """Start the server. It loads in the background until `ready` is called."""
-        self._info, self._memory_limit = info, settings.memory << 20
+        launch = launching.launch_of(info, settings)
+        self._info, self._notes = launch.info, launch.notes
+        self._memory_limit = settings.memory << 20
         self._workers: set[int] = set()
         self._next_patrol = 0.0
         self._checkout_is_unproven = bool(settings.path)
-        command, environment = launching.server_command(info, settings)
+        environment = launch.variables
         self._scratch = Path(tempfile.mkdtemp(prefix="parityfuzz-"))
         for name in ("tmp", "cache", "crashes", "imported"):
             (self._scratch / name).mkdir()
@@ -64,9 +66,9 @@ class Sandbox:
         environment["PARITYFUZZ_WORKER_CACHE"] = str(self._scratch / "cache")
         (self._scratch / "stage").write_bytes(b"run".ljust(STAGE_BYTES))
         self._output = (self._scratch / "output").open("a+b", buffering=0)
-        self._server = Child(command, environment, self._output)
+        self._server = Child([launch.python, boot.__file__], environment, self._output)
         with contextlib.suppress(ConnectionError):  # `ready` says why it has ended
-            self._server.connection.send(("load", info))
+            self._server.connection.send(("load", self._info, self._notes))
 
     def ready(self) -> Ready:
         ready: Ready = self._answer("cannot start")
@@ -88,7 +90,7 @@ class Sandbox:
         worker = WorkerHandle(self._answer("cannot start a worker"), ours)
         self._workers.add(worker.pid)
         if self._spawns:  # waited for here, so that loading never counts against a case's time
-            for request in [("load", self._info), *[("instrument",)] * bool(inputs)]:
+            for request in [("load", self._info, {}), *[("instrument",)] * bool(inputs)]:
                 ours.send(request)
                 self._answer("cannot start a worker", worker)
             ours.send(("work", inputs))

@@ -1,39 +1,57 @@
 """Which interpreter runs a target, and what it finds on its import path."""
 
-import functools
 import importlib.util
 import os
-import shutil
-import subprocess
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from parityfuzz.cases.base import BadInputError
-from parityfuzz.sandbox import releases
+from parityfuzz.cases.base import BadInputError, replace
+from parityfuzz.sandbox.environments import Environment
+from parityfuzz.sandbox.interpreters import interpreter
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import TargetInfo
 from parityfuzz.targets.user_code import CHECKOUT_VARIABLE
 from parityfuzz.worker import boot
 
-_PROBE_SECONDS = 60
+
+@dataclass
+class Launch:
+    """How a target's server starts."""
+
+    info: TargetInfo
+    python: str
+    variables: dict[str, str]
+    notes: dict[str, str] = field(default_factory=dict)  # for `Ready.environment`
+
+    def put_first(self, variable: str, folder: Path) -> None:
+        rest = self.variables.get(variable) or os.environ.get(variable)
+        self.variables[variable] = os.pathsep.join(filter(None, [str(folder), rest]))
 
 
-def server_command(info: TargetInfo, settings: Settings) -> tuple[list[str], dict[str, str]]:
-    """The command that starts the target's server, and the variables that it needs."""
-    python = interpreter(settings.python) if settings.python else sys.executable
-    variables = dict(info.environment)
-    folders = []
+def launch_of(info: TargetInfo, settings: Settings) -> Launch:
+    python = interpreter(settings.python).program if settings.python else sys.executable
+    launch = Launch(info, python, dict(info.environment))
+    if settings.python:
+        launch.put_first("PATH", Path(python).parent)  # for the programs of its packages
+        launch.variables[boot.LENT_VARIABLE] = os.pathsep.join(_plug_in_locations(info))
+    if (environment := environment_of(info, settings)) and environment.folder.exists():
+        _enter(launch, environment, has_checkout=bool(settings.path))
+    elif settings.release:
+        raise BadInputError(f"the environment for {settings.release} has gone: run this again")
     if settings.path:
-        variables[CHECKOUT_VARIABLE] = str(checkout(settings.path))
-        folders.append(variables[CHECKOUT_VARIABLE])
-    if settings.release:
-        folders.append(str(releases.install(*releases.parse_release(info, settings.release))))
-    if folders:
-        variables["PYTHONPATH"] = _before("PYTHONPATH", os.pathsep.join(folders))
-    if python != sys.executable:
-        variables["PATH"] = _before("PATH", os.path.dirname(python))  # for its packages' programs
-        variables[boot.LENT_VARIABLE] = os.pathsep.join(_plug_in_locations(info))
-    return [python, boot.__file__], variables
+        folder = checkout(settings.path)
+        launch.variables[CHECKOUT_VARIABLE] = str(folder)
+        launch.put_first("PYTHONPATH", folder)
+    return launch
+
+
+def environment_of(info: TargetInfo, settings: Settings) -> Environment | None:
+    """The cached one that the target needs, built or not. What is installed comes before it."""
+    if settings.release or (not settings.python and info.missing_packages()):
+        base = interpreter(settings.python or Path(sys.executable))
+        return Environment(base, info, settings.release)
+    return None
 
 
 def checkout(given: Path) -> Path:
@@ -45,27 +63,21 @@ def checkout(given: Path) -> Path:
     return folder
 
 
-@functools.cache
-def interpreter(given: Path) -> str:
-    """The program that --python means: a path, a name on PATH, or the folder of a venv."""
-    path = given.expanduser()
-    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
-    remedy = "name an interpreter, such as .venv/bin/python"
-    if not found:
-        raise BadInputError(f"--python {given} is not a program: {remedy}")
-    python = os.path.abspath(found)  # not resolved: a venv's Python is a link to one without it
-    probe = [python, "-c", "import sys; print('%d %d' % sys.version_info[:2])"]
-    try:
-        done = subprocess.run(
-            probe, capture_output=True, stdin=subprocess.DEVNULL, timeout=_PROBE_SECONDS
-        )
-        major, minor = map(int, done.stdout.split()[-2:])
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        raise BadInputError(f"--python {given} does not run as a Python: {remedy}") from None
-    if (major, minor) < boot.OLDEST_PYTHON:
-        oldest = ".".join(map(str, boot.OLDEST_PYTHON))
-        raise BadInputError(f"--python {given} is Python {major}.{minor}: use {oldest} or newer")
-    return python
+def _enter(launch: Launch, environment: Environment, has_checkout: bool) -> None:
+    launch.python = str(environment.python)
+    launch.put_first("PATH", environment.python.parent)
+    launch.put_first("PYTHONPATH", environment.site)  # or the user's own would hide it
+    if not environment.release:
+        return
+    packages = tuple(dict.fromkeys([*launch.info.packages, environment.package]))
+    launch.info = replace(launch.info, packages=packages)
+    launch.notes["release"] = environment.release
+    if unmet := environment.unmet():
+        launch.notes["without"] = " ".join(unmet)
+    # A namespace package, such as executorch, would otherwise mix with the installed release.
+    own = environment.site / environment.package.replace("-", "_")
+    if own.is_dir() and not has_checkout:
+        launch.variables[boot.ALONE_VARIABLE] = str(own)
 
 
 def _plug_in_locations(info: TargetInfo) -> list[str]:
@@ -76,7 +88,3 @@ def _plug_in_locations(info: TargetInfo) -> list[str]:
     return [
         str(next(iter(spec.submodule_search_locations or [spec.origin]))) for spec in specs if spec
     ]
-
-
-def _before(variable: str, first: str) -> str:
-    return os.pathsep.join(filter(None, [first, os.environ.get(variable)]))

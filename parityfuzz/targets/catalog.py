@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import shlex
 from importlib import metadata
 
 from parityfuzz.cases.base import BadInputError, Record
@@ -30,9 +31,8 @@ class TargetInfo(Record, frozen=True):
         return [name for name in self.packages if installed_version(name) is None]
 
     def remedy(self) -> str:
-        if self.extra:
-            return f'in a checkout of parityfuzz, run: pip install ".[{self.extra}]"'
-        return f"run: pip install {' '.join(self.missing_packages())}"
+        missing = " ".join(self.missing_packages())
+        return f"run `parityfuzz install {shlex.quote(self.name)}`, or `pip install {missing}`"
 
 
 @functools.cache

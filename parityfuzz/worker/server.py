@@ -66,7 +66,7 @@ class Server:
                 reply = lacking(error) or Unavailable(symptoms.of_exception(error)[1])
             channel.send(reply)
 
-    def load(self, info: TargetInfo) -> Ready:
+    def load(self, info: TargetInfo, notes: dict[str, str]) -> Ready:
         if missing := provenance.missing_packages(info):
             raise UnavailableError(
                 f"it needs {', '.join(missing)}, which {sys.executable} lacks: "
@@ -85,7 +85,7 @@ class Server:
         self._ready = Ready(
             self._target.traits,
             versions,
-            self._target.environment() | commits,
+            self._target.environment() | commits | notes,
             type(self._target).run_packed is not Target.run_packed,
             spawns=start_method(asked, sys.platform) == "spawn",
         )
