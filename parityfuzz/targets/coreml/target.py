@@ -125,6 +125,8 @@ class CoreML(Compiler):
     def refusal(self, error: BaseException) -> str:
         deliberate = type(error) in (ValueError, AssertionError, Exception)
         deliberate |= isinstance(error, TypeError) and "deployment target" in str(error)
+        # Before release 9, an unknown op in a trace is no NotImplementedError.
+        deliberate |= isinstance(error, RuntimeError) and "convert function for op" in str(error)
         if isinstance(error, NotImplementedError) or (deliberate and _REFUSAL.search(str(error))):
             return first_line(error)
         return ""

@@ -218,3 +218,8 @@ def test_the_fast_path_sees_a_pass_that_breaks_the_program(target, monkeypatch):
         target.run_quickly(case)
     # Just after that pass, and not when a later one stumbles over the program.
     assert error.traceback[-4].locals["pass_name"] == "common::fuse_prelu"
+
+
+def test_an_older_releases_word_for_an_unknown_op_is_a_refusal(target):
+    assert target.refusal(RuntimeError("PyTorch convert function for op 'x' not implemented."))
+    assert not target.refusal(RuntimeError("an unsupported state was reached"))
