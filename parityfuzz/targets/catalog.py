@@ -8,6 +8,8 @@ from importlib import metadata
 from parityfuzz.cases.base import BadInputError, Record
 
 ENTRY_POINT_GROUP = "parityfuzz.targets"
+NO_SHORTCUTS_VARIABLE = "PARITYFUZZ_NO_SHORTCUTS"  # set in a worker by --no-shortcuts
+SHORTCUTS_OFF = "shortcuts off"  # in a target's environment: those that stepped aside, and why
 
 
 class TargetInfo(Record, frozen=True):

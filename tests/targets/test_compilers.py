@@ -65,7 +65,7 @@ def session(request):
 
 
 def test_a_plain_graph_passes_under_every_option(session):
-    assert "quick tracing" not in session.ready.environment
+    assert session.ready.environment.get("shortcuts off") is None
     assert session.plain_verdict(PLAIN).passed
     for name, values in session.traits.options.items():
         for value in values[1:]:

@@ -16,20 +16,19 @@ from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnavailableError, UnsupportedError
-from parityfuzz.targets.compiling.export_shortcuts import quick_decompositions
+from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation, PackingTarget
-from parityfuzz.targets.compiling.quick_trace import TooHardError, quick_tracing
 from parityfuzz.targets.compiling.refusals import causes, export_limit, is_slip, named_ops
-from parityfuzz.targets.compiling.refusals import first_line as first_line
+from parityfuzz.targets.compiling.shortcuts import Shortcut, Shortcuts, TooHardError, taking
 from parityfuzz.targets.graph_runs import observe_rounds
 
 T = TypeVar("T")
 Tensors = tuple[torch.Tensor, ...]
 Compiled = Callable[..., Sequence[Any]]
 
-_ONES = Array.of(torch.ones(2, 2))
+_MATRIX = Array.of(torch.tensor([[0.1, 0.4], [0.9, 0.2]]))
 _WARM_UP = Graph(
-    (Leaf("x0", _ONES), Leaf("w0", _ONES, "parameter")),
+    (Leaf("x0", _MATRIX), Leaf("w0", _MATRIX, "parameter")),
     (
         Node("linear.default", {"input": Ref("x0"), "weight": Ref("w0")}, ("v0",)),
         Node("add.Tensor", {"self": Ref("v0"), "other": Ref("x0")}, ("v1",)),
@@ -47,26 +46,41 @@ class Compiler(PackingTarget):
     """
 
     shows_inputs = False
+    offered_shortcuts: tuple[Shortcut, ...] = EXPORT
 
     def __init__(self) -> None:
         super().__init__()
         torch.set_num_threads(1)  # a process that has used two threads cannot fork
         warnings.simplefilter("ignore")
+        self._shortcuts = Shortcuts(self.offered_shortcuts)
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Seconds of lazy imports, which no fork then repeats, and a trial of the shortcuts."""
         try:
             with self.shortcuts():
-                self.run(_WARM_UP)  # seconds of lazy imports, which no fork then repeats
+                expected = self.run(_WARM_UP)
+        except Exception:
+            expected = self._plain_warm_up()
+
+        def works(shortcuts: list[Shortcut]) -> bool:
+            with contextlib.suppress(Exception, TooHardError), taking(shortcuts):
+                seen = self.run(_WARM_UP)[0].outputs[0].torch()
+                return torch.allclose(seen, expected[0].outputs[0].torch(), rtol=1e-3)
+            return False
+
+        self._shortcuts.keep_those_that_work(works)
+
+    def _plain_warm_up(self) -> Observation:
+        try:
+            return self.run(_WARM_UP)
         except UnavailableError:
             raise
         except Exception as error:
             raise UnavailableError(
                 f"it cannot compile even a linear layer ({type(error).__name__}: {error}): "
-                "reinstall its packages at the versions that parityfuzz pins"
+                "check that its packages are made for one another"
             ) from error
-        self._traces_quickly = True
-        try:
-            self.run_quickly(_WARM_UP)
-        except Exception:  # another release may ask more of an exported program
-            self._traces_quickly = False
 
     @abstractmethod
     def recipe(self, case: Graph) -> Callable[..., Compiled]: ...
@@ -83,7 +97,8 @@ class Compiler(PackingTarget):
         return ""
 
     def shortcuts(self) -> contextlib.AbstractContextManager[object]:
-        return quick_decompositions()
+        """Those that leave the real torch.export in place."""
+        return taking(self._shortcuts.direct)
 
     def run(self, case: Graph) -> Observation:
         model, inputs = to_module(case), aten.input_tensors(case)
@@ -99,14 +114,13 @@ class Compiler(PackingTarget):
 
     def quickly(self, work: Callable[[], T]) -> T:
         """`work()` under the shortcuts. It is called again where the tracer gives up."""
+        with contextlib.suppress(TooHardError), taking(self._shortcuts.usable):
+            return work()
         with self.shortcuts():
-            if self._traces_quickly:
-                with contextlib.suppress(TooHardError), quick_tracing():
-                    return work()
             return work()
 
     def environment(self) -> dict[str, str]:
-        return {} if self._traces_quickly else {"quick tracing": "off"}
+        return self._shortcuts.environment()
 
     def repro(self, case: Graph) -> str:
         source = quoted(self.recipe(case), "compile_model", list(self.arguments(case).values()))

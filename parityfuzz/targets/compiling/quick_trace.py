@@ -5,12 +5,10 @@ tracer runs on real tensors, applies the compiler's own decomposition table, and
 whatever needs real functionalization or symbolic shapes.
 """
 
-import contextlib
 import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 from torch._export.utils import _is_cia_op, _is_preservable_cia_op
@@ -22,39 +20,11 @@ from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from parityfuzz.cases.graph import COND
+from parityfuzz.targets.compiling.shortcuts import TooHardError
 
 Table = Mapping[Any, Callable[..., Any]]
 
 _is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
-_recompile = torch.fx.GraphModule.recompile
-
-
-class TooHardError(BaseException):
-    """The graph needs the real torch.export. It passes through a compiler's `except Exception`."""
-
-
-@contextlib.contextmanager
-def quick_tracing() -> Iterator[None]:
-    with (
-        mock.patch.object(torch.export, "export", export),
-        mock.patch.object(ExportedProgram, "run_decompositions", run_decompositions),
-        mock.patch.object(torch.fx.GraphModule, "recompile", _recompile_lazily),
-    ):
-        yield
-
-
-def _recompile_lazily(module: torch.fx.GraphModule) -> Any:
-    """Passes write a graph's Python source after each step, and hardly any runs it."""
-    if type(module.graph._codegen) is not torch.fx.graph.CodeGen:
-        return _recompile(module)
-
-    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        _recompile(self)
-        return self.forward(*args, **kwargs)
-
-    module._code = ""
-    type(module).forward = forward  # each module has a class of its own
-    return None
 
 
 def export(model: torch.nn.Module, inputs: Sequence[torch.Tensor], **_: Any) -> ExportedProgram:

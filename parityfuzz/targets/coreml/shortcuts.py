@@ -1,35 +1,28 @@
 """Shortcuts through ct.convert's fixed costs. They change no program, and `run` takes none."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
-from coremltools.converters.mil import mil
-
-_validate = mil.Program.validate
+from parityfuzz.targets.compiling.shortcuts import Shortcut
 
 
-@contextlib.contextmanager
-def quick_conversion() -> Iterator[None]:
+def _without_collecting(gc: Any) -> Any:
+    """ct.convert ends with a full garbage collection, which costs more than the conversion."""
+    return SimpleNamespace(**vars(gc) | {"collect": lambda *_: 0})
+
+
+def _validating_if_changed(validate: Any) -> Callable[..., None]:
+    """It follows each of a hundred passes, and few of those change anything."""
     last_valid: list[Any] = []
 
-    def validate(program: Any, check_essential_scope: bool = False) -> None:
-        """It follows each of a hundred passes, and few of those change anything."""
+    def validate_if_changed(program: Any, check_essential_scope: bool = False) -> None:
         wiring = _wiring(program)
         if check_essential_scope or wiring != last_valid:
-            _validate(program, check_essential_scope)
+            validate(program, check_essential_scope)
             last_valid[:] = wiring
 
-    with (
-        # ct.convert ends with a full garbage collection, which costs more than the conversion.
-        mock.patch("coremltools.converters._converters_entry.gc"),
-        mock.patch.object(mil.Program, "validate", validate),
-        # Whole programs are printed for a debug log that is off.
-        mock.patch.object(mil.Block, "__str__", object.__repr__),
-        mock.patch.object(mil.Program, "__str__", object.__repr__),
-    ):
-        yield
+    return validate_if_changed
 
 
 def _wiring(program: Any) -> list[Any]:
@@ -42,3 +35,24 @@ def _wiring(program: Any) -> list[Any]:
             for var in op.outputs or ():
                 links += var, *var.child_ops, *var.consuming_blocks
     return links
+
+
+_MIL = "coremltools.converters.mil.mil"
+_VALIDATE = f"{_MIL}:Program.validate"
+
+CONVERSION = (
+    Shortcut(
+        "no garbage collection",
+        {"coremltools.converters._converters_entry:gc": _without_collecting},
+    ),
+    Shortcut(
+        "no idle validation",
+        {_VALIDATE: _validating_if_changed},
+        imitates=(_VALIDATE, f"{_MIL}:Block.validate"),
+    ),
+    # Whole programs are printed for a debug log that is off.
+    Shortcut(
+        "no listings",
+        {f"{_MIL}:{kind}.__str__": lambda _: object.__repr__ for kind in ("Block", "Program")},
+    ),
+)

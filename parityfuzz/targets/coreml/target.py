@@ -1,10 +1,9 @@
 """coremltools' converter and passes. Our MIL evaluator stands in for Apple's runtime."""
 
-import contextlib
 import logging
 import re
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import coremltools as ct
@@ -15,13 +14,14 @@ from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
-from parityfuzz.targets.compiling.compiler import Compiled, Compiler, first_line
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler
+from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
-from parityfuzz.targets.compiling.quick_trace import TooHardError, quick_tracing
+from parityfuzz.targets.compiling.refusals import first_line, own_words
 from parityfuzz.targets.coreml.mil.program import op_types
 from parityfuzz.targets.coreml.mil.source import evaluator_source
 from parityfuzz.targets.coreml.recipe import capture, convert
-from parityfuzz.targets.coreml.shortcuts import quick_conversion
+from parityfuzz.targets.coreml.shortcuts import CONVERSION
 from parityfuzz.targets.coreml.tracing import faithful_trace, require_traceable
 from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER, observe_rounds
 
@@ -60,6 +60,7 @@ class CoreML(Compiler):
         stretch=16,
         instrument=("coremltools.converters.mil.mil.passes",),
     )
+    offered_shortcuts = (*EXPORT, *CONVERSION)
 
     def __init__(self) -> None:
         logging.getLogger("coremltools").setLevel(logging.CRITICAL)
@@ -127,20 +128,14 @@ class CoreML(Compiler):
         deliberate |= isinstance(error, TypeError) and "deployment target" in str(error)
         # Before release 9, an unknown op in a trace is no NotImplementedError.
         deliberate |= isinstance(error, RuntimeError) and "convert function for op" in str(error)
-        if isinstance(error, NotImplementedError) or (deliberate and _REFUSAL.search(str(error))):
+        if isinstance(error, NotImplementedError) or (
+            deliberate and _REFUSAL.search(own_words(error))
+        ):
             return first_line(error)
         return ""
 
-    @contextlib.contextmanager
-    def shortcuts(self) -> Iterator[None]:
-        with super().shortcuts(), quick_conversion():
-            yield
-
     def lowered_ops(self, case: Graph) -> Sequence[str]:
-        with self.shortcuts():
-            with contextlib.suppress(TooHardError), quick_tracing():
-                return self._frontend_ops(case)
-            return self._frontend_ops(case)
+        return self.quickly(lambda: self._frontend_ops(case))
 
     def _frontend_ops(self, case: Graph) -> list[str]:
         options = self.arguments(case)

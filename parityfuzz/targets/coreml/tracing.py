@@ -6,7 +6,8 @@ from parityfuzz.cases.graph import COND, Graph
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError
-from parityfuzz.targets.compiling.compiler import Tensors, first_line, named_ops
+from parityfuzz.targets.compiling.compiler import Tensors
+from parityfuzz.targets.compiling.refusals import first_line, named_ops
 
 # Our module calls ATen overloads, and a user's calls torch's Python functions. Both give the same
 # trace, except where those always pass an argument, or have no way to pass one.

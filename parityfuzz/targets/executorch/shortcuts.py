@@ -1,71 +1,33 @@
-"""Shortcuts through ExecuTorch's passes: each skips work whose result is known."""
+"""Shortcuts through ExecuTorch's passes: each skips work whose result is known.
 
-import contextlib
+Some thirty passes each trace and verify the whole graph again, changed or not.
+"""
+
 import functools
 import operator
-import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import torch
-from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir.pass_base import ExportPass, PassResult
-from executorch.exir.program import _program
 
-_retrace = ExportPass.call
-_rebuild = _program._update_exported_program_graph_module
-_HOOKS = [
-    name
-    for name in dir(ExportPass)
-    if name.startswith(("call_", "Export"))
-    or name in ("placeholder", "output", "on_attr", "inputs")
-]
-# What a graph was made of when it was last traced, and last made into a program.
-_traced: weakref.WeakKeyDictionary[torch.fx.Graph, list[Any]] = weakref.WeakKeyDictionary()
-_built: weakref.WeakKeyDictionary[torch.fx.Graph, list[Any]] = weakref.WeakKeyDictionary()
+from parityfuzz.targets.compiling.shortcuts import Shortcut
 
 
-@contextlib.contextmanager
-def quick_passes() -> Iterator[None]:
-    """Some thirty passes each trace and verify the whole graph again, changed or not."""
-    try:
-        with (
-            mock.patch.object(ExportPass, "call", _retrace_if_changed),
-            mock.patch.object(_program, _rebuild.__name__, _rebuild_if_changed),
-            # These only feed the log.
-            mock.patch.object(torch.fx.GraphModule, "print_readable", lambda *_, **__: ""),
-            mock.patch.object(XnnpackPartitioner, "_check_if_called_from_to_backend", lambda _: 0),
-        ):
-            yield
-    finally:
-        _traced.clear()  # their values refer to their keys
-        _built.clear()
+class _Snapshots:
+    """What each graph was made of when it was noted."""
 
+    def __init__(self) -> None:
+        self._parts: dict[torch.fx.Graph, list[Any]] = {}
 
-def _retrace_if_changed(self: ExportPass, module: torch.fx.GraphModule) -> Any:
-    kind: type = type(self)
-    if not _only_copies(kind):
-        return _retrace(self, module)
-    if _is_as(_traced.get(module.graph), module.graph):
-        return PassResult(module, True)
-    result = _retrace(self, module)
-    _traced[result.graph_module.graph] = _parts(result.graph_module.graph)
-    return result
+    def note(self, graph: torch.fx.Graph) -> None:
+        self._parts[graph] = _parts(graph)
 
-
-def _rebuild_if_changed(program: Any, module: torch.fx.GraphModule, verifiers: Any = None) -> Any:
-    graph = module.graph
-    if graph is program.graph and not verifiers and _is_as(_built.get(graph), graph):
-        return program
-    result = _rebuild(program, module, verifiers)
-    _built[result.graph] = _parts(result.graph)
-    return result
-
-
-@functools.cache
-def _only_copies(kind: type) -> bool:
-    return all(getattr(kind, name) is getattr(ExportPass, name) for name in _HOOKS)
+    def is_unchanged(self, graph: torch.fx.Graph) -> bool:
+        if (before := self._parts.get(graph)) is None:
+            return False
+        now = _parts(graph)
+        return len(before) == len(now) and all(map(operator.is_, before, now))
 
 
 def _parts(graph: torch.fx.Graph) -> list[Any]:
@@ -75,6 +37,58 @@ def _parts(graph: torch.fx.Graph) -> list[Any]:
     ]
 
 
-def _is_as(before: list[Any] | None, graph: torch.fx.Graph) -> bool:
-    now = _parts(graph)
-    return before is not None and len(before) == len(now) and all(map(operator.is_, before, now))
+def _retracing_if_changed(retrace: Any) -> Callable[..., Any]:
+    traced = _Snapshots()
+
+    def call(self: ExportPass, module: torch.fx.GraphModule) -> Any:
+        kind: type = type(self)
+        if not _only_copies(kind):
+            return retrace(self, module)
+        if traced.is_unchanged(module.graph):
+            return PassResult(module, True)
+        result = retrace(self, module)
+        traced.note(result.graph_module.graph)
+        return result
+
+    return call
+
+
+def _rebuilding_if_changed(rebuild: Any) -> Callable[..., Any]:
+    built = _Snapshots()
+
+    def update(program: Any, module: torch.fx.GraphModule, override_verifiers: Any = None) -> Any:
+        graph = module.graph
+        if graph is program.graph and not override_verifiers and built.is_unchanged(graph):
+            return program
+        result = rebuild(program, module, override_verifiers)
+        built.note(result.graph)
+        return result
+
+    return update
+
+
+@functools.cache
+def _only_copies(kind: type) -> bool:
+    hooks = [name for name in dir(ExportPass) if name.startswith(("call_", "Export"))]
+    hooks += ["placeholder", "output", "on_attr", "inputs"]
+    return all(getattr(kind, name) is getattr(ExportPass, name) for name in hooks)
+
+
+_RETRACE = "executorch.exir.pass_base:ExportPass.call"
+_REBUILD = "executorch.exir.program._program:_update_exported_program_graph_module"
+_WARNS = (
+    "executorch.backends.xnnpack.partition.xnnpack_partitioner"
+    ":XnnpackPartitioner._check_if_called_from_to_backend"
+)
+
+PASSES = (
+    Shortcut(
+        "no idle retrace",
+        {_RETRACE: _retracing_if_changed},
+        imitates=(_RETRACE, "executorch.exir.pass_base"),
+    ),
+    Shortcut("no idle rebuild", {_REBUILD: _rebuilding_if_changed}, imitates=(_REBUILD,)),
+    # These two only feed the log.
+    Shortcut("no listings", {"torch.fx:GraphModule.print_readable": lambda _: lambda *_, **__: ""}),
+    Shortcut("no stack search", {_WARNS: lambda _: lambda _: False}, imitates=(_WARNS,)),
+)

@@ -18,8 +18,9 @@ from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
+from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.refusals import first_line, own_words
-from parityfuzz.targets.executorch.shortcuts import quick_passes
+from parityfuzz.targets.executorch.shortcuts import PASSES
 from parityfuzz.targets.graph_runs import SLOW_COMPILER
 
 
@@ -60,6 +61,7 @@ _GLUE = (
 
 class Portable(Compiler):
     traits = Traits(weights=SLOW_COMPILER, stretch=16, instrument=("executorch.exir",))
+    offered_shortcuts = (*EXPORT, *PASSES)
 
     def __init__(self) -> None:
         portable_lib._unsafe_reset_threadpool(1)  # idle threads spin, and do not survive a fork
@@ -93,11 +95,6 @@ class Portable(Compiler):
         calls = (n.target for graph in graphs for n in graph.nodes if n.op == "call_function")
         names = (call.__name__.split(".")[-2:][0] for call in calls)  # of "aten.add.Tensor"
         return without_plumbing(names, inert=_INERT, glue=_GLUE)
-
-    @contextlib.contextmanager
-    def shortcuts(self) -> Iterator[None]:
-        with super().shortcuts(), quick_passes():
-            yield
 
     @contextlib.contextmanager
     def telling_refusals(self, graph: Graph) -> Iterator[None]:

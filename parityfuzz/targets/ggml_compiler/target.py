@@ -1,18 +1,14 @@
 """The ggml-compiler package: its compiler, its runtime, and the C++ that it emits."""
 
-import contextlib
-import functools
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
-from unittest import mock
+from collections.abc import Callable
 
 import ggml_compiler
 import torch
-from ggml_compiler.frontend import torch_export
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Precision, Traits
@@ -20,7 +16,9 @@ from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
+from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.refusals import first_line, own_words
+from parityfuzz.targets.compiling.shortcuts import Shortcut, cached
 
 
 def interpreted(model: torch.nn.Module, inputs: Tensors, opt: str) -> Compiled:
@@ -62,7 +60,7 @@ _LIMITS = re.compile(
     r"cannot run these nodes|rank \d outside|is not \[N, C, H, W\]|batch dims of .* do not divide"
     r"|gets a dim of 0|cannot tile \w+\[(\d+, )*0\b|slice \[(\d+), \2\) out of"  # empty tensors
 )
-_table = functools.cache(torch_export._decomp_table)
+_TABLE = "ggml_compiler.frontend.torch_export:_decomp_table"
 
 
 class GgmlCompiler(Compiler):
@@ -75,6 +73,7 @@ class GgmlCompiler(Compiler):
         stretch=64,
         instrument=("ggml_compiler",),
     )
+    offered_shortcuts = (*EXPORT, Shortcut("one decomposition table", {_TABLE: cached}))
 
     def __init__(self) -> None:
         os.environ["GGML_NO_BACKTRACE"] = "1"  # or a failed assertion starts gdb
@@ -107,8 +106,3 @@ class GgmlCompiler(Compiler):
         stages = self.quickly(compile_it).program.stages.values()
         ops = (node.op for part in stages for node in part.nodes)
         return without_plumbing(ops, inert=(), glue=("cont", "reshape", "repeat"))
-
-    @contextlib.contextmanager
-    def shortcuts(self) -> Iterator[None]:
-        with super().shortcuts(), mock.patch.object(torch_export, "_decomp_table", _table):
-            yield

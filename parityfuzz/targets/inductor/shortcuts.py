@@ -1,42 +1,37 @@
 """Shortcuts through Inductor. Above all, one run of the C++ compiler builds all kernels."""
 
-import contextlib
 import functools
+import pkgutil
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
-import sympy
 import torch
-import torch._inductor.config
-from torch._inductor import cpp_builder, sizevars
-from torch._inductor.async_compile import AsyncCompile
-from torch._inductor.codecache import CppPythonBindingsCodeCache
 
 from parityfuzz.targets.base import stage
+from parityfuzz.targets.compiling.shortcuts import Shortcut
 
 _INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
-_compile = cpp_builder.run_compile_cmd
-# An index is a sum of terms, so `simplify` tries its many rules in vain.
-_PLAIN_SYMPY = SimpleNamespace(**vars(sympy) | {"simplify": sympy.expand})
 
 
-@contextlib.contextmanager
-def quick_kernels() -> Iterator[None]:
-    with (
-        mock.patch.object(AsyncCompile, "cpp_pybinding", staticmethod(_Batch().add)),
-        mock.patch.object(cpp_builder, "run_compile_cmd", _barely_optimizing),
-        mock.patch.object(sizevars, "sympy", _PLAIN_SYMPY),
-        torch._inductor.config.patch(fx_graph_cache=False),  # no graph comes twice
-    ):
-        yield
+def _without_simplify(sympy: Any) -> Any:
+    """An index is a sum of terms, so `simplify` tries its many rules in vain."""
+    return SimpleNamespace(**vars(sympy) | {"simplify": sympy.expand})
 
 
-def _barely_optimizing(command: str, cwd: str) -> None:
+def _barely_optimizing(run: Any) -> Callable[[str, str], None]:
     """The C++ compiler is not under test. Inductor writes its vector code itself."""
-    _compile(command if "c++-header" in command else command.replace(" -O3 ", " -O1 "), cwd)
+
+    def build(command: str, cwd: str) -> None:
+        run(command if "c++-header" in command else command.replace(" -O3 ", " -O1 "), cwd)
+
+    return build
+
+
+def _load(types: list[str], source: str, **options: Any) -> Callable[..., Any]:
+    kernel: Callable[..., Any] = pkgutil.resolve_name(_LOAD)(types, source, **options)
+    return kernel
 
 
 class _Batch:
@@ -48,7 +43,7 @@ class _Batch:
 
     def add(self, types: list[str], source: str) -> Callable[..., Any]:
         if not all(name.endswith(("*", "int64_t")) for name in types):
-            return CppPythonBindingsCodeCache.load_pybinding(types, source)  # type: ignore[no-any-return]
+            return _load(types, source)
         self._kernels.append((types, source))
         self._entry = None
         return functools.partial(self._call, len(self._kernels) - 1)
@@ -56,9 +51,7 @@ class _Batch:
     def _call(self, index: int, *args: Any) -> None:
         if self._entry is None:
             stage("compile")
-            self._entry = CppPythonBindingsCodeCache.load_pybinding(
-                ["int64_t", "int64_t*"], self._source(), needs_vec_isa=True
-            )
+            self._entry = _load(["int64_t", "int64_t*"], self._source(), needs_vec_isa=True)
             stage("run")
         words = [a.data_ptr() if isinstance(a, torch.Tensor) else int(a) for a in args]
         self._entry(index, torch.tensor(words, dtype=torch.int64))
@@ -74,3 +67,34 @@ class _Batch:
             calls.append(f"if (index == {index}) k{index}::kernel({args});")
         entry = 'extern "C" void kernel(int64_t index, int64_t* words) {'
         return "\n".join([*includes, *bodies, entry, *calls, "}"])
+
+
+_BIND = "torch._inductor.async_compile:AsyncCompile.cpp_pybinding"
+_LOAD = "torch._inductor.codecache:CppPythonBindingsCodeCache.load_pybinding"
+
+# Each bypasses, since the warm-up must leave what the public API builds: its precompiled header.
+KERNELS = (
+    Shortcut(
+        "one build for all kernels",
+        {_BIND: lambda _: staticmethod(_Batch().add)},
+        imitates=(_BIND,),
+        uses=(_LOAD,),
+        bypasses=True,
+    ),
+    Shortcut(
+        "kernels at -O1",
+        {"torch._inductor.cpp_builder:run_compile_cmd": _barely_optimizing},
+        bypasses=True,
+    ),
+    Shortcut(
+        "strides without simplify",
+        {"torch._inductor.sizevars:sympy": _without_simplify},
+        imitates=("torch._inductor.sizevars",),
+        bypasses=True,
+    ),
+    Shortcut(
+        "no graph cache",  # no graph comes twice
+        {"torch._inductor.config:fx_graph_cache": lambda _: False},
+        bypasses=True,
+    ),
+)

@@ -17,10 +17,9 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
-from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line
 from parityfuzz.targets.graph_runs import SLOW_COMPILER
-from parityfuzz.targets.inductor.shortcuts import quick_kernels
+from parityfuzz.targets.inductor.shortcuts import KERNELS
 
 
 def compiled(
@@ -52,6 +51,7 @@ class Inductor(Compiler):
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),
     )
     shows_inputs = True
+    offered_shortcuts = KERNELS
 
     def __init__(self) -> None:
         compiler = torch._inductor.config.cpp.cxx[-1]
@@ -73,7 +73,7 @@ class Inductor(Compiler):
         return first_line(error) if refused else ""
 
     def environment(self) -> dict[str, str]:
-        return {"vector instructions": str(pick_vec_isa())}
+        return {"vector instructions": str(pick_vec_isa())} | super().environment()
 
     @contextlib.contextmanager
     def telling_refusals(self, graph: Graph) -> Iterator[None]:
@@ -84,7 +84,3 @@ class Inductor(Compiler):
                 stage("compile")  # it compiles within the first call
                 error.__cause__ = _reason(error) or error.__cause__
                 raise
-
-    def run_quickly(self, graph: Graph) -> Observation:
-        with quick_kernels():
-            return self.run(graph)

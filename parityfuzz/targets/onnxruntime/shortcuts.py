@@ -1,49 +1,33 @@
 """Shortcuts through the ONNX exporter: each skips work whose result is known."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import torch
-from onnx_ir.schemas import OpSignature
-from onnxscript.rewriter import RewriteRule
-from torch.onnx._internal.exporter import _decomp, _fx_passes
-from torch.onnx._internal.exporter._registration import ONNXRegistry
-from torch.onnx._internal.fx.passes import type_promotion
 
-_registry = functools.cache(ONNXRegistry.from_torchlib)
-_parse_schema = OpSignature.from_op_schema
+from parityfuzz.targets.compiling.shortcuts import Shortcut, cached
+
 _signatures: dict[tuple[str, str, int], Any] = {}
-_try_rewrite = RewriteRule.try_rewrite
 
 
-@contextlib.contextmanager
-def quick_onnx_export() -> Iterator[None]:
-    with (
-        mock.patch.object(ONNXRegistry, "from_torchlib", staticmethod(_registry)),
-        mock.patch.object(_fx_passes, "decompose_with_registry", _decompose),
-        mock.patch.object(type_promotion._TypePromotionInterpreter, "run_node", _promote),
-        mock.patch.object(OpSignature, "from_op_schema", staticmethod(_signature)),
-        mock.patch.object(RewriteRule, "try_rewrite", _rewrite),
-    ):
-        yield
-
-
-def _decompose(program: torch.export.ExportedProgram, registry: ONNXRegistry) -> Any:
+def _decompose(program: torch.export.ExportedProgram, registry: Any) -> Any:
     return program.run_decompositions(_table(registry))
 
 
-@functools.cache
-def _table(registry: ONNXRegistry) -> dict[Any, Any]:
+@functools.lru_cache(1)
+def _table(registry: Any) -> dict[Any, Any]:
+    from torch.onnx._internal.exporter import _decomp
+
     implemented = set(_decomp.get_onnx_implemented_overloads(registry))
     return _decomp.create_onnx_friendly_decomposition_table(implemented)
 
 
 def _promote(interpreter: Any, node: torch.fx.Node) -> Any:
     """The pass runs every node again on fake tensors, only to get what the node records."""
-    if rule := type_promotion.get_type_promotion_rule(node, interpreter.type_promotion_table):
+    from torch.onnx._internal.fx.passes.type_promotion import get_type_promotion_rule
+
+    if rule := get_type_promotion_rule(node, interpreter.type_promotion_table):
         with interpreter._set_current_node(node):
             interpreter._maybe_promote_node(node, rule)
     if node.op == "call_function" and "val" in node.meta:
@@ -51,16 +35,60 @@ def _promote(interpreter: Any, node: torch.fx.Node) -> Any:
     return torch.fx.Interpreter.run_node(interpreter, node)
 
 
-def _signature(schema: Any) -> Any:
-    key = schema.domain, schema.name, schema.since_version
-    if key not in _signatures:
-        _signatures[key] = _parse_schema(schema)
-    return _signatures[key]
+def _parsing_once(parse: Any) -> Any:
+    def signature(schema: Any) -> Any:
+        key = schema.domain, schema.name, schema.since_version
+        if key not in _signatures:
+            _signatures[key] = parse(schema)
+        return _signatures[key]
+
+    return staticmethod(signature)
 
 
-def _rewrite(rule: Any, model: Any, graph: Any, node: Any, **options: Any) -> Any:
+def _rewriting_by_last_op(try_rewrite: Any) -> Callable[..., Any]:
     """Every rule is tried on every node, but its pattern ends in one op."""
-    last = rule._target_pattern.output_nodes[0].op_identifier()
-    if last and last[1] != node.op_type:
-        return None
-    return _try_rewrite(rule, model, graph, node, **options)
+
+    def rewrite(rule: Any, model: Any, graph: Any, node: Any, **options: Any) -> Any:
+        last = rule._target_pattern.output_nodes[0].op_identifier()
+        if last and last[1] != node.op_type:
+            return None
+        return try_rewrite(rule, model, graph, node, **options)
+
+    return rewrite
+
+
+_EXPORTER, _PROMOTION = (
+    "torch.onnx._internal.exporter",
+    "torch.onnx._internal.fx.passes.type_promotion",
+)
+_REGISTRY = f"{_EXPORTER}._registration:ONNXRegistry.from_torchlib"
+_DECOMPOSE = f"{_EXPORTER}._fx_passes:decompose_with_registry"
+_PROMOTE = f"{_PROMOTION}:_TypePromotionInterpreter.run_node"
+_REWRITE = "onnxscript.rewriter:RewriteRule.try_rewrite"
+
+ONNX_EXPORT = (
+    Shortcut("one ONNX registry", {_REGISTRY: lambda build: staticmethod(cached(build))}),
+    Shortcut(
+        "one decomposition table",
+        {_DECOMPOSE: lambda _: _decompose},
+        imitates=(_DECOMPOSE,),
+        uses=(
+            f"{_EXPORTER}._decomp:get_onnx_implemented_overloads",
+            f"{_EXPORTER}._decomp:create_onnx_friendly_decomposition_table",
+        ),
+    ),
+    Shortcut(
+        "type promotion without a run",
+        {_PROMOTE: lambda _: _promote},
+        imitates=(_PROMOTE,),
+        uses=(f"{_PROMOTION}:get_type_promotion_rule",),
+    ),
+    Shortcut(
+        "one parse of a schema", {"onnx_ir.schemas:OpSignature.from_op_schema": _parsing_once}
+    ),
+    Shortcut(
+        "rules by their last op",
+        {_REWRITE: _rewriting_by_last_op},
+        imitates=(_REWRITE, "onnxscript.rewriter._matcher"),
+    ),
+)

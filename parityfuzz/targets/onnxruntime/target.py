@@ -19,10 +19,11 @@ from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
+from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line, own_words
 from parityfuzz.targets.graph_runs import NEAR_ONE
-from parityfuzz.targets.onnxruntime.shortcuts import quick_onnx_export
+from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
 
 
 def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str) -> Compiled:
@@ -90,6 +91,7 @@ class OnnxRuntime(Compiler):
         stretch=128,
         instrument=("torch.onnx._internal.exporter", "onnxscript"),
     )
+    offered_shortcuts = (*EXPORT, *ONNX_EXPORT)
 
     _latest: tuple[Graph | None, str] = None, ""
 
@@ -147,8 +149,3 @@ class OnnxRuntime(Compiler):
         inert = (*_INERT, *(function.name for function in model.functions))
         ops = [node.op_type for node in list(_on_data(nodes)) or nodes]
         return without_plumbing(ops, inert=inert, glue=_GLUE)
-
-    @contextlib.contextmanager
-    def shortcuts(self) -> Iterator[None]:
-        with super().shortcuts(), quick_onnx_export():
-            yield

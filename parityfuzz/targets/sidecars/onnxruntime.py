@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,9 @@ import onnxruntime
 import torch
 from torch import nn
 
-from parityfuzz.targets.compiling.export_shortcuts import quick_decompositions
-from parityfuzz.targets.onnxruntime.shortcuts import quick_onnx_export
+from parityfuzz.targets.compiling.export_shortcuts import DECOMPOSITIONS
+from parityfuzz.targets.compiling.shortcuts import Shortcuts, taking
+from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
 from parityfuzz.targets.sidecars.base import Run, SidecarTarget
 
 
@@ -43,7 +43,5 @@ import onnx
 import onnxruntime
 """
 
-    @contextlib.contextmanager
-    def exporting(self) -> Iterator[None]:
-        with quick_decompositions(), quick_onnx_export():
-            yield
+    def exporting(self) -> contextlib.AbstractContextManager[Any]:
+        return taking(Shortcuts((*DECOMPOSITIONS, *ONNX_EXPORT)).usable)

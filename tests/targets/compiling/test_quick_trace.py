@@ -8,8 +8,8 @@ from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.strategies.graph import draw_graph
-from parityfuzz.targets.compiling.export_shortcuts import quick_decompositions
-from parityfuzz.targets.compiling.quick_trace import TooHardError, quick_tracing
+from parityfuzz.targets.compiling.export_shortcuts import DECOMPOSITIONS, EXPORT
+from parityfuzz.targets.compiling.shortcuts import TooHardError, taking
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -46,9 +46,9 @@ def test_it_gives_the_graph_that_torch_export_gives():
         return torch.ops.aten.chunk.default(torch.ops.aten.flatten.using_ints(y), 2)[1:]
 
     inputs = torch.ones(2, 3), torch.ones(4, 3)
-    with quick_decompositions():
+    with taking(DECOMPOSITIONS):
         real = calls(decomposed(module(forward), inputs))
-        with quick_tracing():
+        with taking(EXPORT[len(DECOMPOSITIONS) :]):
             quick = calls(decomposed(module(forward), inputs))
     assert quick == real
     assert real[0][0] == torch.ops.aten.linear.default
@@ -60,7 +60,7 @@ def test_what_it_traces_computes_the_graph_on_other_inputs():
     for seed in range(60):
         graph = draw_graph(RandomDraw(seed), plan, Counter())
         try:
-            with quick_decompositions(), quick_tracing():
+            with taking(EXPORT):
                 program = torch.export.export(to_module(graph), aten.input_tensors(graph))
                 program = program.run_decompositions({})
         except TooHardError:
@@ -96,7 +96,7 @@ def has_a_size_from_data(self, x):
 )
 def test_it_gives_up_without_a_trace(forward):
     x, real = torch.ones(2, 2), (torch.export.export, torch.fx.GraphModule.recompile)
-    with pytest.raises(TooHardError), quick_tracing():
+    with pytest.raises(TooHardError), taking(EXPORT):
         decomposed(module(forward), (x,))
     assert x.eq(1).all()
     assert (torch.export.export, torch.fx.GraphModule.recompile) == real
