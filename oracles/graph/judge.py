@@ -42,7 +42,10 @@ def precision_for(graph: Graph, traits: Traits) -> Precision:
                 op: max(p.absolute.get(op, 0.0) for p in (precision, other))
                 for op in precision.absolute | other.absolute
             }
-            precision = Precision(relative, per_op, absolute, precision.dtypes | other.dtypes)
+            named = precision.error_of_one
+            of_one = None if named is None else (*named, *(other.error_of_one or ()))
+            dtypes = precision.dtypes | other.dtypes
+            precision = Precision(relative, per_op, absolute, dtypes, of_one)
     return precision
 
 

@@ -76,7 +76,8 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
     relative = declared(call, precision.per_op)
     relative = precision.relative if relative is None else relative
     forward, backward = max(forward, relative), backward and max(backward, relative)
-    absolute = _absolute_scale(call, result) * forward + (declared(call, precision.absolute) or 0.0)
+    scale = _size_of_one(call) if _errs_as_one(call, precision) else _absolute_scale(call, result)
+    absolute = scale * forward + (declared(call, precision.absolute) or 0.0)
     return Error(forward, backward, absolute)
 
 
@@ -125,20 +126,33 @@ def _is_varied(tensor: Tensor) -> bool:
     return len(sample.unique()) > len(sample) / 4 and bool(sample.std() > sample.mean().abs() / 100)
 
 
-def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
-    """What the relative error applies to, besides the result itself."""
+def _errs_as_one(call: Call, precision: Precision) -> bool:
+    """May the target compute this op through a sum with 1?"""
+    op, named = call.op, precision.error_of_one
+    if op.cancels_by_definition:
+        return True
+    if named is None:
+        return op.adds_to_one or op.scales_a_sum_with_one
+    return call.name in named or call.node.name in named
+
+
+def _size_of_one(call: Call) -> Tensor | float:
+    """How large that 1 is in units of the result."""
     name = call.name
-    if call.op.adds_to_one:
-        gain = abs(call.attribute("alpha") or 1) / min(abs(call.attribute("beta") or 1), 1)
-        return max(float(gain), 1.0) / 2
     if name == "glu":
         return _finite(call.operands[0].eager.chunk(2, call.attribute("dim"))[0]) / 2
     if call.op.scales_a_sum_with_one:
         summed = call.operands[: 2 if name == "lerp" else 1]
         return sum((_finite(operand.eager) for operand in summed), torch.zeros(())) / 2
+    gain = abs(call.attribute("alpha") or 1) / min(abs(call.attribute("beta") or 1), 1)
+    return max(float(gain), 1.0) / 2
+
+
+def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
+    """What the relative error applies to, besides the result itself."""
     if call.op.rounding is Rounding.CENTRING_NORM and result.numel():
         return _normalised_mean(call)
-    if name == "pow":  # exp(y * log(x))
+    if call.name == "pow":  # exp(y * log(x))
         return _finite(result) * _finite(_finite(result).log()) / 4
     if call.op.rounding is Rounding.RANGE and result.numel():
         return _finite(result).max()

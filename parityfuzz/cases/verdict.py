@@ -66,6 +66,9 @@ class Precision(Record, frozen=True):
     per_op: dict[str, float] = {}  # by ATen name without overload; replaces `relative`
     absolute: dict[str, float] = {}  # by ATen name: approximations with an absolute error bound
     dtypes: dict[str, str] = {}  # documented narrowing, such as {"int64": "int32"}
+    # The ATen ops that it computes through a sum with 1, as in 2 * sigmoid(2 * x) - 1, so that a
+    # small result has the error of 1. None: it does not say, and may do so wherever that is usual.
+    error_of_one: tuple[str, ...] | None = None
 
 
 class Traits(Record, frozen=True):

@@ -29,11 +29,18 @@ def _target(counts: Counts) -> dict[str, Any]:
         "unconfirmed": counts.unconfirmed,
         "steered": counts.steered,
         "masked_share": counts.masked_share,
+        "masked_share_by_op": _masked_by_op(counts),
         "ops_compared": sorted(counts.ops_compared),
         "ops_refused": counts.never_compared,
         "ops_never_reached": counts.never_reached,
         "environment": counts.setup,
     }
+
+
+def _masked_by_op(counts: Counts) -> dict[str, float]:
+    tally = counts.by_oracle
+    ops = sorted(key.removeprefix("elements:") for key in tally if key.startswith("elements:"))
+    return {op: tally[f"masked:{op}"] / size for op in ops if (size := tally[f"elements:{op}"])}
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

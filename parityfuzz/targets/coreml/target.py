@@ -43,7 +43,7 @@ _UNKNOWN_OVERLOAD = re.compile(r"got \d+ input\(s\), expected")
 
 class CoreML(Compiler):
     traits = Traits(
-        precision=Precision(absolute=NEAR_ONE, dtypes=_NARROWED),
+        precision=Precision(absolute=NEAR_ONE, dtypes=_NARROWED, error_of_one=()),
         options={
             "frontend": ("export", "trace"),  # an entry that names none was found under export
             "optimize": (True, False),

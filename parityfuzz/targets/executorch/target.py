@@ -13,7 +13,7 @@ from executorch.runtime import Runtime
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.verdict import Traits
+from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
@@ -60,7 +60,12 @@ _GLUE = (
 
 
 class Portable(Compiler):
-    traits = Traits(weights=SLOW_COMPILER, stretch=16, instrument=("executorch.exir",))
+    traits = Traits(
+        Precision(error_of_one=()),
+        weights=SLOW_COMPILER,
+        stretch=16,
+        instrument=("executorch.exir",),
+    )
     offered_shortcuts = (*EXPORT, *PASSES)
 
     def __init__(self) -> None:
@@ -111,6 +116,7 @@ class Portable(Compiler):
 
 class Xnnpack(Portable):
     traits = Traits(
+        Portable.traits.precision,
         options={"per_op": (False, True), "delegate": (True, False)},
         option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
         weights=SLOW_COMPILER,

@@ -24,7 +24,7 @@ from parityfuzz.ops import aten
 from parityfuzz.targets.base import Target, UnsupportedError, stage
 from parityfuzz.targets.graph_runs import observe_rounds
 
-PRECISION = Precision()
+PRECISION = Precision(error_of_one=())
 
 _REPRO = """\
 import tempfile

@@ -65,7 +65,8 @@ _TABLE = "ggml_compiler.frontend.torch_export:_decomp_table"
 
 class GgmlCompiler(Compiler):
     traits = Traits(
-        precision=Precision(dtypes=_DTYPES),
+        # ggml's softplus is log(1 + exp(x)), and mish is lowered through it.
+        precision=Precision(dtypes=_DTYPES, error_of_one=("softplus", "mish")),
         options={"opt": ("O1", "O0", "O2"), "cpp": (False, True)},
         option_share={"cpp": 0.02},  # the C++ build takes as long as a hundred graphs
         # "O2: rewrites that change numerics at the ~1e-3 level": options.py.

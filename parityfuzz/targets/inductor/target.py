@@ -14,7 +14,7 @@ from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch._inductor.exc import CppCompileError
 
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.verdict import Traits
+from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.refusals import first_line
@@ -43,6 +43,9 @@ def _reason(error: Exception) -> Exception | None:
 
 class Inductor(Compiler):
     traits = Traits(
+        # codegen/cpp.py spells out log((1 + x) / (1 - x)) and exp(x) - 1, which is also how torch
+        # defines the ELUs. ATen's vector erf is 1 minus a polynomial times exp(-x * x).
+        Precision(error_of_one=("atanh", "celu", "elu", "selu", "erf")),
         options={"dynamic": (False, True), "freezing": (False, True), "patterns": (True, False)},
         option_share={"dynamic": 0.15, "freezing": 0.3, "patterns": 0.1},
         weights=SLOW_COMPILER,

@@ -58,6 +58,9 @@ def from_text(model: torch.nn.Module, inputs: Tensors, level: str, text: str) ->
     )
 
 
+# ONNX defines the ELUs by exp(x) - 1, and the exporter writes erfc as 1 - erf. MLAS's sigmoid is a
+# rational function plus a half, and the last three are exported through it.
+_THROUGH_ONE = ("celu", "elu", "selu", "erfc", "sigmoid", "glu", "log_sigmoid", "silu")
 _LEVELS = ("ORT_ENABLE_ALL", "ORT_ENABLE_BASIC", "ORT_DISABLE_ALL")
 _REFUSAL_TYPES = ("DispatchError", "NotImplemented", "NotImplementedError")
 _REFUSAL_WORDS = re.compile(
@@ -83,7 +86,7 @@ def _on_data(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 
 class OnnxRuntime(Compiler):
     traits = Traits(
-        Precision(absolute=NEAR_ONE),
+        Precision(absolute=NEAR_ONE, error_of_one=_THROUGH_ONE),
         options={"optimize": (True, False), "level": _LEVELS, "exporter": (True, False)},
         # The exporter costs twenty times as much, so it still gets about a quarter of the time.
         option_share={"exporter": 0.98},

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import torch
 
 from parityfuzz.cases.graph import Graph, Round
-from parityfuzz.cases.verdict import Traits
+from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.jax import InexpressibleError, Translation, translate
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import Target, UnsupportedError, stage
@@ -25,6 +25,7 @@ _SWITCHES: dict[str, dict[str, Any]] = {
 
 class Xla(Target[Graph]):
     traits = Traits(
+        Precision(error_of_one=()),
         options=dict.fromkeys(_SWITCHES, (True, False)),
         option_share=dict.fromkeys(_SWITCHES, 0.1),
         stretch=16,

@@ -332,3 +332,26 @@ def test_ops_that_the_generator_never_draws_are_judged(function):
     graph = traced(function, X)
     assert verdict_on(graph, function(X.double()).float()).passed
     assert not verdict_on(graph, function(X) * 1.01).passed
+
+
+def test_the_error_of_one_is_for_the_ops_that_a_target_names_or_else_the_usual_ones():
+    small = X * 1e-6
+    graph, by_sigmoid = traced(aten.tanh.default, small), 2 * (2 * small).sigmoid() - 1
+    assert verdict_on(graph, by_sigmoid).passed
+    assert verdict_on(graph, by_sigmoid, error_of_one=("tanh",)).passed
+    assert not verdict_on(graph, by_sigmoid, error_of_one=("sigmoid",)).passed
+    assert not verdict_on(graph, small + 1e-5, error_of_one=("tanh",)).passed
+
+
+def test_an_op_that_is_defined_by_a_sum_with_one_has_that_error_on_every_target():
+    x = torch.linspace(-6, -4, 50)
+    by_definition = x / 2 * (1 + (x / math.sqrt(2)).erf())
+    assert verdict_on(traced(aten.gelu.default, x), by_definition, error_of_one=()).passed
+
+
+def test_an_option_that_names_no_error_of_one_keeps_the_targets_own():
+    graph = traced(aten.tanh.default, [1e-8])
+    options = {"options": {"opt": ("O2",)}, "option_precision": {"opt=O2": Precision(1e-3)}}
+    zero = (Round(calls.arrays(torch.zeros(1))),)
+    assert judge(graph, zero, Traits(**options)).passed
+    assert not judge(graph, zero, Traits(Precision(error_of_one=()), **options)).passed

@@ -1,0 +1,45 @@
+"""Each of torch's own bugs that the oracle masks, shown on the installed torch."""
+
+import pytest
+import torch
+
+from parityfuzz.oracles.graph.doubt.torch_bugs import BUGS
+from tests.graphs import normal, traced, verdict_on
+
+aten = torch.ops.aten
+QUERY = normal(1, 1, 2, 8)
+
+# The graph, its inputs, and the right result.
+SHOWN = {
+    "causal attention with a scale of 0 or less": (
+        lambda x: aten.scaled_dot_product_attention.default(x, x, x, is_causal=True, scale=0.0),
+        [QUERY],
+        QUERY.cumsum(2) / torch.tensor([[1], [2]]),
+    ),
+    "median of an expanded tensor": (
+        # The view ends before its storage does, so that the stray reads meet known numbers.
+        lambda x: aten.median.dim(aten.expand.default(aten.slice.Tensor(x, 0, 0, 1), [3]), 0)[0],
+        [torch.tensor([1.0, 7.0, 8.0])],
+        torch.tensor(1.0),
+    ),
+    "scatter into overlapping windows": (
+        lambda x, new: aten.slice_scatter.default(aten.unfold.default(x, 0, 2, 1), new),
+        [torch.zeros(3), torch.tensor([[1.0, 2.0], [3.0, 4.0]])],
+        torch.tensor([[1.0, 2.0], [3.0, 4.0]]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_torch_has_the_bug_just_where_it_is_masked(name):
+    function, inputs, right = SHOWN[name]
+    is_wrong = not torch.allclose(function(*inputs), right)
+    assert is_wrong == BUGS[name].is_in(torch.__version__), "set `mended_in` to this release"
+    verdict = verdict_on(traced(function, *inputs), right)
+    assert (verdict.failures, verdict.compared) == ((), not is_wrong)
+
+
+def test_a_mask_ends_with_the_release_that_mends_its_bug():
+    bug = next(iter(BUGS.values()))._replace(mended_in="2.15.0")
+    releases = ("2.9.1", "2.14.1+cpu", "2.15.0+cpu", "3.0.0")
+    assert [bug.is_in(release) for release in releases] == [True, True, False, False]
