@@ -44,11 +44,18 @@ __all__ = [
 _MOST_THREADS = 512  # ggml's own limit
 
 
-def lower(model: Any, inputs: Sequence[Any] | None = None, *, weights: Any = None) -> Program:
+def lower(
+    model: Any,
+    inputs: Sequence[Any] | None = None,
+    *,
+    weights: Any = None,
+    weights_dtype: Literal["float32", "float16"] = "float32",
+) -> Program:
     """Lower `model` for the shapes and dtypes of `inputs`.
 
     `model` is a torch module, a `torch.export` program (which brings its own inputs), or a JAX
     function. With `weights`, a pytree of arrays, that function is `model(weights, *inputs)`.
+    `weights_dtype="float16"` rounds a float32 model's weights, which halves their size.
     """
     # Imported late, so that loading and running need neither framework.
     import torch
@@ -56,6 +63,9 @@ def lower(model: Any, inputs: Sequence[Any] | None = None, *, weights: Any = Non
     from parityfuzz.lowering.frontends.exported import read_exported
     from parityfuzz.lowering.translate import translate
 
+    if weights_dtype not in ("float32", "float16"):
+        raise LoweringError(f'weights_dtype must be "float32" or "float16", not {weights_dtype!r}')
+    halves = weights_dtype == "float16"
     exported = isinstance(model, torch.export.ExportedProgram)
     if not exported and not callable(model):
         raise LoweringError(f"cannot lower a {type(model).__name__}: pass a model or a function")
@@ -64,11 +74,11 @@ def lower(model: Any, inputs: Sequence[Any] | None = None, *, weights: Any = Non
     if not exported and not isinstance(model, torch.nn.Module):
         from parityfuzz.lowering.frontends.jax import read_function
 
-        return translate(read_function(model, inputs or (), weights))
+        return translate(read_function(model, inputs or (), weights), halves)
     if weights is not None:
         raise LoweringError("`weights` is for JAX functions: a torch model brings its own")
     program = model if exported else torch.export.export(model, tuple(inputs or ()))
-    return translate(read_exported(program, inputs))
+    return translate(read_exported(program, inputs), halves)
 
 
 def load(

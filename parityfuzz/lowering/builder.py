@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextvars import ContextVar
 
+import numpy as np
+
 from parityfuzz.lowering.errors import UnsupportedOpError
 from parityfuzz.lowering.program import (
     TABLE,
@@ -15,6 +17,7 @@ from parityfuzz.lowering.program import (
     Port,
     Program,
     Shape,
+    Stored,
     WeightInfo,
     ggml_sizes,
 )
@@ -25,11 +28,13 @@ _VIEWS = frozenset({"ggml_clamp", "ggml_set_rows"})
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, halves: bool = False) -> None:
+        self.halves = halves  # whether float32 weights are stored as float16 where that is exact
         self.origin = "input"
         self.calls: list[Call] = []
         self.sizes: list[Shape] = []
-        self._constants: dict[int, tuple[str, Floats]] = {}
+        self._constants: dict[int, tuple[str, Stored]] = {}
+        self._weights: defaultdict[str, list[int]] = defaultdict(list)
         self._scalars: dict[bytes, int] = {}
         self._guards: defaultdict[int, list[Guard]] = defaultdict(list)
 
@@ -44,18 +49,26 @@ class Builder:
         self.sizes.append(ne)
         return len(self.sizes) - 1
 
-    def add_constant(self, values: Floats, name: str) -> int:
-        """A weight if it has a name, and otherwise a table in the program itself."""
-        key = values.tobytes() if values.size == 1 and not name else b""
+    def add_table(self, values: Floats) -> int:
+        """A constant that derives from no weight, and goes into the program itself."""
+        key = values.tobytes() if values.size == 1 else b""
         if key in self._scalars:
             return self._scalars[key]
-        if name:
-            index = self.add(WEIGHT, ggml_sizes(values.shape), ())
-        else:
-            index = self.add(TABLE, (values.size, 1, 1, 1), ())
-        self._constants[index] = name, values
+        index = self.add(TABLE, (values.size, 1, 1, 1), ())
+        self._constants[index] = "", values
         if key:
             self._scalars[key] = index
+        return index
+
+    def add_weight(self, values: Stored, name: str) -> int:
+        """Each use may rearrange a weight anew, and equal results are stored once."""
+        for index in self._weights[name]:
+            known = self._constants[index][1]
+            if known.shape == values.shape and known.tobytes() == values.tobytes():
+                return index
+        index = self.add(WEIGHT, ggml_sizes(values.shape), ())
+        self._constants[index] = name, values
+        self._weights[name].append(index)
         return index
 
     def add_guard(self, protected: int, count: int, reason: str) -> None:
@@ -79,17 +92,17 @@ class Builder:
         calls: list[Call] = []
         tables: list[Floats] = []
         infos: list[WeightInfo] = []
-        weights: dict[str, Floats] = {}
+        weights: dict[str, Stored] = {}
         for old in new:
             function, tensors, scalars, origin = self.calls[old]
             if function == TABLE:
                 scalars = (len(tables),)
-                tables.append(self._constants[old][1].reshape(-1))
+                tables.append(np.asarray(self._constants[old][1], np.float32).reshape(-1))
             elif function == WEIGHT:
                 name, values = self._constants[old]
                 scalars, name, ne = (len(infos),), gguf_name(name, weights), self.sizes[old]
                 weights[name] = values.reshape(ne[::-1]) if values.ndim > 4 else values
-                infos.append(WeightInfo(name, ne, zlib.crc32(values.data)))
+                infos.append(WeightInfo(name, ne, zlib.crc32(values.data), values.dtype.name))
             operands = tuple([None if t is None else new[t] for t in tensors])
             calls.append(Call(function, operands, scalars, origin))
         return Program(

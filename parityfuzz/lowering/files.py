@@ -13,7 +13,7 @@ from parityfuzz.lowering.errors import LoweringError
 from parityfuzz.lowering.program import Call, Guard, Port, Program, WeightInfo
 from parityfuzz.lowering.weights import write_gguf
 
-FORMAT = 1
+FORMAT = 2  # format 1 gave no dtype for a weight
 
 
 def weights_path(program_path: Path) -> Path:
@@ -52,8 +52,9 @@ def read_program(path: Path) -> Program:
     """The program without its weights. ggml aborts on a bad call, hence the checksum."""
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format"] != FORMAT:
-            raise LoweringError(f"{path} has format {stored['format']!r}: lower the model again")
+        if stored["format"] not in range(1, FORMAT + 1):
+            remedy = "upgrade parityfuzz, or lower the model again"
+            raise LoweringError(f"{path} has format {stored['format']!r}: {remedy}")
         body = stored["program"]
         if stored["crc32"] != _checksum(body):
             raise ValueError("wrong checksum")
@@ -64,7 +65,7 @@ def read_program(path: Path) -> Program:
             tuple((index, call) for index, call in body["writes"]),
             tuple(Guard(*guard) for guard in body["guards"]),
             tuple(np.array(table, np.float32) for table in body["tables"]),
-            tuple(WeightInfo(name, tuple(ne), crc32) for name, ne, crc32 in body["weights"]),
+            tuple(WeightInfo(name, tuple(ne), *rest) for name, ne, *rest in body["weights"]),
             {},
         )
     except OSError as error:

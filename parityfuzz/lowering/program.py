@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
 Floats = NDArray[np.float32]
+Stored = NDArray[np.float32 | np.float16]  # a weight, as the GGUF file holds it
 
 # Calls that are no ggml function. Their one scalar is an index into the list of that name.
 INPUT, WEIGHT, TABLE = "input", "weight", "table"
@@ -42,6 +43,7 @@ class WeightInfo(NamedTuple):
     name: str  # as in the GGUF file
     ne: Shape  # ggml's four sizes, innermost first
     crc32: int
+    dtype: str = "float32"  # or "float16", which programs of format 1 do not have
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Program:
     guards: tuple[Guard, ...] = field(repr=False)
     tables: tuple[Floats, ...] = field(repr=False)  # constants that derive from no weight
     weight_infos: tuple[WeightInfo, ...] = field(repr=False)
-    weights: dict[str, Floats] = field(repr=False)
+    weights: dict[str, Stored] = field(repr=False)
 
     @property
     def results(self) -> list[Port]:

@@ -7,6 +7,7 @@ import torch
 
 from parityfuzz.lowering import builder
 from parityfuzz.lowering.algebra import dtypes
+from parityfuzz.lowering.algebra.layouts import in_stored_order
 from parityfuzz.lowering.algebra.logic import where
 from parityfuzz.lowering.algebra.tensor import Constant, Tensor, expand, full, require_carried
 from parityfuzz.lowering.aliasing import Aliases, mutates
@@ -18,13 +19,15 @@ from parityfuzz.lowering.source import COND, Block, Op, Source, bind, run_in_tor
 Values = dict[str, Tensor]
 
 
-def translate(source: Source) -> Program:
-    calls = Builder()
+def translate(source: Source, halves: bool = False) -> Program:
+    """With `halves`, the weights that take up the room are rounded to float16."""
+    calls = Builder(halves)
     token = builder.current.set(calls)
     try:
         ports = [_port(calls, index, example) for index, example in enumerate(source.inputs)]
         leaves = [_input(port) for port in ports]
-        leaves += [dtypes.from_torch(tensor, name) for name, tensor in source.weights]
+        for name, tensor in source.weights:
+            leaves.append(dtypes.from_torch(_halved(tensor) if halves and name else tensor, name))
         examples = [*source.inputs, *(tensor for _, tensor in source.weights)]
         values = _lower_block(source.body, leaves, examples, writable=len(ports))
         calls.origin = "output"
@@ -38,6 +41,14 @@ def translate(source: Source) -> Program:
         return calls.finish(ports, read, written)
     finally:
         builder.current.reset(token)
+
+
+def _halved(weight: torch.Tensor) -> torch.Tensor:
+    """Vectors are small and often sensitive, and a mask's -1e9 must not become infinite."""
+    if weight.dtype != torch.float32 or weight.ndim < 2:
+        return weight
+    rounded = weight.half().float()
+    return rounded if torch.equal(rounded.isinf(), weight.isinf()) else weight
 
 
 def _port(calls: Builder, index: int, example: torch.Tensor) -> Port:
@@ -85,7 +96,10 @@ def _lower_op(op: Op, values: Values) -> Sequence[Tensor]:
     if rule is None:
         raise unsupported("it has no rule")
     args = found.defaults | bind(op.args, values)
-    result = rule(*[args.pop(name) for name in found.positional], **args)
+    positional = [args.pop(name) for name in found.positional]
+    if _is_elementwise(op.name):
+        return [in_stored_order(functools.partial(rule, **args), *positional)]
+    result = rule(*positional, **args)
     return [result] if isinstance(result, Tensor) else result
 
 
@@ -99,6 +113,12 @@ def _depends_on_memory(op: str) -> bool:
     found = schema(op)
     reshapes = torch.Tag.inplace_view in found.overload.tags and op != "detach_.default"
     return reshapes or "as_strided" in op or found.writes not in ((), ("self",))
+
+
+@functools.cache
+def _is_elementwise(op: str) -> bool:
+    overload = schema(op).overload
+    return torch.Tag.pointwise in overload.tags and len(overload._schema.returns) == 1
 
 
 @functools.cache

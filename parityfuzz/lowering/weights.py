@@ -3,41 +3,37 @@
 import ctypes
 import hashlib
 import os
-import struct
 import zlib
 from collections.abc import Container, Mapping, Sequence
+from contextlib import ExitStack
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
 import ggml
 import gguf
 
-from parityfuzz.lowering.errors import CorruptWeightsError, MissingWeightsError
-from parityfuzz.lowering.program import Floats, WeightInfo
+from parityfuzz.lowering.errors import CorruptWeightsError, LoweringError, MissingWeightsError
+from parityfuzz.lowering.program import Stored, WeightInfo
+from parityfuzz.lowering.weights_header import ARCHITECTURE, NAME_BYTES, check_header
 
-_NAME_BYTES = 63  # ggml keeps a name in 64 bytes, with its terminator
 _DIGEST_DIGITS = 8
-_ARCHITECTURE = "parityfuzz"
-
-# What follows the magic, the version and the tensor count: one key, with a string as its value.
-# ggml's loader aborts on some damaged metadata, such as an empty key, so it sees no other.
-METADATA_OFFSET = 16
-METADATA = struct.pack("<QQ20sIQ10s", 1, 20, b"general.architecture", 8, 10, _ARCHITECTURE.encode())
+_TYPES = {"float32": ggml.GGML_TYPE_F32, "float16": ggml.GGML_TYPE_F16}
 
 
 def gguf_name(name: str, taken: Container[str]) -> str:
     """`name` if ggml can hold it and it is free, and otherwise a prefix of it with a digest."""
     spelled = name.encode(errors="backslashreplace").replace(b"\0", rb"\0")
-    prefix = spelled[: _NAME_BYTES - _DIGEST_DIGITS - 1].decode(errors="ignore")
+    prefix = spelled[: NAME_BYTES - _DIGEST_DIGITS - 1].decode(errors="ignore")
     candidate, digest = spelled.decode(), hashlib.sha1(spelled, usedforsecurity=False)
-    while len(candidate.encode()) > _NAME_BYTES or candidate in taken:
+    while len(candidate.encode()) > NAME_BYTES or candidate in taken:
         candidate = f"{prefix}_{digest.hexdigest()[:_DIGEST_DIGITS]}"
         digest.update(b"+")
     return candidate
 
 
-def write_gguf(weights: Mapping[str, Floats], path: Path) -> None:
-    writer = gguf.GGUFWriter(path, _ARCHITECTURE)
+def write_gguf(weights: Mapping[str, Stored], path: Path) -> None:
+    writer = gguf.GGUFWriter(path, ARCHITECTURE)
     try:
         for name, values in weights.items():
             writer.add_tensor(name, values)
@@ -48,58 +44,54 @@ def write_gguf(weights: Mapping[str, Floats], path: Path) -> None:
         writer.close()
 
 
-def read_gguf(infos: Sequence[WeightInfo], path: Path) -> tuple[Any, list[Any]]:
-    """A ggml context, which the caller frees, and its tensor for each of `infos`."""
+def read_gguf(infos: Sequence[WeightInfo], path: Path, backend: Any, owner: ExitStack) -> list[Any]:
+    """A tensor for each of `infos`. They last until `owner` is closed."""
     expected = f"the program expects {len(infos)} weight{'s' * (len(infos) != 1)} in it"
     if not os.path.exists(path):
         raise MissingWeightsError(f"the weights file {path} is missing: {expected}")
-    context = ggml.ggml_context_p_ctypes()
     try:
-        _check_header(path)
-        ggml.gguf_free(_parse(path, ctypes.pointer(context)))
-        return context, [_checked(context, info) for info in infos]
+        if not path.is_file():
+            raise ValueError("it is not a regular file")
+        with path.open("rb") as stream:
+            check_header(stream, path.stat().st_size)
+            file, context = _parsed(path, owner)
+            tensors = [_found(context, info) for info in infos]
+            # ggml's loader would align them to 16 bytes only, which slows products by a fifth.
+            if not (buffer := ggml.ggml_backend_alloc_ctx_tensors(context, backend)):
+                raise LoweringError("there is not enough memory for the model's weights")
+            owner.callback(ggml.ggml_backend_buffer_free, buffer)
+            for tensor, info in zip(tensors, infos, strict=True):
+                _fill(tensor, info, file, stream)
+        return tensors
     except (ValueError, OSError) as problem:
-        ggml.ggml_free(context)
         raise CorruptWeightsError(
             f"the weights file {path} is corrupt or another model's ({problem}): {expected}"
         ) from None
 
 
-def _parse(path: Path, context: Any) -> Any:
-    file = ggml.gguf_init_from_file(os.fsencode(path), ggml.gguf_init_params(False, context))
-    if not file:
+def _parsed(path: Path, owner: ExitStack) -> tuple[Any, Any]:
+    """The file as ggml's loader sees it, and a context of its tensors, which have no data yet."""
+    context = ggml.ggml_context_p_ctypes()
+    options = ggml.gguf_init_params(True, ctypes.pointer(context))
+    if not (file := ggml.gguf_init_from_file(os.fsencode(path), options)):
         raise ValueError("ggml cannot read it as GGUF")
-    return file
+    owner.callback(ggml.gguf_free, file)
+    owner.callback(ggml.ggml_free, context)
+    return file, context
 
 
-def _check_header(path: Path) -> None:
-    if not path.is_file():
-        raise ValueError("it is not a regular file")
-    with path.open("rb") as stream:
-        start = stream.read(METADATA_OFFSET + len(METADATA))
-    if not start.startswith(b"GGUF"):
-        raise ValueError("it is not GGUF" if start else "it is empty")
-    if start[METADATA_OFFSET:] != METADATA:
-        raise ValueError("its metadata is not what `save` writes")
-    # Without a context the loader reads no data. With one, it aborts if a size is absurd.
-    file = _parse(path, None)
-    end = 0
-    if (last := ggml.gguf_get_n_tensors(file) - 1) >= 0:
-        end = ggml.gguf_get_data_offset(file) + ggml.gguf_get_tensor_offset(file, last)
-        end += ggml.gguf_get_tensor_size(file, last)
-    ggml.gguf_free(file)
-    if (size := path.stat().st_size) < end:
-        raise ValueError(f"it is truncated to {size} of {end} bytes")
-
-
-def _checked(context: Any, info: WeightInfo) -> Any:
+def _found(context: Any, info: WeightInfo) -> Any:
     tensor = ggml.ggml_get_tensor(context, info.name.encode())
     if not tensor:
         raise ValueError(f"it lacks the weight {info.name!r}")
-    found = tensor.contents
-    if found.type != ggml.GGML_TYPE_F32 or tuple(found.ne) != info.ne:
+    if tensor.contents.type != _TYPES[info.dtype] or tuple(tensor.contents.ne) != info.ne:
         raise ValueError(f"the weight {info.name!r} has another type or shape")
-    data = (ctypes.c_char * ggml.ggml_nbytes(tensor)).from_address(found.data)
-    if zlib.crc32(data) != info.crc32:
-        raise ValueError(f"the weight {info.name!r} has other values")
     return tensor
+
+
+def _fill(tensor: Any, info: WeightInfo, file: Any, stream: BufferedReader) -> None:
+    index = ggml.gguf_find_tensor(file, info.name.encode())
+    stream.seek(ggml.gguf_get_data_offset(file) + ggml.gguf_get_tensor_offset(file, index))
+    data = (ctypes.c_char * ggml.ggml_nbytes(tensor)).from_address(tensor.contents.data)
+    if stream.readinto(data) != len(data) or zlib.crc32(data) != info.crc32:
+        raise ValueError(f"the weight {info.name!r} has other values")

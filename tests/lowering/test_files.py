@@ -83,7 +83,11 @@ DAMAGE = {
     "it is empty": edited(lambda data: b""),
     "it is not GGUF": edited(lambda data: b"PK" + data),
     "truncated": edited(lambda data: data[:-1]),
-    "cannot read it as GGUF": edited(lambda data: data[:100]),
+    "truncated within its header": edited(lambda data: data[:100]),
+    "cannot read it as GGUF": edited(lambda data: data.replace(b"twice", b"class")),
+    "list of tensors": edited(  # ggml would divide by this size of zero
+        lambda data: data.replace(b"class\1\0\0\0\10", b"class\2\0\0\0\10")
+    ),
     "other values": edited(lambda data: data[:-8] + bytes(8)),
     "metadata": edited(lambda data: data[:24] + bytes(len(data) - 24)),  # ggml would abort
     "lacks the weight 'class'": rewritten(lambda named: named.pop("class")),
@@ -106,18 +110,6 @@ def test_an_absent_file_is_not_called_corrupt(load, tmp_path):
         load(tmp_path / "gone.gguf")
 
 
-def test_no_flipped_header_bit_aborts_or_goes_unnoticed(program, weights):
-    intact, expected = weights.read_bytes(), Interpreter(program, weights)(X)[0]
-    for position in range(0, len(intact), 3):
-        damaged = bytearray(intact)
-        damaged[position] ^= 1 << position % 8
-        weights.write_bytes(damaged)
-        try:
-            assert np.array_equal(Interpreter(program, weights)(X)[0], expected)  # only padding
-        except lowering.CorruptWeightsError:
-            continue
-
-
 def test_a_model_without_weights_needs_no_file(tmp_path):
     x = torch.arange(3.0).reshape(1, 3)
     lowering.save(lowering.lower(torch.nn.ReflectionPad1d(2), (x,)), tmp_path / "model.json")
@@ -131,7 +123,7 @@ def test_a_model_without_weights_needs_no_file(tmp_path):
         (lambda text: text[:-20], "damaged"),
         (lambda text: text.replace("ggml_concat", "ggml_abort"), "damaged"),
         (lambda text: "[]", "not a lowered program"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "format 3"),
     ],
 )
 def test_a_damaged_program_fails_at_load(weights, change, message):

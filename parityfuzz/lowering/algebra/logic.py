@@ -86,13 +86,12 @@ def where(mask: Tensor, a: Operand, b: Operand) -> Tensor:
     return call("ggml_get_rows", (count, 1, 1), pairs, rows).reshape(*shape)
 
 
-def nan_or_zero(x: Tensor) -> Tensor:
-    """Subtract this to restore the NaN that many of ggml's kernels drop."""
-    return x.map("ggml_sigmoid") * 0
-
-
 def keep_nan(result: Tensor, x: Tensor) -> Tensor:
-    return result - nan_or_zero(x) if is_float(x.dtype) else result
+    """Restores the NaN that many of ggml's kernels drop, as 0 / 0."""
+    if not is_float(x.dtype):
+        return result
+    number = is_number(x)
+    return result * number / number
 
 
 def saturate(x: Tensor, low: float, high: float) -> Tensor:
@@ -118,4 +117,5 @@ def guarded(result: Tensor, wrong: Tensor, reason: str) -> Tensor:
     """`result`, which fails the run if the mask `wrong` is true anywhere."""
     if wrong.size and result.size:
         current.get().add_guard(result.base(), call("ggml_sum", (), wrong).base(), reason)
+        result.unpermuted = None  # or a later op would read past the guard
     return result

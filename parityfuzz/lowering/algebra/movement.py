@@ -6,7 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parityfuzz.lowering.algebra.tensor import Constant, Tensor, call, constant, expand, full
+from parityfuzz.lowering.algebra.tensor import (
+    Constant,
+    Tensor,
+    as_stored,
+    call,
+    constant,
+    expand,
+    full,
+)
 from parityfuzz.lowering.program import Shape
 
 _FLOAT_BYTES = 4
@@ -27,6 +35,17 @@ def along(x: Tensor, dim: int, rank: int) -> Tensor:
 
 
 def permute(x: Tensor, order: Sequence[int]) -> Tensor:
+    """Two in a row become one."""
+    if x.unpermuted:
+        x, earlier = x.unpermuted
+        order = [earlier[dim] for dim in order]
+    result = _permuted(x, order)
+    if result.data != x.data and result.known is None:
+        result.unpermuted = x, list(order)
+    return result
+
+
+def _permuted(x: Tensor, order: Sequence[int]) -> Tensor:
     shape = tuple(x.shape[dim] for dim in order)
     kept = [dim for dim in range(x.rank) if x.shape[dim] != 1]
     runs: list[list[int]] = []  # of dims that stay neighbours
@@ -118,7 +137,7 @@ def take(x: Tensor, dim: int, index: Tensor | ArrayLike) -> Tensor:
         index = constant(np.asarray(index, np.int64), "int64")
     outer, size, inner = around(x.shape, dim)
     rows = as_indices(expand(index.reshape(index.size), (outer, index.size)))
-    folded = x.reshape(outer, size, inner)
+    folded = as_stored(x).reshape(outer, size, inner)
     taken = call("ggml_get_rows", (outer, index.size, inner), folded, rows, dtype=x.dtype)
     return taken.reshape(*resized(x.shape, dim, *index.shape))
 

@@ -12,9 +12,10 @@ from parityfuzz.lowering.algebra.logic import (
     greater,
     guarded,
     is_finite,
+    is_float,
     is_inf,
+    is_number,
     is_zero,
-    keep_nan,
     maximum,
     positive,
     saturate,
@@ -40,7 +41,8 @@ def sqrt(x: Tensor) -> Tensor:
 
 
 def relu(x: Tensor) -> Tensor:
-    return keep_nan(x.map("ggml_relu"), x)
+    """ggml_relu turns NaN into 0, and 0 / 0 turns it back."""
+    return x.map("ggml_relu") / is_number(x) if is_float(x.dtype) else x.map("ggml_relu")
 
 
 def with_sign(magnitude: Tensor, x: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from parityfuzz.lowering.builder import current, unsupported
-from parityfuzz.lowering.program import Shape, ggml_sizes
+from parityfuzz.lowering.program import Floats, Shape, ggml_sizes
 
 EXACT = 2**24  # float32 holds every integer of smaller magnitude
 TOO_LARGE = "an integer reaches 2^24, and ggml computes in float32"
@@ -27,11 +27,12 @@ CARRIED = frozenset(
 class Constant:
     """Values that are known while lowering. They enter the program when a call needs them."""
 
-    __slots__ = ("call", "name", "values")
+    __slots__ = ("call", "half", "name", "values")
 
     def __init__(self, values: NDArray[Any], name: str) -> None:
         self.values, self.name = values, name  # named after the weight that they derive from
         self.call: int | None = None
+        self.half: int | None = None  # the weight that `call` widens, if it is stored as float16
 
     def enter(self, dtype: str) -> int:
         if self.call is None:
@@ -42,20 +43,33 @@ class Constant:
             bits = values.reshape(-1).view(np.uint32)
             if not self.name and bits.size > 1 and (bits == bits[0]).all():
                 self.call = expand(constant(values.flat[0]), values.shape).base()
+            elif self.name and values.size:
+                self.call = self._enter_weight(values, dtype)
             else:
-                name = self.name if values.size else ""
-                self.call = current.get().add_constant(values, name)
+                self.call = current.get().add_table(values)
         return self.call
+
+    def _enter_weight(self, values: Floats, dtype: str) -> int:
+        builder = current.get()
+        if dtype == "float16" or (dtype == "float32" and builder.halves):
+            with np.errstate(all="ignore"):
+                halves = values.astype(np.float16)
+            if np.array_equal(halves, values, equal_nan=True):
+                self.half = builder.add_weight(halves, self.name)
+                return _widened(Tensor(values.shape, "float16", self.half))
+        return builder.add_weight(values, self.name)
 
 
 class Tensor:
-    __slots__ = ("_node", "data", "dtype", "shape", "size")
+    __slots__ = ("_node", "data", "dtype", "shape", "size", "unpermuted")
 
     def __init__(
         self, shape: Shape, dtype: str, data: int | Constant, node: int | None = None
     ) -> None:
         self.shape, self.dtype, self.data, self._node = shape, dtype, data, node
         self.size: int = math.prod(shape)
+        # If `permute` made this: its operand and its order.
+        self.unpermuted: tuple[Tensor, Sequence[int]] | None = None
 
     @property
     def rank(self) -> int:
@@ -184,6 +198,23 @@ def call(function: str, shape: Shape, *arguments: Any, dtype: str = "float32") -
     scalars = arguments[len(tensors) :]
     index = current.get().add(function, ggml_sizes(shape), tuple(tensors), scalars)
     return Tensor(shape, dtype, index, index)
+
+
+def _widened(half: Tensor) -> int:
+    """ggml's products would round their other operand to float16, so no op sees such a weight.
+
+    Gathering it as one row converts with vector instructions, which `ggml_cast` does not.
+    """
+    first = arange(1).map("ggml_cast", "GGML_TYPE_I32")
+    return call("ggml_get_rows", (1, half.size), half.reshape(1, half.size), first).base()
+
+
+def as_stored(x: Tensor) -> Tensor:
+    """`x` for `ggml_get_rows` alone, which widens only the rows that it takes."""
+    if not isinstance(x.data, Constant) or x.dtype not in ("float16", "float32"):
+        return x
+    x.base()
+    return x if x.data.half is None else Tensor(x.shape, x.dtype, x.data.half)
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:

@@ -1,22 +1,34 @@
 """Convolutions in one to three dims."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from parityfuzz.lowering.algebra.dtypes import settle
+from parityfuzz.lowering.algebra.layouts import in_stored_order
 from parityfuzz.lowering.algebra.logic import is_float
-from parityfuzz.lowering.algebra.movement import add_rows, along, concat, narrow, pad, permute, take
+from parityfuzz.lowering.algebra.movement import (
+    add_rows,
+    along,
+    concat,
+    move,
+    narrow,
+    pad,
+    permute,
+    take,
+)
 from parityfuzz.lowering.algebra.tensor import Tensor, call, constant
 from parityfuzz.lowering.builder import unsupported
-from parityfuzz.lowering.rules.matmuls import contract
+from parityfuzz.lowering.rules.matmuls import contract, dot_rows
 from parityfuzz.lowering.rules.registry import each, rule
 from parityfuzz.lowering.rules.shapes import repeat_interleave
 
 Ints = Sequence[int]
 _PATCH_FLOATS = 4 * 2**20  # ggml's work buffer. It divides by zero if one patch does not fit.
+_UNFOLDED_FLOATS = 2**24  # more than this, and a convolution makes its patches a few at a time
 
 
 @rule("convolution")
@@ -65,7 +77,7 @@ def conv_transpose(x: Tensor, weight: Tensor, bias: Tensor | None, *attributes: 
 
 
 def add_bias(x: Tensor, bias: Tensor) -> Tensor:
-    return x + along(bias, 1, x.rank)
+    return in_stored_order(operator.add, x, along(bias, 1, x.rank))
 
 
 def pad_same(x: Tensor, weight: Tensor, dilation: Ints) -> Tensor:
@@ -83,6 +95,9 @@ def _forward(
     shape = (x.shape[0], weight.shape[0], *out)
     if len(out) == 3:
         return _by_patches(x, weight, stride, padding, dilation, groups, out).reshape(*shape)
+    unfolded = x.shape[0] * math.prod(out) * math.prod(weight.shape[1:])
+    if groups == 1 and dilation[-1] == 1 and x.size and unfolded <= _UNFOLDED_FLOATS:
+        return _channels_last(x, weight, stride, padding, dilation, out)
     if len(out) == 1:  # ggml's 1-D convolutions need float16 kernels
         x, weight = (t.reshape(*t.shape[:2], 1, t.shape[2]) for t in (x, weight))
         out, stride, padding, dilation = [1, *out], [1, *stride], [0, *padding], [1, *dilation]
@@ -106,6 +121,31 @@ def _forward(
         for group in range(groups)
     ]
     return concat(parts, 1).reshape(*shape)
+
+
+def _channels_last(
+    x: Tensor, weight: Tensor, stride: Ints, padding: Ints, dilation: Ints, out: Ints
+) -> Tensor:
+    """One product of patches and filters, in one or two dims.
+
+    With the channels last, a patch is a few runs of memory, and a 1x1 kernel needs none at all.
+    """
+    batch, channels = x.shape[:2]
+    filters, depth = weight.shape[0], math.prod(weight.shape[1:])
+    x, weight = (move(each, 1, each.rank - 1) for each in (x, weight))
+    if depth > channels or max(stride) > 1 or any(padding):
+        # To ggml, each is an image of one channel, with `channels` columns for each pixel.
+        kernel, image = (
+            each.reshape(each.shape[0], 1, math.prod(each.shape[1:-2]), each.shape[-2] * channels)
+            for each in (weight, x)
+        )
+        down = (stride[0], padding[0], dilation[0]) if len(out) == 2 else (1, 0, 1)
+        across = (stride[-1] * channels, padding[-1] * channels, 1)
+        attributes = [value for pair in zip(across, down, strict=True) for value in pair]
+        shape = (batch, math.prod(out[:-1]), out[-1], depth)
+        x = call("ggml_im2col", shape, kernel, image, *attributes, 1, "GGML_TYPE_F32")
+    result = dot_rows(x.reshape(batch * math.prod(out), depth), weight.reshape(filters, depth))
+    return move(result.reshape(batch, *out, filters), len(out) + 1, 1)
 
 
 def spread_channels(x: Tensor, multiplier: int) -> Tensor:

@@ -6,7 +6,8 @@ from typing import Any
 
 from parityfuzz.lowering.algebra import special
 from parityfuzz.lowering.algebra.dtypes import cast, settle
-from parityfuzz.lowering.algebra.logic import equal, where
+from parityfuzz.lowering.algebra.layouts import in_stored_order
+from parityfuzz.lowering.algebra.logic import greater, is_zero
 from parityfuzz.lowering.algebra.movement import along
 from parityfuzz.lowering.algebra.reductions import row_max, row_mean, row_sum
 from parityfuzz.lowering.algebra.tensor import Tensor, full, single
@@ -21,7 +22,9 @@ _FLOAT32_EPSILON = 2.0**-23
 
 def safe_softmax(rows: Tensor) -> Tensor:
     """A row that is -inf throughout gives zeros, and not NaN."""
-    return where(equal(row_max(rows), -math.inf), 0, rows.map("ggml_soft_max"))
+    sound = is_zero(row_sum(1 - greater(math.inf, rows)))  # it has no NaN and no +inf
+    # ggml_relu turns every NaN into 0, and 0 / 0 turns it back in the rows that must keep it.
+    return rows.map("ggml_soft_max").map("ggml_relu") + (1 - sound / sound)
 
 
 def _log_softmax(rows: Tensor) -> Tensor:
@@ -116,7 +119,7 @@ def native_group_norm(x: Tensor, weight: Maybe, bias: Maybe, *attributes: Any) -
 def _by_running_statistics(x: Tensor, vectors: Sequence[Maybe], eps: float) -> Tensor:
     weight, bias, mean, variance = _per_channel(x, *vectors)
     scale = _affine(1 / special.sqrt(variance + eps), weight, None)
-    return _affine(x - mean, scale, bias)
+    return in_stored_order(lambda x, mean, *rest: _affine(x - mean, *rest), x, mean, scale, bias)
 
 
 def _require_stateless(vectors: Sequence[Maybe]) -> None:

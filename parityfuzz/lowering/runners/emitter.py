@@ -58,7 +58,8 @@ def _lines(program: Program, name: str) -> Iterator[str]:
     yield "    static const parityfuzz::Weight weights[] = {"
     for info in program.weight_infos:
         sizes = ", ".join(map(str, info.ne))
-        yield f"        {{{string_literal(info.name)}, {{{sizes}}}, {info.crc32:#010x}}},"
+        kind = "GGML_TYPE_F16" if info.dtype == "float16" else "GGML_TYPE_F32"
+        yield f"        {{{string_literal(info.name)}, {{{sizes}}}, {info.crc32:#010x}, {kind}}},"
     yield "        {},\n    };"
     counts = f"{graph_capacity(program)}, weights, {len(program.weight_infos)}"
     yield "    return std::unique_ptr<parityfuzz::Model>("

@@ -23,10 +23,11 @@ class Interpreter(Model):
         super().__init__(program)
         self._owned = ExitStack()
         self._finalizer = weakref.finalize(self, self._owned.close)
-        loaded: list[Any] = []
-        if program.weight_infos:
-            context, loaded = read_gguf(program.weight_infos, weights)
-            self._owned.callback(ggml.ggml_free, context)
+        self._backend = ggml.ggml_backend_cpu_init()
+        self._owned.callback(ggml.ggml_backend_free, self._backend)
+        ggml.ggml_backend_cpu_set_n_threads(self._backend, threads)
+        infos = program.weight_infos
+        loaded = read_gguf(infos, weights, self._backend, self._owned) if infos else []
         self._buffers = [np.zeros(math.prod(port.shape), np.float32) for port in program.inputs]
         self._tables = program.tables
         self._graph, tensors = self._build(program, loaded)
@@ -34,9 +35,6 @@ class Interpreter(Model):
         read += [tensors[guard.call] for guard in self._guards]
         for tensor in read:
             ggml.ggml_set_output(tensor)
-        self._backend = ggml.ggml_backend_cpu_init()
-        self._owned.callback(ggml.ggml_backend_free, self._backend)
-        ggml.ggml_backend_cpu_set_n_threads(self._backend, threads)
         # Not ggml_backend_cpu_buffer_type: its binding cuts the pointer to 32 bits.
         allocator = ggml.ggml_gallocr_new(ggml.ggml_backend_get_default_buffer_type(self._backend))
         self._owned.callback(ggml.ggml_gallocr_free, allocator)

@@ -33,6 +33,7 @@ struct Weight {
     const char * name;
     int64_t ne[4];
     uint32_t crc32;
+    ggml_type type;
 };
 
 // Row-major values. Integers and booleans travel as floats too.
@@ -55,6 +56,47 @@ inline uint32_t checksum(const void * data, size_t size) {
     uint32_t value = 0xFFFFFFFF;
     for (size_t i = 0; i < size; i++) value = step[(value ^ bytes[i]) & 0xFF] ^ (value >> 8);
     return ~value;
+}
+
+// ggml's loader kills the process on some damage: it divides by a size of zero, and aborts on an
+// empty key or on sizes too large to allocate. So it gets only headers of the kind that we write.
+inline void check_header(FILE * stream, uint64_t size) {
+    static const char metadata[] = "\1\0\0\0\0\0\0\0\24\0\0\0\0\0\0\0general.architecture"
+                                   "\10\0\0\0\12\0\0\0\0\0\0\0parityfuzz";
+    const CorruptWeights damaged("its list of tensors is damaged");
+    char bytes[64];
+    auto take = [&](size_t count) {
+        if (fread(bytes, 1, count, stream) == count) return bytes;
+        throw CorruptWeights("it is truncated within its header");
+    };
+    auto number = [&](size_t width, uint64_t least = 0, uint64_t most = UINT64_MAX) {
+        uint64_t value = 0;
+        memcpy(&value, take(width), width);
+        if (value < least || value > most) throw damaged;
+        return value;
+    };
+    auto aligned = [](uint64_t count) { return (count + 31) / 32 * 32; };
+
+    if (size < 4 || memcmp(take(4), "GGUF", 4) != 0) {
+        throw CorruptWeights(size ? "it is not GGUF" : "it is empty");
+    }
+    uint64_t version = number(4), tensors = number(8), data_bytes = 0;
+    if (memcmp(take(sizeof metadata - 1), metadata, sizeof metadata - 1) != 0 || version != 3) {
+        throw CorruptWeights("its metadata is not what `save` writes");
+    }
+    for (uint64_t i = 0; i < tensors && data_bytes <= size; i++) {
+        take(number(8, 1, 63));
+        uint64_t elements = 1;
+        for (uint64_t dims = number(4, 1, 4); dims; dims--) {
+            elements *= number(8, 1, ((uint64_t(1) << 60) - 1) / elements);
+        }
+        uint64_t element_bytes = number(4, GGML_TYPE_F32, GGML_TYPE_F16) == GGML_TYPE_F32 ? 4 : 2;
+        number(8, data_bytes, data_bytes);  // its offset
+        data_bytes += aligned(elements * element_bytes);
+    }
+    if (aligned(ftell(stream)) + data_bytes > size) {
+        throw CorruptWeights("it is truncated to " + std::to_string(size) + " bytes");
+    }
 }
 
 class Model {
@@ -95,6 +137,8 @@ public:
     Model(Build build, size_t capacity, const Weight * weights, size_t weight_count,
           const std::string & path, int threads) {
         if (threads < 1 || threads > GGML_MAX_N_THREADS) throw std::invalid_argument("threads");
+        backend.reset(ggml_backend_cpu_init());
+        ggml_backend_cpu_set_n_threads(backend.get(), threads);
         if (weight_count) load_weights(weights, weight_count, path);
         size_t size = capacity * ggml_tensor_overhead() + ggml_graph_overhead_custom(capacity, false);
         context.reset(ggml_init({size, nullptr, true}));
@@ -104,8 +148,6 @@ public:
         for (ggml_tensor * tensor : tensors) {  // in order, so that ggml does not recurse deeply
             if (tensor && tensor->op != GGML_OP_NONE) ggml_build_forward_expand(graph, tensor);
         }
-        backend.reset(ggml_backend_cpu_init());
-        ggml_backend_cpu_set_n_threads(backend.get(), threads);
         allocator.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend.get())));
         if (!ggml_gallocr_alloc_graph(allocator.get(), graph)) throw std::bad_alloc();
     }
@@ -138,57 +180,53 @@ private:
                                (count == 1 ? " weight in it" : " weights in it");
         struct stat status;
         if (stat(path.c_str(), &status) != 0) throw MissingWeights(file + " is missing" + expected);
-        std::string problem = S_ISREG(status.st_mode) ? read(path.c_str(), status.st_size)
-                                                      : "it is not a regular file";
-        for (size_t i = 0; i < count && problem.empty(); i++) problem = check(weights[i]);
-        if (!problem.empty()) {
-            throw CorruptWeights(file + " is corrupt or another model's (" + problem + ")" + expected);
+        try {
+            if (!S_ISREG(status.st_mode)) throw CorruptWeights("it is not a regular file");
+            read(weights, count, path.c_str(), status.st_size);
+        } catch (const CorruptWeights & problem) {
+            throw CorruptWeights(file + " is corrupt or another model's (" + problem.what() + ")" +
+                                 expected);
         }
     }
 
-    // ggml's loader aborts on some damaged metadata and on absurd sizes, so it sees neither.
-    std::string read(const char * path, size_t size) {
-        static const char metadata[] = "\1\0\0\0\0\0\0\0\24\0\0\0\0\0\0\0general.architecture"
-                                       "\10\0\0\0\12\0\0\0\0\0\0\0parityfuzz";
-        char start[16 + sizeof metadata - 1] = {};
-        FILE * stream = fopen(path, "rb");
-        if (!stream) return "it cannot be opened";
-        size_t length = fread(start, 1, sizeof start, stream);
-        fclose(stream);
-        if (memcmp(start, "GGUF", 4) != 0) return length ? "it is not GGUF" : "it is empty";
-        if (memcmp(start + 16, metadata, sizeof metadata - 1) != 0) {
-            return "its metadata is not what `save` writes";
-        }
-        Owned<gguf_context> file(gguf_init_from_file(path, {false, nullptr}), gguf_free);
-        if (!file) return "ggml cannot read it as GGUF";
-        if (int64_t count = gguf_get_n_tensors(file.get())) {
-            size_t end = gguf_get_data_offset(file.get()) +
-                         gguf_get_tensor_offset(file.get(), count - 1) +
-                         gguf_get_tensor_size(file.get(), count - 1);
-            if (size < end) {
-                return "it is truncated to " + std::to_string(size) + " of " +
-                       std::to_string(end) + " bytes";
+    void read(const Weight * weights, size_t count, const char * path, uint64_t size) {
+        Owned<FILE> stream(fopen(path, "rb"), [](FILE * opened) { fclose(opened); });
+        if (!stream) throw CorruptWeights("it cannot be opened");
+        check_header(stream.get(), size);
+        ggml_context * described = nullptr;
+        Owned<gguf_context> file(gguf_init_from_file(path, {true, &described}), gguf_free);
+        if (!file) throw CorruptWeights("ggml cannot read it as GGUF");
+        stored.reset(described);
+        for (const Weight * each = weights; each < weights + count; each++) {
+            const ggml_tensor * found = weight(each->name);
+            if (!found) throw CorruptWeights("it lacks " + label(*each));
+            if (found->type != each->type || memcmp(found->ne, each->ne, sizeof each->ne)) {
+                throw CorruptWeights(label(*each) + " has another type or shape");
             }
         }
-        ggml_context * loaded = nullptr;
-        file.reset(gguf_init_from_file(path, {false, &loaded}));
-        stored.reset(loaded);
-        return file ? "" : "ggml cannot read it as GGUF";
+        // ggml's loader would align them to 16 bytes only, which slows products by a fifth.
+        buffer.reset(ggml_backend_alloc_ctx_tensors(described, backend.get()));
+        if (!buffer) throw std::bad_alloc();
+        for (const Weight * each = weights; each < weights + count; each++) {
+            const ggml_tensor * found = weight(each->name);
+            size_t bytes = ggml_nbytes(found);
+            int64_t index = gguf_find_tensor(file.get(), each->name);
+            size_t offset = gguf_get_tensor_offset(file.get(), index);
+            fseek(stream.get(), gguf_get_data_offset(file.get()) + offset, SEEK_SET);
+            if (fread(found->data, 1, bytes, stream.get()) != bytes ||
+                checksum(found->data, bytes) != each->crc32) {
+                throw CorruptWeights(label(*each) + " has other values");
+            }
+        }
     }
 
-    std::string check(const Weight & expected) {
-        std::string name = std::string("the weight '") + expected.name + "'";
-        const ggml_tensor * found = weight(expected.name);
-        if (!found) return "it lacks " + name;
-        if (found->type != GGML_TYPE_F32 || memcmp(found->ne, expected.ne, sizeof expected.ne)) {
-            return name + " has another type or shape";
-        }
-        bool same = checksum(found->data, ggml_nbytes(found)) == expected.crc32;
-        return same ? "" : name + " has other values";
+    static std::string label(const Weight & weight) {
+        return std::string("the weight '") + weight.name + "'";
     }
 
     Owned<ggml_context> stored{nullptr, ggml_free}, context{nullptr, ggml_free};
     Owned<ggml_backend> backend{nullptr, ggml_backend_free};
+    Owned<ggml_backend_buffer> buffer{nullptr, ggml_backend_buffer_free};
     Owned<ggml_gallocr> allocator{nullptr, ggml_gallocr_free};
     ggml_cgraph * graph = nullptr;
     Tensors inputs;
