@@ -1,10 +1,12 @@
 """Our materializer as a library, on what the generator does not draw."""
 
+import re
+
 import coremltools as ct
 import numpy as np
 import pytest
 from coremltools.converters.mil import Builder as mb  # noqa: N813
-from coremltools.converters.mil.mil import get_new_symbol
+from coremltools.converters.mil.mil import get_new_symbol, types
 from coremltools.converters.mil.mil.passes.pass_pipeline import PassPipelineManager
 from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 
@@ -51,6 +53,31 @@ def test_the_given_model_is_unchanged_and_its_metadata_is_kept(tmp_path):
     assert ct.models.MLModel(path, skip_model_load=True).author == "someone"
     with pytest.raises(ValueError, match="Source function other not found"):
         materializer.materialize_dynamic_shape_mlmodel(model, SHAPES, path, "other")
+
+
+def saved_adder(path, target):
+    @mb.program([mb.TensorSpec((16,), types.int32)], opset_version=target)
+    def program(x):
+        return mb.add(x=x, y=np.arange(16, dtype=np.int32))
+
+    ct.convert(program, minimum_deployment_target=target, skip_model_load=True).save(str(path))
+    return str(path)
+
+
+def test_a_weight_is_stored_once_whether_its_source_kept_it_inline_or_in_a_file(tmp_path):
+    parts = ct.utils.MultiFunctionDescriptor()
+    for name, target in {"inline": ct.target.iOS16, "in_a_file": ct.target.iOS18}.items():
+        parts.add_function(saved_adder(tmp_path / f"{name}.mlpackage", target), "main", name)
+    with pytest.raises(ValueError, match=r"default_function_name.*'inline'"):
+        materializer.save_multifunction(parts, str(tmp_path / "none.mlpackage"))
+    parts.default_function_name = "in_a_file"
+    specs = []
+    for index, save in enumerate((materializer.save_multifunction, ct.utils.save_multifunction)):
+        save(parts, path := str(tmp_path / f"{index}.mlpackage"))
+        specs.append(ct.utils.load_spec(path))
+    ours, stock = specs
+    assert len(set(re.findall(r"offset: (\d+)", str(ours.mlProgram)))) == 1
+    assert ours.description == stock.description
 
 
 def test_what_is_no_model_is_named():

@@ -1,7 +1,7 @@
 """A weights case as Python source. The target and repro.py run the same text.
 
-It needs three globals: `folder`, and the target's `materialize_symbolic_shape_program` and
-`materialize_dynamic_shape_mlmodel`.
+It needs four globals: `folder`, and the target's `materialize_symbolic_shape_program`,
+`materialize_dynamic_shape_mlmodel` and `save_multifunction`.
 """
 
 from collections.abc import Iterator
@@ -90,7 +90,7 @@ def _lines(case: WeightsCase, step: Step) -> Iterator[str]:
             for name, part in step.parts.items():
                 yield f"parts.add_function({_path(part.model)}, {part.function!r}, {name!r})"
             yield f"parts.default_function_name = {next(iter(step.parts))!r}"
-            yield f"ct.utils.save_multifunction(parts, {_path(step.result)})"
+            yield f"save_multifunction(parts, {_path(step.result)})"
         case MaterializeModel():
             model = step.source.model if case.passes_object(step) else _open(step.source.model)
             yield f"materialize_dynamic_shape_mlmodel({model},"

@@ -22,10 +22,11 @@ _PASSES = "coremltools.converters.mil.mil.passes"
 
 class StockMaterializer(Target[WeightsCase]):
     traits = Traits(stretch=24, instrument=(_PASSES,))
-    # Binds the two names that a case's source calls.
+    # Binds the names that a case's source calls.
     imports = (
         f"from {_PASSES}.defs.symbol_transform import materialize_symbolic_shape_program\n"
         "from coremltools.models.utils import materialize_dynamic_shape_mlmodel\n"
+        "from coremltools.models.utils import save_multifunction\n"
     )
 
     def __init__(self) -> None:
@@ -59,6 +60,7 @@ class Materializer(StockMaterializer):
     imports = (
         "from parityfuzz.materializer import materialize_dynamic_shape_mlmodel\n"
         "from parityfuzz.materializer import materialize_symbolic_shape_program\n"
+        "from parityfuzz.materializer import save_multifunction\n"
     )
 
 
