@@ -1,9 +1,13 @@
-"""Fuzz the parsers that we wrote, with atheris. Each may raise BadInputError, and nothing else.
+"""Fuzz the parsers that we wrote, with atheris. Each may refuse its input, and nothing else.
 
-python -m benchmarks.parsers entry|config|safetensors [libFuzzer flags, such as -max_total_time=60]
+python -m benchmarks.parsers NAME [libFuzzer flags, such as -max_total_time=60]
+
+NAME is a key of PARSERS. `gguf` is the lowering's loader: the interpreter gets every input, and
+`gguf-cpp` gives each to the C++ runner too, which must agree.
 """
 
 import contextlib
+import functools
 import sys
 import tempfile
 from pathlib import Path
@@ -15,10 +19,18 @@ import safetensors.numpy
 with atheris.instrument_imports(include=["parityfuzz"]):
     from parityfuzz import pyproject
     from parityfuzz.cases.base import BadInputError
+    from parityfuzz.checks.pte_file import parse_program, parse_weights
     from parityfuzz.checks.safetensors_header import parse_header
+    from parityfuzz.lowering import CorruptWeightsError
+    from parityfuzz.lowering.files import read_program
+    from parityfuzz.lowering.runners import native
+    from parityfuzz.lowering.runners.interpreter import Interpreter
     from parityfuzz.store import entry
 
 ROOT = Path(__file__).parent.parent
+SAVED = ROOT / "tests/lowering/saved/2"
+PROGRAM = read_program(SAVED / "model.json")
+SCRATCH = tempfile.TemporaryDirectory()
 
 
 def entry_seeds():
@@ -35,10 +47,41 @@ def safetensors_seeds():
     return [safetensors.numpy.save(tensors, {"format": "pt"})]
 
 
+def executorch_seeds(suffix):
+    return lambda: [file.read_bytes() for file in (ROOT / "tests/checks/pte").rglob(f"*{suffix}")]
+
+
+def gguf_seeds():
+    return [(SAVED / "model.gguf").read_bytes()]
+
+
+@functools.cache
+def cpp_runner():
+    return native.build([PROGRAM], Path(SCRATCH.name))
+
+
+def gguf_loads(data, load=lambda path: Interpreter(PROGRAM, path)):
+    (path := Path(SCRATCH.name, "model.gguf")).write_bytes(data)
+    try:
+        load(path).close()
+    except CorruptWeightsError:
+        return False
+    return True
+
+
+def gguf_in_both_runners(data):
+    in_cpp = gguf_loads(data, lambda path: native.Native(PROGRAM, cpp_runner(), 0, path))
+    assert in_cpp == gguf_loads(data)
+
+
 PARSERS = {
     "entry": (lambda data: entry.from_json(data, "input").case, entry_seeds),
     "config": (lambda data: pyproject.parse_pyproject(data, "input"), config_seeds),
     "safetensors": (lambda data: parse_header(data, len(data)), safetensors_seeds),
+    "pte": (parse_program, executorch_seeds(".pte")),
+    "ptd": (parse_weights, executorch_seeds(".ptd")),
+    "gguf": (gguf_loads, gguf_seeds),
+    "gguf-cpp": (gguf_in_both_runners, gguf_seeds),
 }
 
 
