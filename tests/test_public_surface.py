@@ -11,7 +11,7 @@ NAMES = {
     "parityfuzz.lowering": """CorruptWeightsError LoweringError MissingWeightsError Model
         NoCompilerError Program UnsupportedOpError WeightsError emit_cpp load lower save""",
     "parityfuzz.materializer": """install materialize_dynamic_shape_mlmodel
-        materialize_symbolic_shape_program""",
+        materialize_symbolic_shape_program save_multifunction""",
     "parityfuzz.pytest_plugin": "share",
     "parityfuzz.strategies": """const_names layouts misaligned_kernels misaligned_modules
         multifunction_calls multifunction_programs op_graphs runner_calls sidecar_accidents
