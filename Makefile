@@ -1,18 +1,16 @@
-PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock
 EXTRAS := brainpy,cluster,executorch,ggml-compiler,onnxruntime,transformers
-TORCH := $(shell grep -ow 'torch==[0-9.]*' pyproject.toml)
+TORCH := $(shell grep '^torch==' requirements.lock)
 
-.PHONY: setup fuzz test test-all lint docs
+.PHONY: setup fuzz test test-all lint docs lock always
 
 setup: .venv/.installed
 
 # torch goes first, so that no other package picks another build of it. Where the extras do not
 # all install on this platform, each is tried by itself. Bytecode is compiled last, on all cores
 # where pip would use one. Some packages ship files that do not compile, which pip also ignores.
-.venv/.installed: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+.venv/.installed: pyproject.toml requirements.lock .venv/pyvenv.cfg
 	$(INSTALL) $(TORCH)
 	$(INSTALL) --editable ".[dev,$(EXTRAS)]" || { \
 		$(INSTALL) --editable ".[dev]" && for extra in $$(echo $(EXTRAS) | tr , ' '); do \
@@ -20,6 +18,15 @@ setup: .venv/.installed
 		done; }
 	$(BIN)/python -m compileall -qq -j 0 .venv/lib parityfuzz strategies oracles || true
 	touch $@
+
+.venv/pyvenv.cfg: always
+	@sh .ci/venv "$(PYTHON)"
+
+# After you upgrade a package in .venv. A local label, such as torch's +cpu, is this machine's own.
+lock:
+	{ echo "# The versions that 'make setup' installs. 'make lock' writes this file."; \
+		$(BIN)/python -m pip list --format=freeze --exclude parityfuzz --exclude pip \
+		| sed 's/+.*//'; } > requirements.lock
 
 # Status 1 means that bugs were found, which is what this is for.
 fuzz: setup

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
-from parityfuzz.cases.base import BadInputError
+from parityfuzz.lazy import when_imported
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -51,7 +51,12 @@ def repeatable(recipe: Callable[[Draw], T], count: int = 10) -> SearchStrategy[T
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_configure() -> None:
+def pytest_configure(config: pytest.Config) -> None:
+    # Importing Hypothesis would double a short run that has no use for it.
+    config.add_cleanup(when_imported("hypothesis", _register_profiles))
+
+
+def _register_profiles() -> None:
     from hypothesis import HealthCheck, errors, settings
 
     # `ci` is Hypothesis's own: 100 examples, the same each time, with no deadline.
@@ -127,6 +132,8 @@ def pytest_runtestloop(session: pytest.Session) -> None:
     folders = [item.path.parent for item in session.items if isinstance(item, _EntryItem)]
     # A worker of pytest-xdist runs only some of these, and has no idle core beside it.
     if folders[1:] and not config.option.collectonly and not hasattr(config, "workerinput"):
+        from parityfuzz.cases.base import BadInputError
+
         with contextlib.suppress(BadInputError):  # each test reports it
             _properties(config).replay_ahead(folders)
 
@@ -140,6 +147,7 @@ class _EntryItem(pytest.Item):
     """A live bug is a strict xfail, and a fixed one must stay fixed."""
 
     def runtest(self) -> None:
+        from parityfuzz.cases.base import BadInputError
         from parityfuzz.reports import text
         from parityfuzz.sandbox.selection import NotInstalledError
         from parityfuzz.store import machine

@@ -56,3 +56,16 @@ def test_the_nightly_profile_draws_new_cases_even_under_ci(project):
     (project.root / "test_profile.py").write_text(test)
     project.environment["CI"] = "true"
     assert project.cli("-q", "--hypothesis-profile=nightly", module="pytest") == 0
+
+
+def test_hypothesis_is_left_alone_until_a_test_imports_it(project):
+    test = """
+import sys
+
+def test_it():
+    assert not {"hypothesis", "msgspec"} & set(sys.modules)
+    from hypothesis import settings
+    assert settings.get_profile("nightly").max_examples == 5000
+"""
+    (project.root / "test_unrelated.py").write_text(test)
+    assert project.cli("-q", module="pytest") == 0, project.output
