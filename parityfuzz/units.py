@@ -18,7 +18,8 @@ _SECONDS = {
     }.items()
     for unit in units.split()
 }
-_NEXT_SMALLER = {None: 1, 60: 1, 3600: 60, 86400: 3600}  # of a bare number, by the unit before it
+# The unit of a bare number, by the unit before it.
+_NEXT_SMALLER: dict[float | None, float] = {None: 1, 60: 1, 3600: 60, 86400: 3600}
 _MEBIBYTES = {"": 1, "k": 2**-10, "m": 1, "g": 2**10, "t": 2**20}
 _LEAST_MEBIBYTES = 64  # Python and numpy alone take about that, so every case would be a finding
 
