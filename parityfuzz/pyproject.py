@@ -41,6 +41,8 @@ class _Table(Record, frozen=True, rename="kebab"):
     path: str | None = None
     python: str | None = None
     precision: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None
+    baseline: str | None = None
+    no_shortcuts: bool | None = None
     guided: bool | None = None
     scheduler: str | None = None
 
@@ -50,15 +52,19 @@ def find_pyproject(folder: Path) -> Path | None:
     return next((file for file in files if file.is_file()), None)
 
 
-def load_settings(folder: Path) -> Settings:
-    """Paths in the file are relative to the file."""
+def load_settings(folder: Path, *, with_baseline: bool = False) -> Settings:
+    """Paths in the file are relative to the file. Only `run` takes its baseline."""
     path = find_pyproject(folder)
     if path is None:
         return Settings()
     with path.open("rb") as file:
         values = parse_pyproject(file.read(_MAX_BYTES + 1), str(path))
+    if not with_baseline:
+        values.pop("baseline", None)
     if path.parent != Path.cwd():
         values["targets"] = tuple(anchored(t, path.parent) for t in values.get("targets", ()))
+        if "baseline" in values:
+            values["baseline"] = anchored(values["baseline"], path.parent)
         for key in values.keys() & _PATH_KEYS:
             values[key] = path.parent / values[key]
     return Settings(**values)

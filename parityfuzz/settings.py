@@ -29,6 +29,8 @@ class Settings(Record, frozen=True, kw_only=True):
     release: str | None = None  # VERSION of the package under test, or PACKAGE==VERSION
     path: Path | None = None  # a checkout, which goes first on the target's import path
     python: Path | None = None  # the interpreter that the target runs in
+    baseline: str | None = None  # "installed", a release or a target; for `run` alone
+    no_shortcuts: bool = False
     guided: bool = False
     scheduler: str | None = None
 

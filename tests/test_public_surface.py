@@ -29,7 +29,7 @@ FLAGS = {
     "report": "corpus html junit markdown",
     "run": """time cases seed ops jobs timeout reduce-time memory max-findings corpus json markdown
         precision release guided scheduler
-        op dtype option""",
+        op dtype option baseline no-shortcuts""",
     "show": "",
     "targets": "",
     "unmute": "",

@@ -10,6 +10,10 @@ permissions:
 
 concurrency: nightly
 
+env:
+  # pip caches the ggml that it builds, and the next runner may have an older CPU.
+  CMAKE_ARGS: -DGGML_NATIVE=OFF
+
 jobs:
   fuzz:
     runs-on: ubuntu-latest
@@ -20,6 +24,7 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
+          cache-dependency-path: requirements.lock
       - run: make setup
       - uses: actions/cache/restore@v4
         with:

@@ -8,6 +8,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # pip caches the ggml that it builds, and the next runner may have an older CPU.
+  CMAKE_ARGS: -DGGML_NATIVE=OFF
+
 jobs:
   test:
     runs-on: ubuntu-latest
@@ -18,4 +22,5 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
+          cache-dependency-path: requirements.lock
       - run: make lint test

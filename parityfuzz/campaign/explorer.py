@@ -13,7 +13,7 @@ from parityfuzz.campaign.jobs.messages import Explore, Explored, Suspect
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.cases.base import Case, Option
 from parityfuzz.cases.plan import Odds, Plan
-from parityfuzz.cases.verdict import Traits, Verdict
+from parityfuzz.cases.verdict import BASELINE_WRONG, Traits, Verdict
 from parityfuzz.families.base import Family, Feedback
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.sandbox.session import Session
@@ -162,6 +162,9 @@ class Explorer:
         feedback, ops = self._feedback, set(self._family.ops(case))
         counts.cases += 1
         counts.by_oracle.update(verdict.counts)
+        counts.mended.update(filter(None, [verdict.mended]))
+        if verdict.inconclusive == BASELINE_WRONG:  # an old bug may hide a new one in its case
+            feedback.refused.update(self._family.features(case))
         if verdict.compared:
             counts.compared += 1
             counts.failed += bool(verdict.failures)

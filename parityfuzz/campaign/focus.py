@@ -2,8 +2,9 @@
 
 import difflib
 import random
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
+from parityfuzz.campaign.summary import Summary
 from parityfuzz.cases.base import BadInputError, Option
 from parityfuzz.cases.plan import Focus, Odds
 from parityfuzz.cases.verdict import Traits
@@ -23,7 +24,7 @@ _DTYPE_ALIASES = {
 
 def focus_of(settings: Settings, info: TargetInfo, traits: Traits, ops: Collection[str]) -> Focus:
     """`ops` are those that the target's family draws."""
-    if (settings.op or settings.dtype) and info.family != "graph":
+    if not suits(settings, info):
         raise BadInputError(f"--op and --dtype are for graphs, and {info.name} runs none")
     op_names = (_bare(name) for name in _names("--op", settings.op))
     dtypes = (_bare(name) for name in _names("--dtype", settings.dtype))
@@ -35,6 +36,18 @@ def focus_of(settings: Settings, info: TargetInfo, traits: Traits, ops: Collecti
         ),
         options=fixed_options(settings.option, info.name, traits),
     )
+
+
+def suits(settings: Settings, info: TargetInfo) -> bool:
+    return info.family == "graph" or not (settings.op or settings.dtype)
+
+
+def missed_ops(settings: Settings, summary: Summary) -> Iterator[str]:
+    """A notice for each target on which some op of --op was never compared."""
+    wanted = {_bare(name).lower() for text in settings.op for name in _split(text)}
+    for target, counts in summary.targets.items():
+        if counts.compared and (missed := sorted(wanted - counts.ops_compared.keys())):
+            yield f"{target}: no graph with {' or '.join(missed)} was compared"
 
 
 def fixed_options(pairs: Iterable[str], target: str, traits: Traits) -> dict[str, Option]:
@@ -76,10 +89,14 @@ def _takes(traits: Traits, option: str, op: str) -> bool:
 
 
 def _names(flag: str, lists: Collection[str]) -> list[str]:
-    names = [name for text in lists for name in text.replace(",", " ").split()]
+    names = [name for text in lists for name in _split(text)]
     if lists and not names:  # an empty shell variable must not widen the run unseen
         raise BadInputError(f"{flag} needs at least one name")
     return names
+
+
+def _split(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 def _bare(name: str) -> str:

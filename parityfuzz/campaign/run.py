@@ -11,6 +11,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from parityfuzz.campaign import focus
+from parityfuzz.campaign.baseline_runs import baseline_doubts, on_an_empty_corpus
 from parityfuzz.campaign.events import Listener, Notice, Progress, ignore
 from parityfuzz.campaign.jobs.cluster import ClusterPool, worker_of
 from parityfuzz.campaign.jobs.cores import usable_cores
@@ -40,7 +42,7 @@ def run_campaign(
 ) -> Summary:
     """Bad settings raise BadInputError; later trouble is in the summary. `stop` ends it early."""
     began = time.monotonic()
-    settings = _completed(settings)
+    settings = on_an_empty_corpus(_completed(settings))
     campaign = _Campaign(settings, listener, began)
     pool: Pool = (
         ClusterPool(settings.scheduler) if settings.scheduler else LocalPool(settings.jobs or 1)
@@ -95,6 +97,8 @@ class _Campaign:
         """A target with a damaged entry does not run, or it would report that cause as new."""
         corpus = Corpus(self._settings.corpus)
         for info in select_targets(self._settings):
+            if not self._settings.targets and not focus.suits(self._settings, info):
+                continue
             if errors := corpus.read(info.name)[1]:
                 self.summary.targets[info.name] = Counts()
                 self.summary.errors += [f"{info.name} was not run: {error}" for error in errors]
@@ -111,6 +115,9 @@ class _Campaign:
         except OSError as error:
             self.summary.errors.append(f"cannot write to {self._settings.corpus}: {error.strerror}")
         self.summary.interrupted = stop.is_set()
+        self.summary.errors += baseline_doubts(self.summary)
+        for text in focus.missed_ops(self._settings, self.summary):
+            self._notice(text)
         self._refresh_summary()
 
     def _work(self, pool: Pool, stop: threading.Event) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Self
 
+from parityfuzz.cases.verdict import Mended
 from parityfuzz.store.corpus import Finding
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.lifecycle import Replayed
@@ -28,6 +29,7 @@ class Counts:
     ops_known: set[str] = field(default_factory=set)  # all that the family draws
     reasons: Counter[str] = field(default_factory=Counter)  # why cases were not compared
     by_oracle: Counter[str] = field(default_factory=Counter)  # `Verdict.counts`, summed
+    mended: Counter[Mended] = field(default_factory=Counter)  # cases, under --baseline
     setup: dict[str, str] = field(default_factory=dict)  # versions, and the like of the CPU
 
     @classmethod

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from parityfuzz.cases.base import Option, Record, asdict
+from parityfuzz.cases.base import BadInputError, Option, Record, asdict
 
 _SETTINGS = {
     "attributes": "attribute_share",
@@ -67,6 +67,10 @@ def _overlaid(below: Any, above: Any) -> Any:
     if isinstance(below, tuple):
         return below + above
     return below if above is None else above
+
+
+class OutOfReachError(BadInputError):
+    """No case has what the user asks for."""
 
 
 class Focus(Record, frozen=True):

@@ -41,6 +41,21 @@ class Failure(Record, frozen=True):
         return self.kind, self.stage, self.symptom
 
 
+class Mended(Record, frozen=True):
+    """A failure of the baseline that the target does not have."""
+
+    ops: tuple[str, ...]  # those that it needs; none where there was no time to find out
+    kind: Kind
+    symptom: str
+
+
+# What the audit and the baseline add to `Verdict.counts`.
+AUDITED, HIDDEN_BY_SHORTCUT = "audited", "hidden by a shortcut"
+BASELINE_RIGHT = "the baseline gets it right"
+BASELINE_WRONG = "the baseline gets it wrong too"
+BASELINE_REFUSES = "the baseline does not run it"
+
+
 class Verdict(Record, frozen=True):
     """A case passed when it was compared and has no failures."""
 
@@ -49,6 +64,7 @@ class Verdict(Record, frozen=True):
     refused_ops: tuple[str, ...] = ()  # the ops that the refusal names, where it does
     inconclusive: str = ""  # why the oracle could not judge it
     counts: dict[str, int] = {}  # summed over a run; "elements" and "masked" give the masked share
+    mended: Mended | None = None
 
     @property
     def compared(self) -> bool:

@@ -34,6 +34,14 @@ from parityfuzz.settings import MAX_JOBS, MAX_OPS
 @options.release
 @options.path
 @options.python
+@click.option(
+    "--baseline",
+    metavar="WHAT",
+    help="Report only what this gets right: 'installed', a release, or another TARGET.",
+)
+@click.option(
+    "--no-shortcuts", is_flag=True, default=None, help="Run every case by the public API alone."
+)
 @click.option("--guided", is_flag=True, default=None, help="Follow the target's Python coverage.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 def run(json_file: Path | None, markdown: Path | None, **flags: Any) -> int:

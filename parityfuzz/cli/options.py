@@ -106,7 +106,7 @@ def settings_from(flags: dict[str, Any]) -> Settings:
     from parityfuzz.pyproject import load_settings
 
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
-    return replace(load_settings(Path.cwd()), **given)
+    return replace(load_settings(Path.cwd(), with_baseline="baseline" in flags), **given)
 
 
 def write_output(path: Path | None, content: str) -> None:

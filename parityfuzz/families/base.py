@@ -53,6 +53,10 @@ class Family(ABC, Generic[C]):
     def judge(self, case: C, observation: Any, traits: Traits) -> Verdict:
         """Crashes, hangs, errors and refusals never get here: the engine judges those."""
 
+    def differing_parts(self, case: C, ours: Any, theirs: Any) -> Iterable[tuple[Any, Any]]:
+        """For each part in which two observations differ: both, with all else made right."""
+        return ()
+
     @abstractmethod
     def shrinks(self, case: C) -> Iterator[C]:
         """Valid, strictly simpler cases, the boldest first."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from parityfuzz.campaign.summary import Counts, Summary
+from parityfuzz.reports.comparison import comparison_json
 from parityfuzz.reports.text import shown_path
 from parityfuzz.store.corpus import Finding
 
@@ -34,6 +35,7 @@ def _target(counts: Counts) -> dict[str, Any]:
         "ops_refused": counts.never_compared,
         "ops_never_reached": counts.never_reached,
         "environment": counts.setup,
+        **comparison_json(counts),
     }
 
 

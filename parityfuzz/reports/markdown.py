@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.reports import text
+from parityfuzz.reports.comparison import comparison_lines
 from parityfuzz.reports.option_outcomes import option_outcomes
 from parityfuzz.store.corpus import Finding
 
@@ -34,6 +35,8 @@ def job_summary(
         for name, counts in targets.items():
             lines.append(_row(escaped(name), counts.cases, counts.compared, counts.unsupported))
         lines.append("")
+        for name, counts in targets.items():
+            lines += [f"{escaped(f'{name}: {line}')}\n" for line in comparison_lines(counts)]
     if findings:
         lines += ["| Status | Target | Kind | Finding | Entry |", "|---|---|---|---|---|"]
     for finding in sorted(text.ranked(findings), key=lambda finding: not finding.fails_the_run):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from parityfuzz.campaign.summary import Counts, Summary
+from parityfuzz.reports.comparison import comparison_lines
 from parityfuzz.reports.option_outcomes import option_outcomes
 from parityfuzz.store.corpus import Finding
 
@@ -111,6 +112,7 @@ def summary_lines(summary: Summary) -> Iterator[str]:
             if ops:
                 listed = printable(f"ops {label} ({len(ops)}): {' '.join(ops)}")
                 yield textwrap.fill(listed, 100, initial_indent="  ", subsequent_indent="    ")
+        yield from (f"  {printable(line)}" for line in comparison_lines(counts))
         for reason, count in counts.reasons.most_common(3):
             yield f"  not compared {count:,} times: {printable(reason)}"
     for finding in ranked(summary.findings):

@@ -1,9 +1,12 @@
-"""One target with its family: cases in, verdicts out."""
+"""One target with its family: cases in, verdicts out.
+
+A `Run` is what the target did. A verdict has also passed the audit and the baseline.
+"""
 
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +14,9 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.base import Case
 from parityfuzz.cases.verdict import Failure, Verdict
+from parityfuzz.sandbox.audit import Audit
+from parityfuzz.sandbox.baseline.choice import choose_baseline, require_other_code
+from parityfuzz.sandbox.baseline.comparison import Baseline, Way
 from parityfuzz.sandbox.fork_server import (
     Outcome,
     OutOfTimeError,
@@ -18,10 +24,12 @@ from parityfuzz.sandbox.fork_server import (
     TargetError,
     WorkerHandle,
 )
+from parityfuzz.sandbox.runs import Run
 from parityfuzz.sandbox.selection import require_installed
 from parityfuzz.settings import Settings
-from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.targets.catalog import NO_SHORTCUTS_VARIABLE, TargetInfo
 from parityfuzz.worker.loop import Mode, Observed, Refused
+from parityfuzz.worker.server import Ready
 
 _CASES_PER_TIMEOUT = 4  # in a pack, which is far cheaper than its cases one by one
 _MOMENT_SECONDS = 0.05
@@ -35,67 +43,76 @@ class Session:
         self._worker: WorkerHandle | None = None
         self._guide: WorkerHandle | None = None
         self._offered: bytes | None = None
-        self._sandbox = Sandbox(self.info, settings)
+        self._baseline: Baseline | None = None
+        self._audit = Audit(lambda case: self.run_warm(case, packed=False))
+        switch = {NO_SHORTCUTS_VARIABLE: "1"} if settings.no_shortcuts else {}
+        started = replace(self.info, environment=self.info.environment | switch)
+        self._sandbox = Sandbox(started, settings)
         try:
             # Imported here, so that the family's framework loads while the target's does.
             from parityfuzz.families import load_family
 
             self.family = load_family(self.info.family)
-            self.ready = self._sandbox.ready()
+            if settings.baseline is not None:
+                self._baseline = Baseline(self, Session(*choose_baseline(self.info, settings)))
+            self.ready = self._described(self._sandbox.ready())
             if settings.guided:
                 self._sandbox.ask("instrument")
         except BaseException:
             self.close()
             raise
         self.traits = self.ready.traits
+        if settings.no_shortcuts:
+            self.traits = replace(self.traits, pack=1)
         if settings.precision is not None:
             precision = replace(self.traits.precision, relative=settings.precision)
             self.traits = replace(self.traits, precision=precision)
 
     def verdict(self, case: Case, *, packed: bool = True) -> Verdict:
         """In the warm worker, and unless `packed` is off, by the target's fast path."""
-        outcome = self._run(
-            self._warm_worker(), [case], "packed" if packed else "plain", self.settings.timeout
-        )
-        return self._judge_all([case], outcome)[0]
-
-    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
-        """Run a pack. One that fails as a whole is split until the guilty cases stand alone."""
-        timeout = self.settings.timeout * math.ceil(len(cases) / _CASES_PER_TIMEOUT)
-        outcome = self._run(self._warm_worker(), cases, "packed", timeout)
-        if isinstance(outcome, list) or len(cases) == 1:
-            return self._judge_all(cases, outcome)
-        half = len(cases) // 2
-        return self.verdicts(cases[:half]) + self.verdicts(cases[half:])
-
-    def each_verdict(self, cases: Sequence[Case]) -> Iterator[Verdict]:
-        """Run the cases one by one, and judge those of a moment together, while caches are warm."""
-        waiting: list[tuple[Case, Outcome]] = []
-        due = 0.0
-        for case in cases:
-            if not waiting:
-                due = time.monotonic() + _MOMENT_SECONDS
-            try:
-                outcome = self._run(self._warm_worker(), [case], "packed", self.settings.timeout)
-            except OutOfTimeError:
-                break
-            waiting.append((case, outcome))
-            if time.monotonic() > due:
-                yield from [self._judge_all([one], outcome)[0] for one, outcome in waiting]
-                waiting = []
-        yield from [self._judge_all([one], outcome)[0] for one, outcome in waiting]
+        return self._verdict(case, lambda session, one: session.run_warm(one, packed=packed))
 
     def plain_verdict(self, case: Case, patience: float = 1) -> Verdict:
         """By the target's public API, in a process that has run nothing else."""
+        verdict = self._verdict(case, lambda session, one: session.run_fresh(one, patience))
+        if verdict.failures and self.info.is_adapter:  # this takes a second, and only entries ask
+            self.ready = self._described(self._sandbox.ask("describe_imports"))
+        return verdict
+
+    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
+        """Of new cases that share their options, run as packs."""
+        return self._explored(self.run_packs(cases))
+
+    def each_verdict(self, cases: Sequence[Case]) -> Iterator[Verdict]:
+        """Of new cases, one by one. It stops short at the deadline."""
+        with suppress(OutOfTimeError):
+            for moment in self._moments(cases):
+                for run in [self._judge_all([case], outcome)[0] for case, outcome in moment]:
+                    yield from self._explored([run])
+
+    def run_warm(self, case: Case, *, packed: bool = True) -> Run:
+        mode = self._quickest if packed else "plain"
+        outcome = self._run(self._warm_worker(), [case], mode, self.settings.timeout)
+        return self._judge_all([case], outcome)[0]
+
+    def run_fresh(self, case: Case, patience: float = 1) -> Run:
         worker = self._sandbox.fork()
         try:
             outcome = self._run(worker, [case], "plain", self.settings.timeout * patience)
         finally:
             self._sandbox.end(worker)
-        verdict = self._judge_all([case], outcome)[0]
-        if verdict.failures and self.info.is_adapter:  # this takes a second, and only entries ask
-            self.ready = self._sandbox.ask("describe_imports")
-        return verdict
+        return self._judge_all([case], outcome)[0]
+
+    def run_packs(self, cases: Sequence[Case]) -> list[Run]:
+        """A pack that fails as a whole is split until the guilty cases stand alone."""
+        if len(cases) <= 1 or not self.ready.has_shortcuts:
+            return [self.run_warm(case) for case in cases]
+        timeout = self.settings.timeout * math.ceil(len(cases) / _CASES_PER_TIMEOUT)
+        outcome = self._run(self._warm_worker(), cases, "packed", timeout)
+        if isinstance(outcome, list):
+            return self._judge_all(cases, outcome)
+        half = len(cases) // 2
+        return self.run_packs(cases[:half]) + self.run_packs(cases[half:])
 
     def guided_input(self, inputs: Path) -> bytes:
         """libFuzzer's next input. Its case goes to `guided_verdicts`."""
@@ -113,9 +130,9 @@ class Session:
         """Run the offered input's case, or with none pass the input over."""
         if self._guide is None:
             raise RuntimeError("call guided_input first")
-        outcome = self._run(self._guide, cases, "packed", self.settings.timeout)
+        outcome = self._run(self._guide, cases, self._quickest, self.settings.timeout)
         self._offered = None
-        return self._judge_all(cases, outcome)
+        return self._explored(self._judge_all(cases, outcome))
 
     def lowered_ops(self, case: Case) -> tuple[str, ...]:
         """Empty where the target cannot tell, or fails on the way."""
@@ -128,6 +145,8 @@ class Session:
 
     def renew_if_worn(self) -> None:
         """Keeps memory and temporary files flat over a long run."""
+        if self._baseline:
+            self._baseline.session.renew_if_worn()
         workers = [w for w in (self._worker, self._guide) if w and not w.connection.closed]
         if any(self._sandbox.is_worn(worker) for worker in workers):
             for worker in workers:
@@ -153,9 +172,49 @@ class Session:
         deadline = self.deadline
         return self._sandbox.run(worker, cases, mode=mode, timeout=timeout, deadline=deadline)
 
-    def _judge_all(self, cases: Sequence[Case], outcome: Outcome) -> list[Verdict]:
+    def _described(self, ready: Ready) -> Ready:
+        """With what the settings make of it."""
+        environment = dict(ready.environment)
+        if self.settings.no_shortcuts:
+            ready = replace(ready, has_shortcuts=False)
+        if self._baseline:
+            require_other_code(environment, self._baseline.session.ready.environment)
+            environment["baseline"] = self._baseline.name
+        return replace(ready, environment=environment)
+
+    @property
+    def _quickest(self) -> Mode:
+        return "plain" if self.settings.no_shortcuts else "packed"
+
+    def _moments(self, cases: Sequence[Case]) -> Iterator[list[tuple[Case, Outcome]]]:
+        """The cases of one moment are judged together, while the oracle's caches are warm."""
+        waiting: list[tuple[Case, Outcome]] = []
+        with suppress(OutOfTimeError):
+            for case in cases:
+                if not waiting:
+                    due = time.monotonic() + _MOMENT_SECONDS
+                worker, timeout = self._warm_worker(), self.settings.timeout
+                waiting.append((case, self._run(worker, [case], self._quickest, timeout)))
+                if time.monotonic() > due:
+                    yield waiting
+                    waiting = []
+        yield waiting
+
+    def _verdict(self, case: Case, way: Way) -> Verdict:
+        run = way(self, case)
+        return self._baseline.verdict(run, way) if self._baseline else run.verdict
+
+    def _explored(self, runs: list[Run]) -> list[Verdict]:
+        if self.ready.has_shortcuts:
+            runs = [self._audit.reviewed(run) for run in runs]
+        return self._baseline.explored(runs) if self._baseline else [run.verdict for run in runs]
+
+    def _judge_all(self, cases: Sequence[Case], outcome: Outcome) -> list[Run]:
         results: Sequence[Any] = outcome if isinstance(outcome, list) else [outcome]
-        return [self._judge(case, result) for case, result in zip(cases, results, strict=True)]
+        return [
+            Run(case, self._judge(case, result), getattr(result, "observation", None))
+            for case, result in zip(cases, results, strict=True)
+        ]
 
     def _judge(self, case: Case, result: Observed | Refused | Failure) -> Verdict:
         if isinstance(result, Failure):
@@ -166,6 +225,8 @@ class Session:
 
     def close(self) -> None:
         self._sandbox.close()
+        if self._baseline:
+            self._baseline.session.close()
         for worker in filter(None, (self._worker, self._guide)):
             worker.connection.close()
 

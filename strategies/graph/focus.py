@@ -4,8 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from parityfuzz.cases.base import BadInputError
-from parityfuzz.cases.plan import Focus, Odds, Plan
+from parityfuzz.cases.plan import Focus, Odds, OutOfReachError, Plan
 from parityfuzz.ops.dtypes import DTYPES
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graph.builder import Builder
@@ -34,7 +33,7 @@ def grow_focused(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> B
             return graph
         draw = RandomDraw(graph.draw.seed())  # libFuzzer's input may be used up
     wanted = " at ".join(" or ".join(names) for names in (focus.ops, focus.dtypes) if names)
-    raise BadInputError(f"no graph of this target has {wanted}: ask for other ops or dtypes")
+    raise OutOfReachError(f"no graph of this target has {wanted}: ask for other ops or dtypes")
 
 
 def _has(graph: Builder, focus: Focus) -> bool:

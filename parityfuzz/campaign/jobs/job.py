@@ -23,6 +23,7 @@ from parityfuzz.campaign.jobs.messages import (
     Trouble,
 )
 from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.plan import OutOfReachError
 from parityfuzz.sandbox.fork_server import OutOfTimeError, TargetError
 from parityfuzz.sandbox.session import Session
 from parityfuzz.sandbox.sessions import Sessions
@@ -45,7 +46,7 @@ class Job:
                 return self._do(session, request)
         except OutOfTimeError:
             return Trouble("time")
-        except TargetError as error:
+        except (TargetError, OutOfReachError) as error:
             self.sessions.discard(request.target.name)
             return Trouble("target", str(error))
         except BadInputError as error:

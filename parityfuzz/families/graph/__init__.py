@@ -9,6 +9,7 @@ from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.families.base import Family, Feedback, StillFails
 from parityfuzz.families.graph import listing, reducer, repro, validation
+from parityfuzz.families.graph.differences import differing_outputs
 from parityfuzz.families.graph.trigger import Trigger
 from parityfuzz.ops.aten import Values
 from parityfuzz.ops.facts import graph_facts
@@ -51,6 +52,9 @@ class GraphFamily(Family[Graph]):
         drawn, eager = self._drawn.pop(id(case.nodes), (None, ()))
         same = drawn is not None and drawn.leaves is case.leaves
         return judge(case, observation, traits, eager=eager if same else ())
+
+    def differing_parts(self, case: Graph, ours: Any, theirs: Any) -> Iterable[tuple[Any, Any]]:
+        return differing_outputs(case, ours, theirs)
 
     def shrinks(self, case: Graph) -> Iterator[Graph]:
         return reducer.shrinks(case)

@@ -1,0 +1,63 @@
+# Copy this to .github/workflows/parityfuzz.yml in your own repository.
+# Set TARGET below, and the repository variable PARITYFUZZ_SOURCE to what pip should install:
+# a git URL or a wheel of parityfuzz.
+name: parityfuzz
+
+on:
+  pull_request:
+  workflow_dispatch:
+    inputs:
+      ops:
+        description: Ops to concentrate on, such as sub,softmax
+        required: false
+
+permissions:
+  contents: read
+
+concurrency:
+  group: parityfuzz-${{ github.ref }}
+  cancel-in-progress: true
+
+env:
+  TARGET: coreml # or your own adapter: torch:change/tools/backend.py:run
+  # pip caches the ggml that it builds, and the next runner may have an older CPU.
+  CMAKE_ARGS: -DGGML_NATIVE=OFF
+
+jobs:
+  fuzz:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          path: change
+          persist-credentials: false
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ github.event.pull_request.base.sha || github.event.repository.default_branch }}
+          path: base
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install parityfuzz and the base branch, and build the change beside them
+        env:
+          SOURCE: ${{ vars.PARITYFUZZ_SOURCE }}
+        run: |
+          pip install torch --index-url https://download.pytorch.org/whl/cpu
+          pip install "${SOURCE:?set the repository variable PARITYFUZZ_SOURCE}"
+          pip install ./base
+          pip install --no-deps --target built ./change
+      - name: Look for what the change broke
+        env:
+          OPS: ${{ inputs.ops }}
+        run: >-
+          parityfuzz run "$TARGET" --path built --baseline installed ${OPS:+--op "$OPS"}
+          --time 10m --corpus findings --json summary.json --markdown "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: findings
+          path: |
+            findings
+            summary.json

@@ -1,0 +1,119 @@
+"""A failure counts only where the baseline gets the same case right.
+
+Every verdict of a session passes through here. What both get wrong comes out as inconclusive,
+so nothing downstream confirms, reduces or stores it.
+"""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from parityfuzz.cases.base import Case
+from parityfuzz.cases.verdict import (
+    BASELINE_REFUSES,
+    BASELINE_RIGHT,
+    BASELINE_WRONG,
+    Failure,
+    Severity,
+    Verdict,
+)
+from parityfuzz.sandbox.baseline.mending import Mending
+from parityfuzz.sandbox.fork_server import OutOfTimeError
+from parityfuzz.sandbox.runs import Run, counted
+from parityfuzz.worker import symptoms
+
+if TYPE_CHECKING:
+    from parityfuzz.sandbox.session import Session
+
+Way = Callable[["Session", Case], Run]  # such as quickly, or in a fresh process
+
+
+class Baseline:
+    def __init__(self, own: "Session", other: "Session") -> None:
+        self._own, self.session = own, other
+        # Two targets differ in what they take. Two versions of one should not.
+        self._refusals_count = own.info.name == other.info.name
+        self._mending = Mending(own.family, self._mended_failure)
+
+    @property
+    def name(self) -> str:
+        info, versions = self.session.info, self.session.ready.versions
+        if info.is_adapter or not info.packages:
+            return info.name
+        return f"{info.name} on {info.packages[0]} {versions[info.packages[0]]}"
+
+    def verdict(self, run: Run, way: Way) -> Verdict:
+        """For one experiment, which the baseline runs in the same `way` where it matters."""
+        if not self._is_amiss(run.verdict):
+            return run.verdict
+        return self._difference(run, way(self._other(), self._for_other(run.case)))
+
+    def explored(self, runs: Sequence[Run]) -> list[Verdict]:
+        """For new cases. The baseline runs those that passed too, to show what was mended."""
+        asked = [run for run in runs if run.verdict.compared or self._is_amiss(run.verdict)]
+        theirs = self._other().run_packs([self._for_other(run.case) for run in asked])
+        verdicts = {id(a): self._explored(a, b) for a, b in zip(asked, theirs, strict=True)}
+        return [verdicts.get(id(run), run.verdict) for run in runs]
+
+    def _explored(self, ours: Run, theirs: Run) -> Verdict:
+        if ours.verdict.unsupported and theirs.verdict.passed:
+            ours = self._own.run_warm(ours.case)  # in a pack, a refusal may be a guess
+        verdict = self._difference(ours, theirs) if self._is_amiss(ours.verdict) else ours.verdict
+        if theirs.verdict.passed:
+            return counted(verdict, BASELINE_RIGHT)
+        if verdict.passed and self._is_amiss(theirs.verdict):
+            with contextlib.suppress(OutOfTimeError):
+                mended = self._mending.of(ours.case, _failures(theirs.verdict)[0])
+                return replace(verdict, mended=mended)
+        return verdict
+
+    def _difference(self, ours: Run, theirs: Run) -> Verdict:
+        if theirs.verdict.passed:
+            return Verdict(_failures(ours.verdict), counts=ours.verdict.counts)
+        if ours.verdict.unsupported:
+            return ours.verdict
+        if failures := self._in_a_part_that_was_right(ours, theirs):
+            return replace(ours.verdict, failures=failures)
+        reason = BASELINE_WRONG if theirs.verdict.failures else BASELINE_REFUSES
+        return counted(Verdict(inconclusive=reason, counts=ours.verdict.counts), reason)
+
+    def _in_a_part_that_was_right(self, ours: Run, theirs: Run) -> tuple[Failure, ...]:
+        """So an old bug in one output of a graph does not hide a new one in another."""
+        if ours.observation is not None and theirs.observation is not None:
+            family = self._own.family
+            for new, old in family.differing_parts(ours.case, ours.observation, theirs.observation):
+                failures = family.judge(ours.case, new, self._own.traits).failures
+                if failures and family.judge(theirs.case, old, self.session.traits).passed:
+                    return failures
+        return ()
+
+    def _mended_failure(self, case: Case, *, fresh: bool) -> Failure | None:
+        """How the baseline fails a case that the target passes."""
+        other = self._other()
+        theirs = (other.run_fresh if fresh else other.run_warm)(self._for_other(case)).verdict
+        ours = self._own.run_fresh if fresh else self._own.run_warm
+        is_mended = self._is_amiss(theirs) and ours(case).verdict.passed
+        return _failures(theirs)[0] if is_mended else None
+
+    def _is_amiss(self, verdict: Verdict) -> bool:
+        return bool(verdict.failures or (verdict.unsupported and self._refusals_count))
+
+    def _other(self) -> "Session":
+        self.session.deadline = self._own.deadline
+        return self.session
+
+    def _for_other(self, case: Case) -> Case:
+        offered = self.session.traits.options
+        options = {k: v for k, v in case.options.items() if v in offered.get(k, ())}
+        return replace(case, options=options)
+
+
+def _failures(verdict: Verdict) -> tuple[Failure, ...]:
+    """To refuse what the other version gets right is a failure too."""
+    if not verdict.unsupported:
+        return verdict.failures
+    reason = verdict.unsupported.strip().partition("\n")[0]
+    symptom = f"refused: {symptoms.normalise(reason)}"
+    return (Failure("error", "compile", symptom, Severity.ERROR, reason),)
