@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import click
 import torch
 
-from parityfuzz.campaign.explorer import draw_case
+from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.campaign.run import Settings, run_campaign
 from parityfuzz.cases.graph import Graph
 from parityfuzz.emit.torch_module import to_module

@@ -17,7 +17,7 @@ import click
 import coverage
 
 from benchmarks.measuring import tree_cpu_seconds
-from parityfuzz.campaign.explorer import Explorer, is_explained
+from parityfuzz.campaign.explorer import Explorer
 from parityfuzz.campaign.jobs.messages import Explore
 from parityfuzz.sandbox.session import Session
 from parityfuzz.settings import Settings
@@ -45,16 +45,15 @@ def fuzz(target, seconds, guided, corpus):
             explored = explorer.explore(Explore(first, size, causes, 5))
             first, cases = first + size, cases + explored.counts.cases
             for suspect in explored.suspects:
-                if not is_explained(suspect, causes):
-                    with session.limited_to(600):
-                        causes += reduced_cause(session, suspect, causes)
+                with session.limited_to(600):
+                    causes += reduced_cause(session, suspect, causes)
         return cases, len(causes), session.survivors, session.traits.instrument
 
 
 def reduced_cause(session, suspect, known):
     case = codec.decode_case(session.family.case_type, suspect.stored_case, suspect.files)
     entry = Investigation(session, case, suspect.failure).reduce(60, known)
-    return (entry.cause,) if entry else ()
+    return (entry.witness,) if entry else ()
 
 
 def branches(target, cases, modules):

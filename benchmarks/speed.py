@@ -18,7 +18,8 @@ import click
 import torch
 
 from benchmarks.measuring import tree_cpu_seconds
-from parityfuzz.campaign.explorer import Explorer, draw_case
+from parityfuzz.campaign.explorer import Explorer
+from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.campaign.jobs.messages import Explore
 from parityfuzz.cases.plan import Plan
 from parityfuzz.sandbox.session import Session

@@ -92,6 +92,10 @@ class Echo(Target):
                 os._exit(0)
             case "raise":
                 raise KeyError(f"no weight '{case.words[0]}' among {len(case.words)}")
+            case "babble":
+                raise RuntimeError(f"job {''.join(random.choices('abcdefgh', k=12))} failed")
+            case "wrong in company":
+                return len(case.words) > 1
             case "refuse":
                 raise UnsupportedError("not this")
             case "hang":

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.manners import A_FACTOR, AN_OFFSET, REORDERED, SLIGHT
 from parityfuzz.cases.verdict import Failure, Severity
 from parityfuzz.oracles.graph.expectation import Expected
 from parityfuzz.oracles.graph.values import widened
@@ -21,6 +22,9 @@ WRONG_VALUES = "wrong values"
 WRONG_INPUT = "wrong input after the run"
 NON_FINITE = "NaN or infinity differs"
 
+_SLIGHT_SHARE = 0.01  # of the largest right value, or of 1
+_LAW_SHARE = 0.02  # of the error: what a law may leave unexplained
+_ENOUGH = 64  # wrong elements, to see whether they vary
 _SHOWN = 4
 _ROWS, _COLUMNS = 16, 64
 
@@ -106,9 +110,36 @@ def wrong_values(place: Place, expected: Expected, seen: Tensor, wrong: Tensor) 
                 {"index": i, "expected": _json(right), "seen": _json(got), "tolerance": slack}
                 for i, right, got, slack in elements
             ],
+            "manners": _manners(expected, widened(seen), finite),
+            "distinct": len(expected.value[finite][:_ENOUGH].abs().unique())
+            if is_finite and expected.value.dtype != torch.bool
+            else 0,
             "difference": _picture(wrong, expected.masked, elements[0][0]),
         },
     )
+
+
+def _manners(expected: Expected, seen: Tensor, wrong: Tensor) -> list[str]:
+    """The simple laws that the wrong elements follow. A few elements follow many, by chance."""
+    right = widened(expected.value)
+    if not wrong.any() or right.is_complex():
+        return []
+    ought, got = right[wrong], seen[wrong]
+    error = (got - ought).abs()
+    worst = int(error.argmax())
+    slack = error[worst] * _LAW_SHARE + expected.tolerance[wrong]
+    largest = max(float(right.nan_to_num(0, 0, 0).abs().max()), 1)
+    manners = [SLIGHT] if error[worst] <= _SLIGHT_SHARE * largest else []
+    factor, offset = float(got[worst] / ought[worst]), float(got[worst] - ought[worst])
+    for digits in range(1, 5):  # noise may decide the last, so each rounding that fits is a law
+        times, plus = (float(f"{number:.{digits}g}") + 0 for number in (factor, offset))
+        if ((got - ought * times).abs() <= slack).all():
+            manners += [A_FACTOR, f"times {times:g}"]
+        if ((got - ought - plus).abs() <= slack).all():
+            manners += [AN_OFFSET, f"plus {plus:g}"]
+    if ((got.sort().values - ought.sort().values).abs() <= slack.max()).all():
+        manners.append(REORDERED)
+    return sorted(set(manners))
 
 
 def _text(number: complex) -> str:

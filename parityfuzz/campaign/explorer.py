@@ -4,72 +4,34 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
-from parityfuzz.campaign.focus import focus_of, focused_options, with_fixed
+from parityfuzz.campaign.focus import focus_of, with_fixed
+from parityfuzz.campaign.hypotheses import Hypotheses
+from parityfuzz.campaign.jobs.drawing import draw_case, with_options
 from parityfuzz.campaign.jobs.messages import Explore, Explored, Suspect
 from parityfuzz.campaign.summary import Counts
-from parityfuzz.cases.base import Case, Option
+from parityfuzz.cases.base import Case
 from parityfuzz.cases.plan import Odds, Plan
-from parityfuzz.cases.verdict import BASELINE_WRONG, Traits, Verdict
-from parityfuzz.families.base import Family, Feedback
+from parityfuzz.cases.verdict import BASELINE_WRONG, Failure, Verdict
+from parityfuzz.families.base import Feedback
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.sandbox.session import Session
 from parityfuzz.store import codec
 from parityfuzz.store.corpus import Corpus, target_slug
-from parityfuzz.store.entry import Cause, Origin
-from parityfuzz.strategies.draw import BytesDraw, Draw, RandomDraw
-from parityfuzz.triage.investigation import OPTION_FACT, option_facts
+from parityfuzz.store.entry import Origin
+from parityfuzz.store.witness import Witness
+from parityfuzz.strategies.draw import BytesDraw, RandomDraw
+from parityfuzz.triage.recognition import KnownCauses, option_facts
+from parityfuzz.triage.trials import Trials
 from parityfuzz.worker import symptoms
 
-_DEFAULT_OPTION_SHARE = 0.5  # most users keep the defaults
 _DRAWS_PER_BATCH = 2  # cases drawn in a row cost a third less than between runs
+_PASSES_NOTED = 12  # of each batch: a case's facts cost as much as a fast target's run
+# Each known failure costs experiments, so fewer triggers are let through where many cases have one.
+_KNOWN_SHARE, _LEAST_LET_THROUGH, _MOST_LET_THROUGH = 0.08, 0.04, 0.35
 _FATAL = ("crash", "hang")
-
-
-def draw_case(
-    family: Family[Any],
-    traits: Traits,
-    plan: Plan,
-    seed: int,
-    index: int,
-    steered: Counter[tuple[str, ...]],
-) -> Case:
-    """The case at `index` of a run. The cases of one pack get the same options."""
-    options = {}
-    if traits.options:
-        pack = f"{seed}:options:{index // traits.pack}"
-        options = _options(traits, RandomDraw(pack))
-        options = focused_options(options, plan.focus, traits, f"{pack}:op")
-    for name, value in options.items():
-        if weights := traits.option_weights.get(f"{name}={value}"):
-            plan = _under_option(plan, weights)
-    case: Case = family.draw(RandomDraw(f"{seed}:{index}"), plan, steered)
-    return replace(case, options=options) if options else case
-
-
-_latest: list[tuple[Plan, dict[str, float], Plan]] = []
-
-
-def _under_option(plan: Plan, weights: dict[str, float]) -> Plan:
-    """Worked out once for a batch, since it costs as much as drawing a case."""
-    if not _latest or _latest[0][0] is not plan or _latest[0][1] is not weights:
-        _latest[:] = [(plan, weights, replace(plan, odds=plan.odds | Odds.parse(weights)))]
-    return _latest[0][2]
-
-
-def with_options(case: Case, traits: Traits, draw: Draw) -> Case:
-    return replace(case, options=_options(traits, draw))
-
-
-def _options(traits: Traits, draw: Draw) -> dict[str, Option]:
-    return {
-        name: draw.choice(values[1:])
-        for name, values in traits.options.items()
-        if values[1:] and draw.chance(traits.option_share.get(name, 1 - _DEFAULT_OPTION_SHARE))
-    }
 
 
 class Explorer:
@@ -78,6 +40,8 @@ class Explorer:
         self._seed = session.settings.seed or 0
         self._focus = focus_of(session.settings, session.info, session.traits, self._family.all_ops)
         self._feedback = Feedback()
+        self._hypotheses = Hypotheses()
+        self._let_through, self._recent = _MOST_LET_THROUGH / 2, Counts()
         self._fatal_inputs: set[bytes] = set()
 
     def explore(self, task: Explore) -> Explored:
@@ -95,26 +59,53 @@ class Explorer:
         suspects: list[Suspect] = []
         with contextlib.suppress(OutOfTimeError):
             for pack in packs:
-                fresh = False
                 for index, case, verdict in pack:
                     self._count(case, verdict, counts)
-                    for suspect in self._suspects(case, verdict, index):
-                        suspects.append(suspect)
-                        fresh |= not is_explained(suspect, task.known)
-                if fresh or time.monotonic() > until:
+                    if (
+                        verdict.passed
+                        and task.known
+                        and counts.compared - counts.failed <= _PASSES_NOTED
+                    ):
+                        self._hypotheses.note_pass(self._situations(case))
+                    for failure in verdict.failures:
+                        if suspect := self._unless_known(case, failure, index, task.known):
+                            suspects.append(suspect)
+                        else:
+                            counts.known += 1
+                if suspects or time.monotonic() > until:
                     break
         counts.steered = steered.total()
+        self._adjust_let_through(counts)
         return Explored(plan, counts, tuple(suspects))
 
+    def _unless_known(
+        self, case: Case, failure: Failure, index: int | None, known: tuple[Witness, ...]
+    ) -> Suspect | None:
+        origin = Origin(seed=None if index is None else self._seed, index=index)
+        try:
+            recognition = KnownCauses(Trials(self._session), known).recognise(case, failure)
+        except Exception:  # it is examined again by itself, where an error costs no other case
+            return Suspect(*codec.encode_case(case), failure, origin)
+        for witness, part in recognition.hits:
+            self._hypotheses.of(witness).note_failure(self._situations(part))
+        if recognition.left is None:
+            return None
+        case, failure = recognition.left
+        return Suspect(*codec.encode_case(case), failure, origin, len(known))
+
+    def _adjust_let_through(self, counts: Counts) -> None:
+        self._recent += counts
+        if self._recent.cases >= 4 / _KNOWN_SHARE:
+            step = 0.7 if self._recent.known > self._recent.cases * _KNOWN_SHARE else 1.3
+            share = min(max(self._let_through * step, _LEAST_LET_THROUGH), _MOST_LET_THROUGH)
+            self._let_through, self._recent = round(share, 3), Counts()
+
     def _plan(self, task: Explore) -> Plan:
-        self._feedback.triggers = tuple(
-            tuple(fact for fact in cause.trigger if not fact.startswith(OPTION_FACT))
-            for cause in task.known
-        )
+        self._feedback.triggers = self._hypotheses.triggers(task.known)
         draw = RandomDraw(f"{self._seed}:plan:{task.first}")
         plan = self._family.plan(draw, self._feedback, self._session.settings.ops)
         odds = plan.odds | Odds.parse(self._session.traits.weights)
-        return replace(plan, odds=odds, focus=self._focus)
+        return replace(plan, odds=odds, focus=self._focus, let_through=self._let_through)
 
     def _packs(
         self, task: Explore, plan: Plan, steered: Counter[tuple[str, ...]]
@@ -136,7 +127,9 @@ class Explorer:
         session = self._session
         inputs = Corpus(session.settings.corpus).state_folder(target_slug(session.info.name))
         # A death restarts libFuzzer, which then runs all its inputs again: never repeat one.
-        fatal = [cause.trigger for cause in task.known if cause.signature[0] in _FATAL]
+        fatal = [
+            witness for witness in task.known if witness.failure.kind in _FATAL and witness.trigger
+        ]
         for _ in range(task.count):
             data = session.guided_input(inputs.resolve() / "guided")
             draw = BytesDraw(data)
@@ -144,8 +137,8 @@ class Explorer:
             case = replace(
                 case, options=with_fixed(case.options, plan.focus.options, session.traits)
             )
-            facts = self._facts(case) if fatal else frozenset()
-            if data in self._fatal_inputs or any(map(facts.issuperset, filter(None, fatal))):
+            situations = self._situations(case) if fatal else []
+            if data in self._fatal_inputs or any(one.holds_in(situations) for one in fatal):
                 steered[()] += 1
                 session.guided_verdicts([])
                 yield []
@@ -155,8 +148,8 @@ class Explorer:
                 self._fatal_inputs.add(data)
             yield [(None, case, verdict)]
 
-    def _facts(self, case: Case) -> frozenset[str]:
-        return self._family.facts(case) | option_facts(case)
+    def _situations(self, case: Case) -> list[frozenset[str]]:
+        return [facts | option_facts(case) for facts in self._family.situations(case)]
 
     def _count(self, case: Case, verdict: Verdict, counts: Counts) -> None:
         feedback, ops = self._feedback, set(self._family.ops(case))
@@ -180,15 +173,3 @@ class Explorer:
         else:
             counts.inconclusive += 1
             counts.reasons[symptoms.gist(verdict.inconclusive)] += 1
-
-    def _suspects(self, case: Case, verdict: Verdict, index: int | None) -> Iterator[Suspect]:
-        if verdict.failures:
-            stored_case, files = codec.encode_case(case)
-            facts = tuple(sorted(self._facts(case)))
-            origin = Origin(seed=None if index is None else self._seed, index=index)
-            for failure in verdict.failures:
-                yield Suspect(stored_case, files, failure, facts, origin)
-
-
-def is_explained(suspect: Suspect, known: tuple[Cause, ...]) -> bool:
-    return any(cause.explains(suspect.failure, suspect.facts) for cause in known)

@@ -77,6 +77,19 @@ class History:
         else:
             (self._folder / "postponed.msgpack").unlink(missing_ok=True)
 
+    def replayed(self) -> dict[str, int]:
+        """The entries that runs have replayed, by id. A higher number is more recent."""
+        with contextlib.suppress(OSError):
+            return {
+                name: n for n, name in enumerate((self._folder / "replayed").read_text().split())
+            }
+        return {}
+
+    def note_replayed(self, ids: Sequence[str]) -> None:
+        if ids:
+            order = [*(name for name in self.replayed() if name not in ids), *ids]
+            write_atomically(self._writable("replayed"), "\n".join(order).encode())
+
     def add_coverage(self, counts: Counts) -> None:
         path = self._writable("coverage")
         before = next(iter(_coverages([path])), Coverage(self._target))

@@ -5,6 +5,10 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from parityfuzz.campaign.events import ignore
+from parityfuzz.campaign.jobs import examining
+from parityfuzz.campaign.jobs.messages import Confirm, Reduce, Suspect
+from parityfuzz.campaign.target_findings import TargetFindings
 from parityfuzz.cases.base import Case
 from parityfuzz.pyproject import load_settings
 from parityfuzz.sandbox.session import Session
@@ -15,7 +19,6 @@ from parityfuzz.store.corpus import Corpus, Finding
 from parityfuzz.store.entry import read_entry
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.targets.adapter_paths import adapter_is_here, anchored
-from parityfuzz.triage.investigation import Investigation, option_facts
 from parityfuzz.triage.replay import replay
 
 
@@ -25,6 +28,7 @@ class Properties:
         self._corpus = Corpus(root / self._settings.corpus)
         self._sessions = Sessions()
         self._replayed: dict[Path, Replayed] = {}
+        self._found: dict[str, TargetFindings] = {}
         self._closed = False
         self.begin_test()
 
@@ -51,16 +55,24 @@ class Properties:
         self._compared |= verdict.compared
         self._refusal = verdict.unsupported or verdict.inconclusive
         for failure in verdict.failures:
-            entries = [finding.entry for finding in self._corpus.findings(session.info.name)]
-            known = [entry.cause for entry in entries if entry.state != "fixed"]
-            facts = session.family.facts(case) | option_facts(case)
-            if any(cause.explains(failure, facts) for cause in known):
-                continue
-            investigation = Investigation(session, case, failure)
-            entry = investigation.confirm()
-            if entry and entry.state == "open":
-                entry = investigation.reduce(self._settings.reduce_time, known)
-            if entry and (finding := self._corpus.record(entry)).fails_the_run:
+            if session.info.name not in self._found:
+                # A test adds new entries, but leaves the stored ones as they are.
+                self._found[session.info.name] = TargetFindings(
+                    self._corpus, session.info, ignore, stores=False
+                )
+            found = self._found[session.info.name]
+            examined = examining.confirm(
+                session, Confirm(Suspect(*encode_case(case), failure), found.known())
+            )
+            if examined.undecided:
+                raise AssertionError(f"a failure could not be confirmed: {examined.undecided}")
+            if examined.entry and examined.entry.state == "open":
+                task = Reduce(Suspect.of(examined.entry), found.known(), found.unstudied())
+                examined = examining.reduce(session, task)
+            for entry in examined.studied:
+                found.note_studied(entry)
+            finding = examined.entry and found.add(examined.entry)
+            if finding and finding.fails_the_run:
                 return finding
         return None
 

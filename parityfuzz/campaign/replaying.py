@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from parityfuzz.campaign.jobs.messages import Replay, Request, Start, Task, Trouble
+from parityfuzz.campaign.jobs.messages import Replay, Request, Start, Study, Task, Trouble
 from parityfuzz.campaign.jobs.pool import JobProcess
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.sandbox.selection import require_installed
 from parityfuzz.settings import Settings
 from parityfuzz.store.adapters import target_of
-from parityfuzz.store.corpus import Finding, find_entries, stored
+from parityfuzz.store.corpus import Corpus, Finding, find_entries, stored
 from parityfuzz.store.entry import ENTRY_FILE, read_entry
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.targets.catalog import TargetInfo
@@ -27,9 +27,17 @@ def entry_folders(paths: Sequence[Path]) -> list[Path]:
 
 
 def replay_all(
-    folders: Sequence[Path], target: str | None, settings: Settings, on_error: Callable[[str], None]
+    folders: Sequence[Path],
+    target: str | None,
+    settings: Settings,
+    on_error: Callable[[str], None],
+    *,
+    update: bool = False,
 ) -> Iterator[tuple[Finding, Replayed]]:
-    """A damaged entry, or a target that cannot start, goes to `on_error`, and the rest go on."""
+    """A damaged entry, or a target that cannot start, goes to `on_error`, and the rest go on.
+
+    With `update`, a live entry whose cause was never studied is studied, and written anew.
+    """
     groups: dict[str, list[Finding]] = {}
     for folder in folders:
         with _reported(on_error):
@@ -43,7 +51,18 @@ def replay_all(
                 for finding in group:
                     with _reported(on_error):
                         ask(job, info, settings, Start((finding.entry,)))
-                        yield finding, ask(job, info, settings, Replay(finding.entry))
+                        replayed = ask(job, info, settings, Replay(finding.entry, not target))
+                        if update and replayed.result == "reproduces":
+                            finding = _studied(job, info, settings, finding)
+                        yield finding, replayed
+
+
+def _studied(job: JobProcess, info: TargetInfo, settings: Settings, finding: Finding) -> Finding:
+    if not finding.entry.studied and finding.entry.reduced:
+        for entry in ask(job, info, settings, Study(finding.entry)).studied:
+            corpus = Corpus(finding.path.resolve().parent.parent)
+            return stored(corpus.rewrite(finding.path, entry), finding.path)
+    return finding
 
 
 @contextlib.contextmanager

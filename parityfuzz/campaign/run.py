@@ -110,8 +110,9 @@ class _Campaign:
     def run(self, pool: Pool, stop: threading.Event) -> None:
         try:
             self._work(pool, stop)
+            self.summary.interrupted = stop.is_set()
             for queue in self._queues:
-                self.summary.postponed += queue.close(interrupted=stop.is_set())
+                queue.close(self.summary)
         except OSError as error:
             self.summary.errors.append(f"cannot write to {self._settings.corpus}: {error.strerror}")
         self.summary.interrupted = stop.is_set()

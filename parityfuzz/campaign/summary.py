@@ -21,6 +21,7 @@ class Counts:
     unsupported: int = 0
     inconclusive: int = 0
     failed: int = 0
+    known: int = 0  # failures that experiments traced to known causes
     unconfirmed: int = 0  # failures that the target's public API did not show again
     steered: int = 0  # times that generation was turned away from a known trigger
     seconds: float = 0.0
@@ -74,7 +75,7 @@ class Summary:
     findings: list[Finding] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # what kept the run from doing its job
     notices: list[str] = field(default_factory=list)  # setbacks that it went on from
-    postponed: int = 0  # failures left for the next run to examine
+    doubts: list[str] = field(default_factory=list)  # why "nothing new" would be no safe claim
     interrupted: bool = False
     seconds: float = 0.0
 
@@ -88,4 +89,4 @@ class Summary:
             return 2
         if any(finding.fails_the_run for finding in self.findings):
             return 1
-        return 2 if self.idle_targets or not self.targets else 0
+        return 2 if self.doubts or self.idle_targets or not self.targets else 0

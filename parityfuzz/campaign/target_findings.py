@@ -1,38 +1,76 @@
 """One target's findings during a run: what is stored, and what its listener has been told."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from parityfuzz.campaign.events import Found, Listener, Notice
-from parityfuzz.campaign.jobs.messages import Suspect
 from parityfuzz.store import lifecycle
 from parityfuzz.store.corpus import Corpus, Finding
-from parityfuzz.store.entry import Cause, Entry
+from parityfuzz.store.entry import Entry
 from parityfuzz.store.lifecycle import Replayed
+from parityfuzz.store.same_cause import has_cause_of
+from parityfuzz.store.witness import Witness
+from parityfuzz.targets.catalog import TargetInfo
+
+_LEARNT_BY_STUDY = ("studied", "failure", "trigger", "cures", "manners", "lowered_to", "facts")
 
 
 class TargetFindings:
-    def __init__(self, corpus: Corpus, target: str, listener: Listener) -> None:
-        self._corpus, self._listener = corpus, listener
-        self._findings = {finding.path: finding for finding in corpus.findings(target)}
-        self._twins: list[Cause] = []  # further triggers of stored causes
+    def __init__(
+        self, corpus: Corpus, info: TargetInfo, listener: Listener, *, stores: bool = True
+    ) -> None:
+        """Without `stores`, new entries are written but no stored one is changed."""
+        self._corpus, self._listener, self._stores = corpus, listener, stores
+        self._findings = {finding.path: finding for finding in corpus.findings(info.name)}
+        shared = corpus.findings(info.shares_causes_of) if info.shares_causes_of else []
+        self._shared = {f.path: f for f in shared if f.status == "known"}
+        self._unstored: list[Witness] = []  # of known causes, where no entry of ours can keep them
 
     @property
     def findings(self) -> list[Finding]:
         return list(self._findings.values())
 
-    @property
-    def causes(self) -> tuple[Cause, ...]:
-        """Of the live, reduced entries."""
-        live = (f.entry for f in self.findings if f.status in ("new", "known", "regressed"))
-        return (*(entry.cause for entry in live if entry.reduced), *self._twins)
+    def known(self, but: Path | None = None) -> tuple[Witness, ...]:
+        """The witnesses of every live cause."""
+        stored = (witness for entry in self._live(but) for witness in entry.all_witnesses)
+        return (*stored, *self._unstored)
 
-    def explanation(self, suspect: Suspect) -> Cause | None:
-        return next((c for c in self.causes if c.explains(suspect.failure, suspect.facts)), None)
+    def unstudied(self, but: Path | None = None) -> tuple[Entry, ...]:
+        return tuple(entry for entry in self._live(but) if not entry.studied)
 
-    def note_replay(self, before: Finding, replayed: Replayed, *, store: bool) -> Finding:
-        finding = lifecycle.after_replay(before, replayed, store=store)
+    def _live(self, but: Path | None) -> Iterator[Entry]:
+        for finding in (*self._findings.values(), *self._shared.values()):
+            is_live = finding.status in ("new", "known", "regressed")
+            if is_live and finding.entry.reduced and finding.path != but:
+                yield finding.entry
+
+    def note_studied(self, entry: Entry) -> None:
+        """A stored entry, with its trigger worked out anew."""
+        for findings in self._findings, self._shared:
+            for path, finding in findings.items():
+                if finding.entry.id == entry.id and not finding.entry.studied:
+                    if self._stores and findings is self._findings:
+                        findings[path] = replace(finding, entry=self._corpus.rewrite(path, entry))
+                    else:
+                        learnt = {name: getattr(entry, name) for name in _LEARNT_BY_STUDY}
+                        findings[path] = replace(finding, entry=replace(finding.entry, **learnt))
+
+    def note_partly_mended(self, path: Path, entry: Entry | None = None) -> None:
+        """Its user must hear of this once. Then `entry`, a case that fails, takes its place."""
+        finding = replace(self._findings[path], status="regressed")
+        if entry:
+            finding = replace(finding, entry=self._corpus.rewrite(path, entry))
+        else:
+            self._listener(Found(finding))
+        self._findings[path] = finding
+
+    def note_unreplayed(self, path: Path) -> None:
+        self._findings[path] = replace(self._findings[path], note="not replayed in this run")
+
+    def note_replay(self, before: Finding, replayed: Replayed) -> Finding:
+        finding = lifecycle.after_replay(before, replayed, store=self._stores)
         self._findings[finding.path] = finding
         if finding.status != before.status:
             self._listener(Found(finding))
@@ -44,6 +82,11 @@ class TargetFindings:
         if earlier:
             notes = {name: getattr(earlier.entry, name) for name in ("title", "link", "muted")}
             entry = replace(entry, **notes)
+        if same := self._same_cause(entry, replacing):
+            self._join(entry, same)
+            if replacing:
+                self.discard(replacing)
+            return None
         try:
             finding = self._corpus.record(entry, replacing)
         except OSError:
@@ -52,8 +95,6 @@ class TargetFindings:
             self._listener(Notice("this finding could not be saved:"))
             self._listener(Found(unsaved))
             raise
-        if entry.reduced and not finding.entry.cause.explains(entry.failure, entry.facts):
-            self._twins.append(entry.cause)
         if earlier:
             del self._findings[earlier.path]
             if earlier.status == "known":  # an earlier run has reported it
@@ -65,6 +106,29 @@ class TargetFindings:
         if not is_unfinished(finding):
             self._listener(Found(finding))
         return finding
+
+    def _same_cause(self, entry: Entry, but: Path | None) -> Finding | None:
+        findings = (*self._findings.values(), *self._shared.values())
+        others = (
+            f for f in findings if f.path != but and f.status != "fixed" and not is_unfinished(f)
+        )
+        return next((other for other in others if has_cause_of(entry, other.entry)), None)
+
+    def _join(self, entry: Entry, same: Finding) -> None:
+        """Keep a new witness of a known cause, so that its like is recognised from now on."""
+        if not entry.studied or any(
+            w.trigger == entry.trigger
+            and w.failure.is_like(entry.failure)
+            and w.manners == entry.manners
+            for w in self.known()
+        ):
+            return
+        if self._stores and same.path in self._findings and same.entry.studied:
+            self._findings[same.path] = replace(
+                same, entry=self._corpus.add_witness(same.path, entry)
+            )
+        if entry.witness not in self.known():
+            self._unstored.append(entry.witness)
 
     def discard(self, unreduced: Path) -> None:
         self._corpus.discard(unreduced)

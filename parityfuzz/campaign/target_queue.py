@@ -1,8 +1,9 @@
 """One target's part in a campaign: what to ask for next, and what each answer means."""
 
 import math
+import random
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,22 @@ from parityfuzz.campaign.focus import focus_of
 from parityfuzz.campaign.history import History
 from parityfuzz.campaign.jobs.messages import (
     Confirm,
+    Examined,
     Explore,
     Explored,
     Reduce,
     Replay,
     Start,
     Started,
+    Study,
     Suspect,
     Task,
 )
-from parityfuzz.campaign.summary import Counts
+from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.campaign.target_findings import TargetFindings, is_unfinished
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.settings import Settings
 from parityfuzz.store.corpus import Corpus, Finding
-from parityfuzz.store.entry import Cause, Entry
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.targets.catalog import TargetInfo
 
@@ -45,19 +47,21 @@ class TargetQueue:
         self, info: TargetInfo, settings: Settings, corpus: Corpus, listener: Listener
     ) -> None:
         self.info, self.counts = info, Counts()
-        self.found = TargetFindings(corpus, info.name, listener)
+        # What another release or a checkout does says nothing of the state of an entry.
+        self.found = TargetFindings(corpus, info, listener, stores=settings.as_installed)
         self.traits: Traits | None = None  # known once it has started
         self.faults = 0  # in a row
         self._settings = settings
         self._history = History(corpus, info.name)
-        self._replays = deque(self.found.findings)
+        self._replays = deque(self._in_order_of_replay())
+        self._unreplayed = {finding.path for finding in self._replays}
         self._suspects = deque(self._history.postponed())
         self._ready = deque(
             [Assignment(Start(tuple(f.entry for f in self._replays)), self._started)]
         )
         self._running: list[Assignment] = []
         self._next_index = 0
-        self._hits: Counter[Cause] = Counter()
+        self._undecided: Counter[str] = Counter()
         self._found_at: list[float] = []  # on this target's own clock
 
     @property
@@ -95,18 +99,15 @@ class TargetQueue:
         self._running.remove(assignment)
         if retry and not isinstance(assignment.task, Explore):
             self._ready.appendleft(assignment)
+        elif isinstance(assignment.task, Confirm):
+            self._undecided[f"{assignment.task.suspect.failure.symptom}, on an error of ours"] += 1
 
-    def close(self, *, interrupted: bool) -> int:
-        """Keep for the next run what was not examined, and return how many failures that is."""
-        open_work = [*self._running, *self._ready]
-        left = [
-            assignment.task.suspect
-            for assignment in open_work
-            if isinstance(assignment.task, Confirm)
-        ]
-        left += [suspect for suspect in self._suspects if not self.found.explanation(suspect)]
-        # Beside known causes, an unreduced failure is likely one of them, and must wake nobody.
-        may_be_known = self.found.causes and self.counts.compared and not interrupted
+    def close(self, summary: Summary) -> None:
+        """Keep for the next run what was not examined, and say what the run leaves open."""
+        tasks = [assignment.task for assignment in (*self._running, *self._ready)]
+        left = [*(task.suspect for task in tasks if isinstance(task, Confirm)), *self._suspects]
+        # Beside known causes, an unreduced failure may be one of them, so it gets no entry yet.
+        may_be_known = self.found.known() and self.counts.compared and not summary.interrupted
         doubtful = list(filter(is_unfinished, self.found.findings)) if may_be_known else []
         left = [*(Suspect.of(finding.entry) for finding in doubtful), *left]
         if self.counts.compared:
@@ -115,7 +116,42 @@ class TargetQueue:
         for finding in doubtful:
             self.found.discard(finding.path)
         self.found.announce_unfinished()
-        return len(left)
+        summary.doubts += (f"{self.info.name}: {doubt}" for doubt in self._doubts(left))
+        if self.traits:
+            self._report_unreplayed(summary)
+
+    def _doubts(self, left: list[Suspect]) -> Iterator[str]:
+        if left:
+            yield (
+                f"time ran out before {len(left)} failures were examined, the first a "
+                f"{left[0].failure.kind} ({left[0].failure.symptom}). The next run takes them first"
+            )
+        for reason, count in self._undecided.most_common(3):
+            yield f"{count} failures could not be confirmed: {reason}"
+        if self.counts.known and self.counts.compared == self.counts.failed:
+            yield "no case passed, so the known causes may hide any other"
+
+    def _report_unreplayed(self, summary: Summary) -> None:
+        left = [f for f in self.found.findings if f.path in self._unreplayed]
+        for finding in left:
+            self.found.note_unreplayed(finding.path)
+        if left:
+            text = f"{self.info.name}: {len(left)} entries were not replayed in time"
+            summary.notices.append(f"{text}. The next run takes them first")
+        if fixed := sum(finding.status == "fixed" and not finding.entry.muted for finding in left):
+            summary.doubts.append(
+                f"{self.info.name}: {fixed} fixed entries were not replayed, "
+                "and may fail again: give it more --time"
+            )
+        self._history.note_replayed(
+            [f.entry.id for f in self.found.findings if f.path not in self._unreplayed]
+        )
+
+    def _in_order_of_replay(self) -> list[Finding]:
+        """Fixed entries first, since only they can fail the run. Then those that waited longest."""
+        findings, recent = self.found.findings, self._history.replayed()
+        random.Random(self._settings.seed).shuffle(findings)  # for runs that keep no state
+        return sorted(findings, key=lambda f: (f.status != "fixed", recent.get(f.entry.id, -1)))
 
     def _started(self, started: Started) -> None:
         focus_of(self._settings, self.info, started.traits, started.ops)  # refuses a wrong name
@@ -126,19 +162,29 @@ class TargetQueue:
         if not self._replays:
             return None
         finding = self._replays.popleft()
-        return Assignment(Replay(finding.entry), lambda replayed: self._replayed(finding, replayed))
+        task = Replay(finding.entry, with_variants=True)
+        return Assignment(task, lambda replayed: self._replayed(finding, replayed))
 
     def _replayed(self, before: Finding, replayed: Replayed) -> None:
-        # What another release does says nothing of the state of an entry.
-        finding = self.found.note_replay(before, replayed, store=self._settings.as_installed)
+        self._unreplayed.discard(before.path)
+        finding = self.found.note_replay(before, replayed)
+        entry, path = finding.entry, finding.path
         if replayed.result == "differs" and finding.status != "regressed":
-            self._suspects.append(Suspect.of(finding.entry, replayed.failure))
-        elif (
-            replayed.result == "reproduces"
-            and finding.status == "known"
-            and not finding.entry.reduced
-        ):
-            self._ready.append(self._reduce_assignment(Suspect.of(finding.entry), finding.path))
+            self._suspects.append(Suspect.of(entry, replayed.failure))
+        elif replayed.other_case and replayed.failure and self._settings.as_installed:
+            self.found.note_partly_mended(path)
+            suspect = Suspect(*replayed.other_case, replayed.failure, entry.origin)
+            self._ready.append(
+                Assignment(
+                    Reduce(suspect, self.found.known(but=path)),
+                    lambda done: done.entry and self.found.note_partly_mended(path, done.entry),
+                )
+            )
+        elif replayed.result == "reproduces" and finding.status == "known":
+            if not entry.reduced:
+                self._ready.append(self._reduce_assignment(Suspect.of(entry), path))
+            elif not entry.studied and entry.format > 1 and entry.failure.kind != "hang":
+                self._ready.append(Assignment(Study(entry, self.found.known()), self._studied))
 
     def _explore_assignment(self, traits: Traits, seconds: float) -> Assignment | None:
         batch = math.ceil(traits.stretch / traits.pack) * traits.pack
@@ -154,14 +200,16 @@ class TargetQueue:
             return None
         if self._settings.time is not None:
             seconds = min(seconds, _SLICE_SECONDS)
-        task = Explore(self._next_index, count, self.found.causes, seconds)
+        task = Explore(self._next_index, count, self.found.known(), seconds)
         self._next_index += batch
         return Assignment(task, lambda explored: self._explored(task, explored))
 
     def _explored(self, task: Explore, explored: Explored) -> None:
         self.counts += explored.counts
         # Small cases first: they reduce fastest, and may explain the others.
-        self._suspects.extend(sorted(explored.suspects, key=lambda suspect: len(suspect.facts)))
+        self._suspects.extend(
+            sorted(explored.suspects, key=lambda suspect: len(str(suspect.stored_case)))
+        )
         if explored.counts.compared and not self._settings.guided:
             self._history.note_batch(
                 self._settings.seed or 0, task.first, task.count, explored.plan
@@ -177,29 +225,34 @@ class TargetQueue:
             if suspect.failure.signature in examining and len(self._suspects) < 4:
                 continue  # its twin may be under reduction right now
             self._suspects.remove(suspect)
-            cause = self.found.explanation(suspect)
-            if cause is None:
-                return Assignment(Confirm(suspect), self._confirmed)
-            # It may still hold another bug, so reduce a share that falls as they add up.
-            self._hits[cause] += 1
-            if math.isqrt(self._hits[cause]) ** 2 == self._hits[cause]:
-                return self._reduce_assignment(suspect, None)
+            return Assignment(Confirm(suspect, self.found.known()), self._confirmed)
         return None
 
-    def _confirmed(self, entry: Entry | None) -> None:
-        if entry is None or entry.state == "flaky":
+    def _confirmed(self, examined: Examined) -> None:
+        entry = examined.entry
+        if examined.undecided:
+            self._undecided[examined.undecided] += 1
+        elif examined.is_known:
+            self.counts.known += 1
+        elif entry is None or entry.state == "flaky":
             self.counts.unconfirmed += 1
         finding = entry and self.found.add(entry)
         if finding and is_unfinished(finding):
             self._ready.appendleft(self._reduce_assignment(Suspect.of(finding.entry), finding.path))
 
-    def _reduce_assignment(self, suspect: Suspect, saved: Path | None) -> Assignment:
-        return Assignment(
-            Reduce(suspect, self.found.causes), lambda entry: self._reduced(entry, saved)
-        )
+    def _reduce_assignment(self, suspect: Suspect, saved: Path) -> Assignment:
+        task = Reduce(suspect, self.found.known(), self.found.unstudied())
+        return Assignment(task, lambda examined: self._reduced(examined, saved))
 
-    def _reduced(self, entry: Entry | None, saved: Path | None) -> None:
-        if entry is None and saved:
+    def _reduced(self, examined: Examined, saved: Path) -> None:
+        self._studied(examined)
+        if examined.entry is None:
             self.found.discard(saved)
-        if entry and self.found.add(entry, saved):
+        if examined.entry and self.found.add(examined.entry, saved):
             self._found_at.append(self.counts.seconds)
+        else:
+            self.counts.known += 1
+
+    def _studied(self, examined: Examined) -> None:
+        for entry in examined.studied:
+            self.found.note_studied(entry)

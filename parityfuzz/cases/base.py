@@ -15,7 +15,7 @@ except ImportError:
 
 Option = bool | int | str
 OP_FACT = "op: "  # begins a fact that names a computation, however its op is spelled
-EDGE_FACT = "edge: "  # begins a fact that says which op feeds which
+OPTION_FACT = "option "  # begins a fact that gives one of the target's options its value
 
 
 class BadInputError(Exception):

@@ -86,3 +86,4 @@ class Plan(Record, frozen=True):
     odds: Odds = Odds()
     avoid: tuple[tuple[str, ...], ...] = ()  # the triggers of known causes
     focus: Focus = Focus()
+    let_through: float = 0.1  # the share of nodes with such a trigger that are drawn all the same

@@ -1,11 +1,14 @@
 """What an oracle says of one case, and what it may know of the target."""
 
+import fnmatch
+import glob
 from enum import IntEnum
 from typing import Any, Literal
 
 from parityfuzz.cases.base import Option, Record
 
 Kind = Literal["mismatch", "crash", "error", "hang", "contract"]
+VARIES = "…"  # stands in a symptom for words that change from one run to the next
 
 
 class Severity(IntEnum):
@@ -37,8 +40,22 @@ class Failure(Record, frozen=True):
 
     @property
     def signature(self) -> tuple[str, str, str]:
-        """Two failures are "the same" for the reducer when these are equal."""
         return self.kind, self.stage, self.symptom
+
+    def is_like(self, other: "Failure") -> bool:
+        """Whether they have one symptom, and an error was raised by one function."""
+        if (self.kind, self.stage) != (other.kind, other.stage):
+            return False
+        has_frames = self.kind == "error" and self.frames and other.frames
+        if has_frames and self.frames[-1] != other.frames[-1]:
+            return False
+        return _fits(self.symptom, other.symptom) or _fits(other.symptom, self.symptom)
+
+
+def _fits(symptom: str, pattern: str) -> bool:
+    if VARIES not in pattern:
+        return symptom == pattern
+    return fnmatch.fnmatchcase(symptom, "*".join(map(glob.escape, pattern.split(VARIES))))
 
 
 class Mended(Record, frozen=True):

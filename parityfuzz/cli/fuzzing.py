@@ -68,8 +68,8 @@ def draw(target: str, seed: int, index: int, **flags: Any) -> int:
     """Draw one case of an earlier run again, print it, and run it."""
     from collections import Counter
 
-    from parityfuzz.campaign.explorer import draw_case
     from parityfuzz.campaign.history import History
+    from parityfuzz.campaign.jobs.drawing import draw_case
     from parityfuzz.reports.text import printable
     from parityfuzz.sandbox.session import Session
     from parityfuzz.store.corpus import Corpus

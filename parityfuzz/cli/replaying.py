@@ -21,7 +21,9 @@ from parityfuzz.cli.entries import entry_argument, one_finding
     "paths", nargs=-1, required=True, type=options.EXISTING_PATH, metavar="ENTRY_OR_DIR..."
 )
 @click.option("--target", help="Run the cases on this target instead.")
-@click.option("--update", is_flag=True, help="Write to each entry whether it is fixed.")
+@click.option(
+    "--update", is_flag=True, help="Record which entries are fixed, and study those of format 1."
+)
 @options.timeout
 @options.memory
 @options.json_file
@@ -44,7 +46,7 @@ def replay(
         raise BadInputError("--update is for an entry's own target, as it is installed")
     summary, reporter = Summary(), TerminalReporter()
     folders = replaying.entry_folders(paths)
-    replays = replaying.replay_all(folders, target, settings, summary.errors.append)
+    replays = replaying.replay_all(folders, target, settings, summary.errors.append, update=update)
     try:
         for before, replayed in replays:
             finding = lifecycle.after_replay(before, replayed, store=update, on_any_machine=update)

@@ -2,21 +2,56 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from parityfuzz.cases.base import Case
 from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
-from parityfuzz.strategies.draw import Draw
+from parityfuzz.strategies.draw import Draw, RandomDraw
 
 C = TypeVar("C", bound=Case)
+
+_FRESH_DRAWS = 200
 
 # Runs a case on the target, and returns its failure if that is the one being reduced. When the
 # budget is spent it returns None at once, so a reducer needs no clock.
 StillFails = Callable[[C], Failure | None]
-KnownCause = tuple[tuple[str, str, str], tuple[str, ...]]  # a signature and a trigger
+Run = Callable[[C], Verdict]  # runs a case on the target, and raises when the time is up
+
+
+class Known(Protocol):
+    """What is known of a target's causes."""
+
+    def resembles(self, case: Any, failure: Failure) -> bool:
+        """Whether some known cause has its trigger here, and fails this way. It runs nothing."""
+
+    def follows_a_law(self, case: Any, failure: Failure) -> bool:
+        """Whether it resembles a known cause that is wrong in a manner of its own."""
+
+    def explains(self, case: Any, failure: Failure) -> bool:
+        """Whether experiments on the target show that only known causes are at work."""
+
+
+class _NothingKnown:
+    def resembles(self, case: Any, failure: Failure) -> bool:
+        return False
+
+    follows_a_law = explains = resembles
+
+
+NOTHING_KNOWN: Known = _NothingKnown()
+
+
+@dataclass(frozen=True)
+class Study:
+    """What experiments on a reduced case say of its cause."""
+
+    facts: frozenset[str]  # of the place in the case that fails
+    trigger: frozenset[str]  # those that the failure needs
+    cures: frozenset[str]  # those of the trigger without which the case was seen to pass
+    manners: frozenset[str] = frozenset()  # how it is wrong, whatever the values
 
 
 @dataclass
@@ -31,9 +66,7 @@ class Feedback:
 
 
 class Family(ABC, Generic[C]):
-    """A reduced failure is a known cause when it has that cause's signature, and its `facts`
-    include that cause's `trigger`.
-    """
+    """docs/causes.md says how triage uses facts, triggers, cures and manners."""
 
     case_type: type[C]
     all_ops: tuple[str, ...] = ()  # every name that `ops` can give for a drawn case
@@ -63,14 +96,10 @@ class Family(ABC, Generic[C]):
 
     def leads_to(self, failure: Failure, other: Failure) -> bool:
         """Whether reduction may follow `failure` to `other`: one bug can show in several ways."""
-        return failure.signature == other.signature
+        return failure.is_like(other)
 
     def reduce(
-        self,
-        case: C,
-        failure: Failure,
-        still_fails: StillFails[C],
-        known: Sequence[KnownCause] = (),
+        self, case: C, failure: Failure, still_fails: StillFails[C], known: Known = NOTHING_KNOWN
     ) -> C:
         """The simplest case found that still fails."""
         while simpler := next(filter(still_fails, self.shrinks(case)), None):
@@ -87,6 +116,39 @@ class Family(ABC, Generic[C]):
     def trigger(self, case: C, failure: Failure, still_fails: StillFails[C]) -> frozenset[str]:
         """Those facts of a reduced case that the failure needs."""
         return self.facts(case)
+
+    def situations(self, case: C) -> list[frozenset[str]]:
+        """The facts of each place in a case. A trigger holds where one place has all its facts."""
+        return [self.facts(case)]
+
+    def manners(self, case: C, failure: Failure, among: Collection[str]) -> frozenset[str]:
+        """How a result is wrong, beyond what its symptom says. Only those `among` these matter."""
+        return frozenset()
+
+    def study(self, case: C, failure: Failure, run: Run[C], known: Known) -> Study:
+        def still_fails(variant: C) -> Failure | None:
+            failures = run(variant).failures
+            return next((one for one in failures if one.is_like(failure)), None)
+
+        trigger = self.trigger(case, failure, still_fails)
+        return Study(self.facts(case) | trigger, trigger, cures=trigger)
+
+    def parts(self, case: C, trigger: frozenset[str]) -> Iterator[C]:
+        """Cases that each hold one place of `case` with the trigger, and little else."""
+        yield case
+
+    def rest(self, case: C, trigger: frozenset[str]) -> C | None:
+        """The case less the places with the trigger. None where nothing else can be run."""
+        return None
+
+    def cured(self, case: C, trigger: frozenset[str], cure: str) -> Iterator[C]:
+        """Small changes of `case` that take the fact `cure` away, and so the trigger."""
+        return (simpler for simpler in self.shrinks(case) if cure not in self.facts(simpler))
+
+    def fresh_cases(self, case: C, trigger: frozenset[str]) -> Iterator[C]:
+        """Other cases with the trigger, the same ones each time."""
+        drawn = (self.draw(RandomDraw(seed), Plan(), Counter()) for seed in range(_FRESH_DRAWS))
+        return (one for one in drawn if self.facts(one) >= trigger)
 
     @abstractmethod
     def ops(self, case: C) -> tuple[str, ...]:

@@ -1,8 +1,9 @@
 """The meaning of a node: from names and JSON arguments to calls of torch, and back."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -154,6 +155,17 @@ def run_nodes(
             results = step(node, values)
         values.update(zip(node.results, results, strict=True))
     return values
+
+
+@contextlib.contextmanager
+def without_onednn() -> Iterator[None]:
+    """oneDNN generates code for each new shape, which costs far more than a small convolution."""
+    enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(enabled)
 
 
 def strides(shape: Sequence[int], layout: Layout) -> tuple[int, ...]:

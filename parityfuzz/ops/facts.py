@@ -1,18 +1,18 @@
 """What is true of a graph, in words that two cases with one cause share.
 
-A fact reads "topic: class". A topic is "op", "edge", a trait of the operands ("dtype", "rank",
+A fact reads "topic: class". A topic is "op", "edge", "spelling", a property of the operands
+ ("dtype", "rank",
 "size", "shape", "layout", "values", "role", "operands") or, after a dot, an attribute (".dim").
 Entries store facts, so a released spelling stays.
 """
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.graph import COND, Argument, Graph, Leaf, Node, Ref, TorchConstant
 from parityfuzz.ops import aten
 from parityfuzz.ops.table import computed_by, groups_of, record
@@ -44,9 +44,10 @@ def node_facts(
     name, ids = computed_by(node), list(node.operands())
     facts = {f"op: {name}", *(f"op: {group}" for group in groups_of(name))}
     if node.op != COND:
+        facts.add(f"spelling: {node.name.strip('_')}")
         facts.add("op writes: in place" if node.name.endswith("_") else "op writes: a new value")
         facts.update(_attribute_facts(node, name, values))
-    facts.update(_operand_facts([values[operand] for operand in ids]))
+    facts.update(operand_facts([values[operand] for operand in ids]))
     if ids and lacks_batch_axis(node, values[ids[0]].ndim):
         facts.add("shape: no batch axis")
     if len(set(ids)) < len(ids):
@@ -56,26 +57,19 @@ def node_facts(
             source = computed_by(producers[operand])
             facts.update((f"edge: {source}>{name}", f"edge: {source}>*", f"edge: *>{name}"))
         elif leaves and operand in leaves:
-            facts.update(_leaf_facts(leaves[operand]))
+            facts.update(leaf_facts(leaves[operand]))
+    if ids and leaves and all(one in leaves and leaves[one].role != "input" for one in ids):
+        facts.add("role: only consts")
     return frozenset(facts)
 
 
-def completes(trigger: Collection[str], own: frozenset[str], earlier: Collection[str]) -> bool:
-    """Does a node with the facts `own` set off `trigger`, after nodes with the facts `earlier`?"""
-    if SEVERAL_OPS not in trigger:
-        return bool(trigger) and own.issuperset(trigger)
-    edges = [fact for fact in trigger if fact.startswith("edge: ")]
-    anchors = edges or [fact for fact in trigger if fact.startswith(OP_FACT)]
-    return not own.isdisjoint(anchors) and all(
-        fact in own or fact in earlier or fact == SEVERAL_OPS for fact in trigger
-    )
-
-
 def graph_facts(graph: Graph) -> frozenset[str]:
-    """The facts of every node that runs, in any round, and those of the graph as a whole."""
+    """The facts of all nodes and of the graph, pooled, as the triggers of format 1 have them."""
     leaves = {leaf.id: leaf for leaf in graph.leaves}
     producers: dict[str, Node] = {}
-    facts = set(_whole_graph_facts(graph))
+    facts = set(whole_graph_facts(graph))
+    for leaf in graph.leaves:
+        facts.update(leaf_facts(leaf))
     read = {operand for node in graph.nodes if node.op != COND for operand in node.operands()}
 
     def step(node: Node, values: aten.Values) -> aten.Results:
@@ -86,7 +80,7 @@ def graph_facts(graph: Graph) -> frozenset[str]:
     for index in sorted(set(graph.rounds)):
         values = aten.leaf_tensors(graph, index)
         for name in leaves.keys() - read:
-            facts.update(_operand_facts([values[name]]))
+            facts.update(operand_facts([values[name]]))
         aten.run_nodes(graph.nodes, values, step)
     return frozenset(facts)
 
@@ -101,7 +95,7 @@ def lacks_batch_axis(node: Node, rank: int) -> bool:
     return spatial is not None and rank == int(spatial[1]) + 1
 
 
-def _whole_graph_facts(graph: Graph) -> Iterator[str]:
+def whole_graph_facts(graph: Graph) -> Iterator[str]:
     if len(graph.nodes) > 1:
         yield SEVERAL_OPS
     yield from (f"ops: over {count}" for count in _SIZES if len(graph.nodes) > count)
@@ -119,14 +113,13 @@ def _whole_graph_facts(graph: Graph) -> Iterator[str]:
             yield "outputs: an input" if leaf.role == "input" else "outputs: a const"
         if leaf.id not in used:
             yield "leaves: unused"
-        yield from name_facts(leaf.name)
-        yield from _leaf_facts(leaf)
     if not graph.inputs:
         yield "leaves: no input"
 
 
-def _leaf_facts(leaf: Leaf) -> Iterator[str]:
+def leaf_facts(leaf: Leaf) -> Iterator[str]:
     yield f"role: {leaf.role}"
+    yield from _name_facts(leaf.name)
     if leaf.role != "input":
         yield "role: const"
     # torch calls it contiguous where only axes of one element moved, but exporters see the order.
@@ -134,7 +127,7 @@ def _leaf_facts(leaf: Leaf) -> Iterator[str]:
         yield "layout: not contiguous"
 
 
-def name_facts(name: str) -> Iterator[str]:
+def _name_facts(name: str) -> Iterator[str]:
     if name:
         yield "name: drawn"
     size = len(name.encode(errors="replace"))
@@ -145,7 +138,7 @@ def name_facts(name: str) -> Iterator[str]:
         yield "name: not an identifier"
 
 
-def _operand_facts(operands: Sequence[torch.Tensor]) -> Iterator[str]:
+def operand_facts(operands: Sequence[torch.Tensor]) -> Iterator[str]:
     if not operands:
         return
     rank = max(operand.ndim for operand in operands)
@@ -207,6 +200,8 @@ def _value_facts(tensor: torch.Tensor) -> Iterator[str]:
         yield "values: negative"
     if tensor.is_floating_point() and (0 in numbers if few else not tensor.all()):
         yield "values: zero"
+    if 0 < high - low < max(high, -low) / 100:
+        yield "values: close together"
     if max(high, -low) > 16:
         yield "values: past 16"
     if max(high, -low) > 2**24:
@@ -266,6 +261,10 @@ def _classes(value: Argument) -> Iterator[str]:
         numbers = [item for item in value if isinstance(item, (int, float))]
         if any(number < 0 for number in numbers):
             yield "negative"
+        if len(value) > 1:
+            yield "several items"
+        if len(value) > 2:
+            yield "over two items"
         if len(set(numbers)) > 1:
             yield "unequal"
     elif value is not None:

@@ -16,6 +16,7 @@ def summary_json(summary: Summary) -> dict[str, Any]:
         "seconds": round(summary.seconds, 1),
         "interrupted": summary.interrupted,
         "errors": summary.errors,
+        "doubts": summary.doubts,
         "notices": summary.notices,
     }
 
@@ -27,6 +28,7 @@ def _target(counts: Counts) -> dict[str, Any]:
         "unsupported": counts.unsupported,
         "inconclusive": counts.inconclusive,
         "failed": counts.failed,
+        "known": counts.known,
         "unconfirmed": counts.unconfirmed,
         "steered": counts.steered,
         "masked_share": counts.masked_share,

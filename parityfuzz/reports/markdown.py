@@ -15,8 +15,8 @@ _SYNTAX = re.compile(r"[\\`*_{}\[\]<>|#!~&@$]|:(?=//)|(?<=www)\.")
 
 def run_summary(summary: Summary) -> str:
     notices = ["The run was interrupted."] * summary.interrupted + summary.notices
-    if summary.postponed:
-        notices.append(text.postponed_line(summary))
+    if summary.exit_status == 1:  # else they are the errors
+        notices += summary.doubts
     return job_summary(summary.findings, summary.targets, list(text.error_lines(summary)), notices)
 
 

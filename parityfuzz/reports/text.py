@@ -82,7 +82,7 @@ def _clipped(lines: Sequence[str]) -> list[str]:
 
 def counts_line(name: str, counts: Counts) -> str:
     parts = [f"{counts.cases:,} cases", f"{counts.compared:,} compared"]
-    for label in ("unsupported", "inconclusive", "failed", "unconfirmed"):
+    for label in ("unsupported", "inconclusive", "failed", "known", "unconfirmed"):
         if count := getattr(counts, label):
             parts.append(f"{count:,} {label}")
     if counts.masked_share is not None:
@@ -118,19 +118,17 @@ def summary_lines(summary: Summary) -> Iterator[str]:
     for finding in ranked(summary.findings):
         if finding.fails_the_run:
             yield f"{finding.status} {headline(finding)}\n    {replay_command(finding)}"
-    if summary.postponed:
-        yield postponed_line(summary)
+    if summary.exit_status == 1:  # else they are the errors
+        yield from map(printable, summary.doubts)
     ending = "interrupted after" if summary.interrupted else "in"
     seed = "" if summary.seed is None else f", seed {summary.seed}"
     yield f"{status_line(summary.findings)} ({ending} {summary.seconds:.0f} s{seed})"
 
 
-def postponed_line(summary: Summary) -> str:
-    return f"{summary.postponed} failures were not examined in time: the next run takes them"
-
-
 def error_lines(summary: Summary) -> Iterator[str]:
     yield from map(printable, summary.errors)
+    if summary.exit_status == 2:
+        yield from map(printable, summary.doubts)
     for name in summary.idle_targets if not summary.errors else ():
         refused = summary.targets[name].cases
         remedy = "see above why" if refused else "no case ended in time, so give it more --time"

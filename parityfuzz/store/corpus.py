@@ -12,10 +12,13 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.store.adapters import belongs_to, portable
-from parityfuzz.store.duplicates import index_of_cause
+from parityfuzz.store.codec import TENSOR_FILE
 from parityfuzz.store.entry import ENTRY_FILE, Entry, make_id, read_entry, slug, to_json
+from parityfuzz.store.same_cause import has_cause_of
 
 Status = Literal["new", "known", "flaky", "fixed", "regressed"]
+
+_WITNESSES_KEPT = 12
 
 
 class Finding(Record, frozen=True):
@@ -105,11 +108,36 @@ class Corpus:
         """Store `entry`, unless a stored one has its cause. `replacing` is its unreduced form."""
         with self._locked():
             others = [f for f in self.findings(entry.target) if f.path != replacing]
-            index = index_of_cause([finding.entry for finding in others], entry)
-            finding = self._add(entry) if index is None else others[index]
+            same = (other for other in others if has_cause_of(entry, other.entry))
+            finding = next(same, None) or self._add(entry)
         if replacing and replacing != finding.path:
             self.discard(replacing)
         return finding
+
+    def add_witness(self, path: Path, entry: Entry) -> Entry:
+        """Keep the case of `entry` with the stored entry of its cause, if it is small enough."""
+        kept = self._entry_at(path)
+        if TENSOR_FILE in entry.files or len(kept.witnesses) >= _WITNESSES_KEPT:
+            return kept
+        return amend(path, format=entry.format, witnesses=(*kept.witnesses, entry.witness))
+
+    def rewrite(self, path: Path, entry: Entry) -> Entry:
+        """Put `entry` in the place of the one at `path`, whose id, notes and witnesses stay."""
+        with self._locked(), _lock(path):
+            old = read_entry(path)
+            kept = {
+                name: getattr(old, name) for name in ("id", "title", "link", "muted", "witnesses")
+            }
+            entry = portable(replace(entry, **kept), path, self.root)
+            with self._staging() as staging:
+                _write_folder(staging / "new", entry)
+                # Its JSON goes last, and no folder is renamed: the entry is never missing.
+                for name in (*entry.files, ENTRY_FILE):
+                    (staging / "new" / name).replace(path / name)
+            for name in old.files.keys() - entry.files.keys():
+                if name.endswith(".safetensors"):
+                    (path / name).unlink()
+        return entry
 
     def discard(self, path: Path) -> None:
         """Remove an unreduced entry whose cause is stored elsewhere."""
@@ -131,9 +159,7 @@ class Corpus:
         path = self.path_of(entry)
         entry = portable(entry, path, self.root)
         with self._staging() as staging:
-            (staging / "new").mkdir()
-            for name, content in {**entry.files, ENTRY_FILE: to_json(entry)}.items():
-                _write(staging / "new" / name, content)
+            _write_folder(staging / "new", entry)
             path.parent.mkdir(exist_ok=True)
             (staging / "new").rename(path)
         return Finding(entry, path, "flaky" if entry.state == "flaky" else "new")
@@ -167,6 +193,12 @@ def write_atomically(path: Path, content: bytes) -> None:
         staged.replace(path)
     finally:
         staged.unlink(missing_ok=True)
+
+
+def _write_folder(folder: Path, entry: Entry) -> None:
+    folder.mkdir()
+    for name, content in {**entry.files, ENTRY_FILE: to_json(entry)}.items():
+        _write(folder / name, content)
 
 
 def _write(path: Path, content: bytes) -> None:

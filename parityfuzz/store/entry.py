@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -13,9 +13,10 @@ from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.store import codec
 from parityfuzz.store.damage import check_checkout, damaged
+from parityfuzz.store.witness import Witness
 from parityfuzz.targets.catalog import all_targets
 
-FORMAT = 1
+FORMAT = 2
 ENTRY_FILE = "entry.json"
 MAX_JSON_BYTES = 16 << 20
 MAX_FOLDER_BYTES = 2 << 30
@@ -23,16 +24,6 @@ MAX_NESTING = 64
 _WIDTH = 100
 
 State = Literal["open", "flaky", "fixed"]
-
-
-class Cause(Record, frozen=True):
-    """What two findings with one cause share."""
-
-    signature: tuple[str, str, str]
-    trigger: tuple[str, ...]
-
-    def explains(self, failure: Failure, facts: Iterable[str]) -> bool:
-        return self.signature == failure.signature and set(self.trigger).issubset(facts)
 
 
 class Origin(Record, frozen=True):
@@ -52,6 +43,7 @@ class Entry(Record, frozen=True, kw_only=True):
     link: str = ""
     muted: str = ""  # the reason
     reduced: bool
+    studied: bool = False  # its trigger, cures and manners were found by finished experiments
     failure: Failure
     cured_by: tuple[str, ...] = ()  # "option=value", as are the next two
     fails_with: tuple[str, ...] = ()  # the case's own values too
@@ -59,6 +51,9 @@ class Entry(Record, frozen=True, kw_only=True):
     second_opinion: str = ""
     ops: tuple[str, ...]
     trigger: tuple[str, ...]
+    cures: tuple[str, ...] = ()
+    manners: tuple[str, ...] = ()
+    lowered_to: tuple[str, ...] = ()
     facts: tuple[str, ...]
     program: tuple[str, ...]  # lines
     diagram: tuple[tuple[str, tuple[int, ...]], ...] = ()
@@ -66,11 +61,26 @@ class Entry(Record, frozen=True, kw_only=True):
     environment: dict[str, str] = {}
     origin: Origin = Origin()
     stored_case: dict[str, Any] = msgspec.field(name="case")
+    witnesses: tuple[Witness, ...] = ()  # further ones, with triggers of their own
     files: dict[str, bytes] = {}  # those beside entry.json, and no part of it
 
     @property
-    def cause(self) -> Cause:
-        return Cause(self.failure.signature, self.trigger)
+    def witness(self) -> Witness:
+        """Until it is studied, a case is evidence of no more than its own facts."""
+        return Witness(
+            failure=self.failure,
+            ops=self.ops,
+            trigger=self.trigger if self.studied else self.facts,
+            cures=self.cures,
+            manners=self.manners,
+            lowered_to=self.lowered_to,
+            facts=self.facts,
+            stored_case=self.stored_case,
+        )
+
+    @property
+    def all_witnesses(self) -> tuple[Witness, ...]:
+        return self.witness, *self.witnesses
 
     @property
     def headline(self) -> str:
@@ -79,6 +89,9 @@ class Entry(Record, frozen=True, kw_only=True):
 
     @property
     def case(self) -> Any:
+        return self.case_of(self.witness)
+
+    def case_of(self, witness: Witness) -> Any:
         """The decoded case. This imports its family, and so perhaps a framework."""
         from parityfuzz.families import load_family
 
@@ -88,12 +101,15 @@ class Entry(Record, frozen=True, kw_only=True):
             }:
                 raise BadInputError(f"no installed target has its family {self.family!r}")
             family = load_family(self.family)
-            case = codec.decode_case(family.case_type, self.stored_case, self.files)
+            case = codec.decode_case(family.case_type, witness.stored_case, self.files)
             family.validate(case)
         except BadInputError as error:
             file = "" if codec.TENSOR_FILE in str(error) else f" (in {ENTRY_FILE})"
             raise damaged(self.id, f"{error}{file}") from error
         return case
+
+
+_Holder = TypeVar("_Holder", Entry, Witness)
 
 
 def slug(text: str) -> str:
@@ -145,8 +161,14 @@ def from_json(content: bytes, name: str) -> Entry:
         raise damaged(name, f"{error} (in {ENTRY_FILE})") from error
     if entry.format < 1 or not re.fullmatch(r"[\w-]+", entry.id, re.ASCII):
         raise damaged(name, f"the format or the id in {ENTRY_FILE} is not valid")
-    failure = msgspec.structs.replace(entry.failure, detail=codec.read_floats(entry.failure.detail))
-    return msgspec.structs.replace(entry, failure=failure)
+    witnesses = tuple(map(_with_floats, entry.witnesses))
+    return msgspec.structs.replace(_with_floats(entry), witnesses=witnesses)
+
+
+def _with_floats(holder: _Holder) -> _Holder:
+    detail = codec.read_floats(holder.failure.detail)
+    failure = msgspec.structs.replace(holder.failure, detail=detail)
+    return msgspec.structs.replace(holder, failure=failure)
 
 
 def _check_nesting(data: Any) -> None:

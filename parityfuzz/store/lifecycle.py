@@ -1,6 +1,6 @@
 """What a replay makes of a stored entry."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -12,11 +12,12 @@ from parityfuzz.store.entry import State
 
 
 class Replayed(Record, frozen=True):
-    """`differs` means that the case still fails, but in another way."""
+    """`differs`: its case fails in another way. `partly`: it passes, but `other_case` fails."""
 
-    result: Literal["reproduces", "flaky", "differs", "passes", "not run"]
+    result: Literal["reproduces", "flaky", "differs", "partly", "passes", "not run"]
     failure: Failure | None = None
     reason: str = ""
+    other_case: tuple[dict[str, Any], dict[str, bytes]] | None = None  # encoded
 
 
 def after_replay(
@@ -42,6 +43,8 @@ def _judge(finding: Finding, replayed: Replayed, on_any_machine: bool) -> tuple[
     note = ""
     if replayed.result == "differs" and replayed.failure:
         note = f"now fails in another way: {replayed.failure.symptom}"
+    if replayed.result == "partly":
+        note = f"only partly mended: its own case passes, but this one fails:\n{replayed.reason}"
     if state == "fixed":
         return "open", "regressed", note
     if replayed.result == "flaky" or state == "flaky":

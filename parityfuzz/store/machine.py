@@ -20,6 +20,8 @@ def describe() -> Mapping[str, str]:
 
 def doubt_of_a_pass(environment: Mapping[str, str]) -> str:
     """Why a pass here does not show that a bug seen in `environment` is fixed, if it does not."""
+    if checkout := environment.get("checkout"):
+        return f"passes as installed, but was seen in the checkout at {checkout}"
     here = describe()
     there = {name: environment.get(name, value) for name, value in here.items()}
     if there == here:

@@ -24,6 +24,7 @@ class TargetInfo(Record, frozen=True):
     default: bool = False  # part of a run that names no target
     environment: dict[str, str] = {}  # variables for its worker
     arguments: tuple[str, ...] = ()  # for the factory
+    shares_causes_of: str = ""  # a target that it is built on, whose known bugs it has too
 
     @property
     def is_adapter(self) -> bool:
@@ -84,7 +85,8 @@ _BUILT_IN = _on_cpu(
     TargetInfo("executorch", "graph", _here("executorch.target:Portable"),
                "ExecuTorch's portable kernels", ("executorch", "torch"), "executorch"),
     TargetInfo("xnnpack", "graph", _here("executorch.target:Xnnpack"),
-               "ExecuTorch's XNNPACK delegate", ("executorch", "torch"), "executorch"),
+               "ExecuTorch's XNNPACK delegate", ("executorch", "torch"), "executorch",
+               shares_causes_of="executorch"),
     TargetInfo("onnxruntime", "graph", _here("onnxruntime.target:OnnxRuntime"),
                "torch.onnx.export and ONNX Runtime", _ONNX, "onnxruntime"),
     TargetInfo("inductor", "graph", _here("inductor.target:Inductor"),

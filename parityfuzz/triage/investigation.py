@@ -1,35 +1,35 @@
-"""From a failing case to an entry: confirm it, reduce it, and find the option to blame."""
+"""From a failing case to an entry: confirm it, reduce it, and study its cause."""
 
 import contextlib
-import hashlib
-import platform
+import difflib
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
-import parityfuzz
 from parityfuzz.cases.base import Case
-from parityfuzz.cases.verdict import Failure, Verdict
+from parityfuzz.cases.verdict import VARIES, Failure, Verdict
+from parityfuzz.families.base import NOTHING_KNOWN, Known
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.sandbox.session import Session
-from parityfuzz.store import codec, machine
-from parityfuzz.store.entry import FORMAT, Cause, Entry, Origin, State, make_id
+from parityfuzz.store.entry import Entry, Origin
+from parityfuzz.store.witness import Witness
 from parityfuzz.triage.option_trials import try_options
+from parityfuzz.triage.recognition import KnownCauses
+from parityfuzz.triage.recording import entry_of
+from parityfuzz.triage.trials import Trials
 
 HANG_PATIENCE = 2  # a slow case on a busy machine is no hang
-_REPEATS, _REPEAT_SECONDS = (
-    6,
-    1.0,
-)  # where runs are cheap, to tell steady from flaky
-_REDUCING_SHARE = 0.7  # of the time left; the rest is for the trigger and the last confirmation
+_REPEATS, _REPEAT_SECONDS = 6, 1.0  # where runs are cheap, to tell steady from flaky
+_REDUCING_SHARE = 0.7  # of the time left; the rest is for the study and the last confirmation
+
+
+class UndecidedError(Exception):
+    """A failure could be neither confirmed nor refuted. The message says why."""
 
 
 def matching(verdict: Verdict, failure: Failure) -> Failure | None:
-    return next((f for f in verdict.failures if f.signature == failure.signature), None)
+    return next((one for one in verdict.failures if one.is_like(failure)), None)
 
 
 class Investigation:
@@ -41,151 +41,140 @@ class Investigation:
         self._session, self._family = session, session.family
         self._case, self._failure = case, failure
         self._origin = origin or Origin()
+        self._trials = Trials(session)
         self._cut_short = False
-        self._fast = True
-        self._verdicts: dict[bytes, Verdict] = {}
 
     def confirm(self) -> Entry | None:
         """The unreduced entry, or None where the failure was our shortcut's or the machine's."""
-        verdict = self._plain(self._case)
+        verdict = self._plain()
+        if not verdict.compared:  # the public API may refuse a part that the failure does not need
+            with self._budget(self._session.settings.reduce_time):
+                self._shrink(NOTHING_KNOWN)
+            verdict = self._plain()
+        if not verdict.compared:
+            reason = (verdict.unsupported or verdict.inconclusive).partition("\n")[0]
+            raise UndecidedError(f"{self._failure.symptom}, but a fresh process says: {reason}")
         if verdict.failures:
-            self._failure = matching(verdict, self._failure) or verdict.failures[0]
-            return self._entry("open")
+            if same := matching(verdict, self._failure):
+                self._adopt(same)
+            else:
+                self._failure = verdict.failures[0]
+                self._repeat()
+            return self._entry()
         if self._failure.kind == "hang":
             return None
         # Without shortcuts, the failure was seen through the public API, if only once.
-        if not self._session.ready.has_shortcuts or any(self._repeat(self._case)):
-            return self._entry("flaky")
+        if not self._session.ready.has_shortcuts or any(self._repeat()):
+            return replace(self._entry(), state="flaky")
         return None
 
-    def reduce(self, seconds: float, known: Sequence[Cause] = ()) -> Entry | None:
-        """The reduced entry. None where it has a `known` cause, or never fails again."""
-        session, original = self._session, self._case
-        with session.limited_to(min(seconds, self._time_left() * _REDUCING_SHARE)):
-            self._shrink(known)
-        facts = self._facts()
-        if any(cause.explains(self._failure, facts) for cause in known):
+    def reduce(self, seconds: float, known: Sequence[Witness] = ()) -> Entry | None:
+        """The reduced entry. None where its cause is `known`, or it never fails again."""
+        original, causes = self._case, KnownCauses(self._trials, known)
+        with self._budget(seconds):
+            self._shrink(causes)
+        if causes.explains(self._case, self._failure):
             return None
-        steady = self._repeat(self._case)
-        if not any(steady) and self._fast and session.ready.has_shortcuts:
+        steady = self._repeat()
+        if not any(steady) and self._trials.fast and self._session.ready.has_shortcuts:
             # The shortcut led the reducer astray: start again without it.
-            self._case, self._fast = original, False
+            self._case, self._trials.fast = original, False
             return self.reduce(seconds, known) if self.confirm() else None
         if not all(steady):
             self._case = self._case if any(steady) else original
-            return self._entry("flaky")
+            return replace(self._entry(), state="flaky")
         # A hang costs a timeout for each try, so what was reached in the budget is final.
         reduced = not self._cut_short or self._time_left() > seconds or self._failure.kind == "hang"
-        with session.limited_to(min(seconds, self._time_left() * _REDUCING_SHARE)):
-            trigger = self._trigger()
-            trials = try_options(self._case, session.traits, self._verdict)
-        opinion = ""
-        if self._time_left() > 5:
-            opinion = self._family.second_opinion(self._case, self._failure)
-        entry = self._entry("open", trigger)
-        return replace(entry, reduced=reduced, second_opinion=opinion, **trials)
+        return replace(self.study(seconds, known), reduced=reduced)
 
-    def _shrink(self, known: Sequence[Cause]) -> None:
-        if self._fast and self._session.ready.has_shortcuts and not self._still_fails(self._case):
-            self._fast = False
+    def study(self, seconds: float, known: Sequence[Witness] = ()) -> Entry:
+        """The entry of the case as it is. Where time runs out, it is not `studied`."""
+        session, case, failure = self._session, self._case, self._failure
+        study, lowered = None, tuple[str, ...]()
+        with self._budget(seconds):
+            self._leave_shortcuts_that_hide_it()
+            with contextlib.suppress(OutOfTimeError):
+                lowered = session.lowered_ops(case) if failure.kind != "hang" else ()
+                causes = KnownCauses(self._trials, known)
+                study = self._family.study(case, failure, self._trials.run, causes)
+            by_option = try_options(case, session.traits, self._trials.run)
+        opinion = self._family.second_opinion(case, failure) if self._time_left() > 5 else ""
+        entry = entry_of(session, case, failure, self._origin, study)
+        return replace(entry, reduced=True, lowered_to=lowered, second_opinion=opinion, **by_option)
+
+    def _shrink(self, known: Known) -> None:
+        self._leave_shortcuts_that_hide_it()
         self._reset_options()
-        causes = [(cause.signature, cause.trigger) for cause in known]
-        self._case = self._family.reduce(self._case, self._failure, self._still_fails, causes)
-        if verdict := self._verdicts.get(self._key(self._case)):
-            self._failure = self._followed(verdict) or self._failure
+        self._case = self._family.reduce(self._case, self._failure, self._still_fails, known)
+        if (verdict := self._trials.recall(self._case)) and (shown := self._followed(verdict)):
+            self._adopt(shown)
         self._reset_options()
+
+    def _leave_shortcuts_that_hide_it(self) -> None:
+        if self._trials.fast and self._session.ready.has_shortcuts:
+            self._trials.fast = self._still_fails(self._case) is not None
 
     def _reset_options(self) -> None:
         for name in list(self._case.options):
             options = {key: value for key, value in self._case.options.items() if key != name}
             failure = self._still_fails(simpler := replace(self._case, options=options))
-            if failure and failure.signature == self._failure.signature:
+            if failure and failure.is_like(self._failure):
                 self._case = simpler
 
     def _still_fails(self, case: Case) -> Failure | None:
         if self._time_left() > 0:
             with contextlib.suppress(OutOfTimeError):
-                return self._followed(self._verdict(case))
+                return self._followed(self._trials.run(case))
         self._cut_short = True
         return None
 
     def _followed(self, verdict: Verdict) -> Failure | None:
-        related = (f for f in verdict.failures if self._family.leads_to(self._failure, f))
-        return matching(verdict, self._failure) or next(related, None)
+        if same := matching(verdict, self._failure):
+            return replace(same, symptom=self._failure.symptom)
+        return next((f for f in verdict.failures if self._family.leads_to(self._failure, f)), None)
 
-    def _key(self, case: Case) -> bytes:
-        # Not by equality, for which 1 is 1.0, nor by pickle, which also records shared objects.
-        content = msgspec.msgpack.encode((case, self._fast), enc_hook=lambda a: a.__reduce__()[1])
-        return hashlib.sha256(content).digest()
+    def _adopt(self, failure: Failure) -> None:
+        """Take a newer sight of the failure, but keep what is known to vary in its symptom."""
+        is_like = failure.is_like(self._failure)
+        self._failure = replace(failure, symptom=self._failure.symptom) if is_like else failure
 
-    def _verdict(self, case: Case) -> Verdict:
-        key = self._key(case)
-        if key not in self._verdicts:
-            run = self._session.verdict if self._fast else self._session.plain_verdict
-            self._verdicts[key] = run(case)
-        return self._verdicts[key]
+    def _plain(self) -> Verdict:
+        patience = HANG_PATIENCE if self._failure.kind == "hang" else 1
+        return self._session.plain_verdict(self._case, patience)
 
-    def _plain(self, case: Case) -> Verdict:
-        return self._session.plain_verdict(
-            case, HANG_PATIENCE if self._failure.kind == "hang" else 1
-        )
-
-    def _repeat(self, case: Case) -> list[bool]:
+    def _repeat(self) -> list[bool]:
         """Whether each of a few plain runs fails. It keeps the failure as they show it."""
         until = time.monotonic() + min(_REPEAT_SECONDS, self._time_left() / 4)
         failed: list[bool] = []
         while not failed or (len(failed) < _REPEATS and time.monotonic() < until):
-            failure = matching(self._plain(case), self._failure)
-            self._failure = failure or self._failure
-            failed.append(failure is not None)
+            verdict = self._plain()
+            for failure in verdict.failures:
+                self._failure = _without_what_varies(self._failure, failure)
+            if same := matching(verdict, self._failure):
+                self._adopt(same)
+            failed.append(same is not None)
         return failed
 
-    def _trigger(self) -> frozenset[str]:
-        needed = self._family.trigger(self._case, self._failure, self._still_fails)
-        return needed | option_facts(self._case)
-
-    def _facts(self) -> frozenset[str]:
-        return self._family.facts(self._case) | option_facts(self._case)
+    def _budget(self, seconds: float) -> contextlib.AbstractContextManager[None]:
+        return self._session.limited_to(min(seconds, self._time_left() * _REDUCING_SHARE))
 
     def _time_left(self) -> float:
         return self._session.deadline - time.monotonic()
 
-    def _entry(self, state: State, trigger: frozenset[str] | None = None) -> Entry:
-        session, family, case, failure = self._session, self._family, self._case, self._failure
-        facts = self._facts()
-        needed = tuple(sorted(facts if trigger is None else trigger))
-        stored_case, files = codec.encode_case(case)
-        files |= family.repro(case, failure, session.traits, session.repro_part(case))
-        origin = replace(
-            self._origin,
-            date=self._origin.date or datetime.now(UTC).isoformat(timespec="seconds"),
-            directory=str(Path.cwd()) if session.info.arguments else "",
-        )
-        unreduced = stored_case if trigger is None else None
-        return Entry(
-            format=FORMAT,
-            id=make_id(family.ops(case), session.info.name, failure.signature, needed, unreduced),
-            target=session.info.name,
-            family=session.info.family,
-            state=state,
-            reduced=False,
-            failure=failure,
-            ops=family.ops(case),
-            trigger=needed,
-            facts=tuple(sorted(facts.union(needed))),
-            program=tuple(family.describe(case).splitlines()),
-            diagram=family.diagram(case),
-            versions=session.ready.versions
-            | {"parityfuzz": parityfuzz.__version__, "python": platform.python_version()},
-            environment={**machine.describe(), **session.ready.environment},
-            origin=origin,
-            stored_case=stored_case,
-            files=files,
-        )
+    def _entry(self) -> Entry:
+        return entry_of(self._session, self._case, self._failure, self._origin)
 
 
-OPTION_FACT = "option "
-
-
-def option_facts(case: Case) -> frozenset[str]:
-    return frozenset(f"{OPTION_FACT}{name}={value}" for name, value in case.options.items())
+def _without_what_varies(first: Failure, again: Failure) -> Failure:
+    """Words that change when one case fails twice at one place are no part of its cause."""
+    same_place = (first.kind, first.stage, first.frames[-1:]) == (
+        again.kind,
+        again.stage,
+        again.frames[-1:],
+    )
+    ours, theirs = first.symptom.split(), again.symptom.split()
+    if first.is_like(again) or first.kind == "mismatch" or not same_place or ours[:1] != theirs[:1]:
+        return first
+    spans = difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
+    words = [" ".join(ours[i:j]) if tag == "equal" else VARIES for tag, i, j, _, _ in spans]
+    return replace(first, symptom=" ".join(words))

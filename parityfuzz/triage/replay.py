@@ -1,29 +1,37 @@
 """Running a stored case again."""
 
+import itertools
+
 from msgspec.structs import replace
 
-from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.base import BadInputError, Case
+from parityfuzz.cases.verdict import Failure
 from parityfuzz.sandbox.session import Session
+from parityfuzz.store.codec import encode_case
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.triage.investigation import HANG_PATIENCE, matching
+from parityfuzz.triage.recognition import KnownCauses, without_options
+from parityfuzz.triage.trials import Trials
 
 _PASSES_TO_FIX = {"open": 3, "flaky": 20, "fixed": 1}
+_FRESH_CASES = 12
 
 
-def replay(session: Session, entry: Entry, *, quickly: bool = False) -> Replayed:
+def replay(
+    session: Session, entry: Entry, *, quickly: bool = False, with_variants: bool = True
+) -> Replayed:
     """Each run is through the target's public API, in a fresh process.
 
-    With `quickly`, it is enough that an open bug still shows on the fast path.
+    With `quickly`, it is enough that an open bug still shows on the fast path. With
+    `with_variants`, a pass counts only if other cases of the same cause pass too.
     """
     if entry.family != session.info.family:
         raise BadInputError(
             f"the entry {entry.id} holds a {entry.family} case, and the target {session.info.name} "
             f"takes {session.info.family} cases: `parityfuzz targets` lists each one's family"
         )
-    case = entry.case
-    own_options = {k: v for k, v in case.options.items() if v in session.traits.options.get(k, ())}
-    case = replace(case, options=own_options)
+    case = own_case(session, entry.case)
     if quickly and entry.state == "open" and session.ready.has_shortcuts:
         failure = entry.failure.kind != "hang" and matching(session.verdict(case), entry.failure)
         if failure:
@@ -37,4 +45,31 @@ def replay(session: Session, entry: Entry, *, quickly: bool = False) -> Replayed
             return Replayed("flaky" if attempt else "reproduces", failure)
         if verdict.failures:
             return Replayed("differs", verdict.failures[0])
+    if with_variants and entry.state != "flaky" and (other := _other_failing_case(session, entry)):
+        case, failure = other
+        return Replayed("partly", failure, session.family.describe(case), encode_case(case))
     return Replayed("passes")
+
+
+def own_case(session: Session, case: Case) -> Case:
+    """Without the options that this target does not have."""
+    options = {k: v for k, v in case.options.items() if v in session.traits.options.get(k, ())}
+    return replace(case, options=options)
+
+
+def _other_failing_case(session: Session, entry: Entry) -> tuple[Case, Failure] | None:
+    """A witness, or a fresh case with a witness's trigger, that still shows this cause."""
+    # An unstudied trigger may be too wide. Here that only keeps an entry open, which is safe.
+    witnesses = (replace(entry.witness, trigger=entry.trigger), *entry.witnesses)
+    trials = Trials(session)
+    cause = KnownCauses(trials, witnesses)
+    for witness in witnesses:
+        case = own_case(session, entry.case_of(witness))
+        fresh = session.family.fresh_cases(case, without_options(witness.trigger))
+        count = _FRESH_CASES if entry.state == "open" else 0  # a run looks for the others anyway
+        for other in (case, *itertools.islice(fresh, count)):
+            for failure in trials.run(other).failures:
+                for _, part in cause.recognise(other, failure).hits:
+                    if confirmed := matching(session.plain_verdict(part), witness.failure):
+                        return part, confirmed
+    return None

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import tempfile
 import traceback
 
 _MESSAGE_LIMIT = 3000
@@ -33,7 +34,8 @@ _VARYING = [
 
 def normalise(text: str) -> str:
     """`text` less what varies between two cases of one cause."""
-    text = text[: 4 * _SYMPTOM_LIMIT]
+    temporary = re.escape(tempfile.gettempdir()) + r"/[\w./~+-]*"
+    text = re.sub(temporary, "PATH", text[: 4 * _SYMPTOM_LIMIT])
     for pattern, replacement in _VARYING:
         text = pattern.sub(replacement, text)
     return text.strip()[:_SYMPTOM_LIMIT]

@@ -5,19 +5,20 @@ import functools
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import Plan
+from parityfuzz.ops.aten import without_onednn
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graph import ops, patterns  # noqa: F401  (registers the recipes)
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.knobs import Knobs, Table, knobs_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
-from parityfuzz.strategies.graph.tape import UnfitError
+from parityfuzz.strategies.graph.tape import SteeredError, UnfitError
 from parityfuzz.strategies.graph.value import Value
 
 ALL_OPS = tuple(sorted(name for name, recipe in RECIPES.items() if recipe.is_op))
@@ -26,6 +27,8 @@ Step = tuple[Draw, Draw]  # one for the choice of recipe, and one for all that t
 
 _DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes the rest
 _PATIENCE = 20  # recipes in a row that add nothing
+_STEERED_TRIES = 2
+_KEPT_SHARE = 0.7  # of the steps that met a trigger at every try
 _UNFIT = contextlib.suppress(UnfitError)
 
 
@@ -39,7 +42,7 @@ def grow(
 ) -> Builder:
     """`steps` gives the first nodes choices of their own, so that one can go and the rest stay."""
     _spend_performance_warnings()
-    with _without_overheads():
+    with without_onednn(), torch._C._InferenceMode(True):
         return _grown(draw, plan, steered, steps)
 
 
@@ -63,7 +66,7 @@ def _grown(
         if recipe.nodes <= g.room or stuck > _PATIENCE:
             with _UNFIT:
                 made = len(g.results)
-                g.apply(recipe.name, x)
+                _apply_around_triggers(g, recipe, x, may_grow=not plan.size)
                 if not recipe.is_op:
                     _read_inside(g, g.results[made:-1])
         stuck = stuck + 1 if len(g.nodes) == count else 0
@@ -73,23 +76,32 @@ def _grown(
     return g
 
 
+def _apply_around_triggers(g: Builder, recipe: Recipe, x: Value | None, *, may_grow: bool) -> None:
+    """Steer around the corner, not the op: draw it again, and in the end mostly let it through."""
+    for _ in range(_STEERED_TRIES):
+        count = len(g.nodes)
+        try:
+            g.apply(recipe.name, x)
+        except SteeredError:
+            x = None
+            if may_grow:  # the start of a pattern stays, and must not take its next try's room
+                g.size = max(g.size, min(g.size + len(g.nodes) - count, g.knobs.max_ops))
+        else:
+            return
+    if not g.draw.chance(_KEPT_SHARE):
+        raise UnfitError
+    g.steering.ignores_triggers = True
+    try:
+        g.apply(recipe.name)
+    finally:
+        g.steering.ignores_triggers = False
+
+
 def _read_inside(g: Builder, intermediates: list[Value]) -> None:
     """A fusion must not swallow a value that has a second reader."""
     usable = [value for value in intermediates if value.shown is not False]
     if usable and g.draw.chance(0.3):
         g.focus = g.draw.choice(usable)
-
-
-@contextlib.contextmanager
-def _without_overheads() -> Iterator[None]:
-    """oneDNN generates code for each new shape, which costs far more than a small convolution."""
-    enabled = torch._C._get_mkldnn_enabled()
-    torch._C._set_mkldnn_enabled(False)
-    try:
-        with torch._C._InferenceMode(True):
-            yield
-    finally:
-        torch._C._set_mkldnn_enabled(enabled)
 
 
 @functools.cache

@@ -3,13 +3,15 @@
 import functools
 import itertools
 import operator
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
 
+from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.plan import Plan
 from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.ops.situations import split
+from parityfuzz.ops.table import groups_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
 from parityfuzz.strategies.graph.themes import THEMES
 from parityfuzz.strategies.shapes import MAX_RANK
@@ -32,13 +34,6 @@ FLAVOURS = {
 }
 USUAL_OPS = 12
 _TABLE_FLAVOURS = frozenset(("exact", "writes", "cond", *THEMES))  # these change the recipes' odds
-
-# Facts of most nodes, or of every integer op. To steer from a trigger that has no others would
-# leave nothing to draw, or would hide all the bugs of those ops behind one.
-_COMMONPLACE = re.compile(
-    r"dtype: (not )?(floating|float32)|rank: at (least [12]|most [3-6])|values: negative"
-    r"|role: input|op writes: a new value|rounds: several|graph: several ops|\.\w+: default"
-)
 
 T = TypeVar("T")
 Table = tuple[list[Recipe], list[float]]
@@ -71,13 +66,20 @@ class Knobs:
             producer: [(RECIPES[name], share) for name, share in consumers.items()]
             for producer, consumers in odds.followers.items()
         }
-        self.trigger_ops = [
-            (trigger, [fact for fact in trigger if fact.startswith("op: ")])
-            for trigger in plan.avoid
-            if not all(map(_COMMONPLACE.fullmatch, trigger))
-        ]
-        self.triggers_read_values = any(f.startswith("values: ") for t in plan.avoid for f in t)
+        self.triggers_read_values = any("values: " in f for t in plan.avoid for f in t)
+        self._triggers: dict[str, list[tuple[tuple[str, ...], int]]] = {}
         self._tables: dict[frozenset[str], Table] = {}
+
+    def triggers_of(self, name: str) -> list[tuple[tuple[str, ...], int]]:
+        """Those that a node of this computation may have, and how far back each one looks."""
+        if name not in self._triggers:
+            own = {OP_FACT + scope for scope in (name, *groups_of(name))}
+            self._triggers[name] = [
+                (trigger, max(split(fact)[0] for fact in trigger))
+                for trigger in self.plan.avoid
+                if trigger and all(fact in own for fact in trigger if fact.startswith(OP_FACT))
+            ]
+        return self._triggers[name]
 
     def allows(self, name: str) -> bool:
         """Whether a recipe may use this op as glue."""
@@ -119,5 +121,5 @@ def knobs_of(plan: Plan) -> Knobs:
     for knobs in _latest:
         if knobs.plan is plan or knobs.plan == plan:
             return knobs
-    _latest[:] = [Knobs(plan), *_latest[:1]]  # an option may give a batch a second plan
+    _latest[:] = [Knobs(plan), *_latest[:7]]  # each choice of options has its own plan
     return _latest[0]

@@ -56,10 +56,8 @@ class _Evidence:
         return max(share, _LEAST_SHARE)
 
     def interest(self, name: str) -> float:
-        """High for an op that was compared less than others, low for one that mostly fails."""
-        taken = self.taken(name)
-        novelty = min(4.0, max(0.7, math.sqrt((self._typical + 1) / (taken + 0.25))))
-        return novelty * max(0.25, 1 - self._failed[name] / (taken + 4))
+        """High for an op that was compared less than others."""
+        return min(4.0, max(0.7, math.sqrt((self._typical + 1) / (self.taken(name) + 0.25))))
 
 
 def plan_batch(

@@ -3,19 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import torch
-
 from parityfuzz.cases.graph import Argument, Leaf, Node
-from parityfuzz.ops.facts import completes, name_facts, node_facts
-from parityfuzz.ops.table import computed_by, groups_of
+from parityfuzz.ops.facts import SEVERAL_OPS, node_facts
+from parityfuzz.ops.situations import as_producer
+from parityfuzz.ops.table import computed_by
 from parityfuzz.strategies.draw import Draw
 from parityfuzz.strategies.graph.features import node_features
 from parityfuzz.strategies.graph.knobs import Knobs
 from parityfuzz.strategies.graph.value import Value
 
-# The share of graphs that ignore the known triggers, so that an entry whose trigger is too wide
-# does not hide another bug for ever.
-_UNSTEERED = 0.03
+# Of the graph as a whole, which is not there yet. A trigger with any other such fact cannot steer.
+_TAKEN_AS_TRUE = frozenset({SEVERAL_OPS})
 
 
 class Steering:
@@ -24,10 +22,10 @@ class Steering:
     def __init__(self, draw: Draw, knobs: Knobs, steered: Counter[tuple[str, ...]]) -> None:
         self.draw, self._knobs, self._steered = draw, knobs, steered
         self.yields = False  # set while nothing else can be added
+        self.ignores_triggers = False  # set for the last try at a step
         self.leaves: dict[str, Leaf] = {}
-        avoid = knobs.plan.avoid
-        self._triggers = avoid if avoid and not draw.chance(_UNSTEERED) else ()
-        self._earlier: set[str] = set()
+        self._operands: dict[tuple[str, ...], Sequence[Value]] = {}  # of each node, by its results
+        self._facts: dict[tuple[str, ...], frozenset[str]] = {}
 
     def shuns(self, name: str, op: str, args: Mapping[str, Argument]) -> bool:
         if self._knobs.closed and name not in self._knobs.recipes:
@@ -40,32 +38,33 @@ class Steering:
         share = min(shares.get(feature, 1.0) for feature in node_features(name, op, args))
         return not self.draw.chance(share)
 
-    def completes_trigger(self, node: Node, operands: Sequence[Value]) -> bool:
-        if not self._triggers or self.yields:
+    def vetoes(self, node: Node, operands: Sequence[Value]) -> bool:
+        """Whether the node has a known trigger, and is not one of those let through."""
+        if not self._knobs.plan.avoid:
             return False
-        name = computed_by(node)
-        kinds = {f"op: {kind}" for kind in (name, *groups_of(name))}
-        suspects = [t for t, ops in self._knobs.trigger_ops if not ops or not kinds.isdisjoint(ops)]
-        if not suspects:
+        self._operands[node.results] = operands
+        if self.yields or self.ignores_triggers:
             return False
-        own = self._facts(node, operands)
-        for trigger in suspects:
-            if completes(trigger, own, self._earlier):
+        for trigger, steps in self._knobs.triggers_of(computed_by(node)):
+            if self._situation(node, steps) >= frozenset(trigger) - _TAKEN_AS_TRUE:
+                if self.draw.chance(self._knobs.plan.let_through):
+                    return False
                 self._steered[trigger] += 1
                 return True
-        self._earlier |= own
         return False
 
-    def _facts(self, node: Node, operands: Sequence[Value]) -> frozenset[str]:
-        producers = {value.id: value.node for value in operands if value.node}
-        facts: set[str] = set()
+    def _situation(self, node: Node, steps: int) -> frozenset[str]:
+        if node.results not in self._facts:
+            self._facts[node.results] = self._own_facts(node)
+        producers = (value.node for value in self._operands[node.results] if value.node and steps)
+        upstream = (as_producer(self._situation(producer, steps - 1)) for producer in producers)
+        return self._facts[node.results].union(*upstream)
+
+    def _own_facts(self, node: Node) -> frozenset[str]:
+        operands = self._operands[node.results]
         rounds = len(operands[0].rounds) if operands else 1
+        facts = {"rounds: several"} if rounds > 1 else set()
         for index in range(rounds if self._knobs.triggers_read_values else 1):
-            tensors: dict[str, torch.Tensor] = {value.id: value.rounds[index] for value in operands}
-            facts |= node_facts(node, tensors, producers, self.leaves)
-        for value in operands:
-            if value.id in self.leaves:
-                facts.update(name_facts(self.leaves[value.id].name))
-        if rounds > 1:
-            facts.add("rounds: several")
+            tensors = {value.id: value.rounds[index] for value in operands}
+            facts |= node_facts(node, tensors, {}, self.leaves)
         return frozenset(facts)

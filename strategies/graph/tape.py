@@ -24,6 +24,10 @@ class UnfitError(Exception):
     """The recipe cannot go on here. The nodes that it has added stay."""
 
 
+class SteeredError(UnfitError):
+    """The node has the trigger of a known cause."""
+
+
 class _Signature(NamedTuple):
     op: str
     name: str
@@ -155,8 +159,10 @@ class Tape:
                 raise UnfitError
             results.append(result)
         full = len(self.nodes) >= self.size
-        if full or not results or self.steering.completes_trigger(node, operands):
+        if full or not results:
             raise UnfitError
+        if self.steering.vetoes(node, operands):
+            raise SteeredError
         depth, certain = 0, True
         for operand in operands:
             depth = operand.depth if operand.depth > depth else depth

@@ -7,6 +7,7 @@ import pytest
 
 from parityfuzz.campaign.events import ignore
 from parityfuzz.campaign.history import History
+from parityfuzz.campaign.summary import Summary
 from parityfuzz.campaign.target_queue import TargetQueue
 from parityfuzz.cases.verdict import Severity
 from parityfuzz.settings import Settings
@@ -193,8 +194,8 @@ def test_bad_input_is_named(project, arguments, bugs, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "upgrade parityfuzz"),
-        ('"format": 1', '"format": ', "is damaged"),
+        ('"format": 2', '"format": 3', "upgrade parityfuzz"),
+        ('"format": 2', '"format": ', "is damaged"),
         ('"words": ["bee"]', '"words": [3]', r"is damaged.*words\[0\]"),
         ('"words": ["bee"]', '"words": []', "is damaged: it has no words"),
         ('"words": ["bee"]', '"words": ' + "[" * 99999 + "]" * 99999, "nests deeper"),
@@ -229,7 +230,8 @@ def test_a_failure_left_unreduced_beside_known_causes_waits_for_the_next_run(tmp
     queue = TargetQueue(info, Settings(), corpus, ignore)
     queue.counts.compared = 1
     assert queue.found.add(entry_of("large", Severity.CRASH, reduced=False)).fails_the_run
-    assert queue.close(interrupted=False) == 1
+    queue.close(summary := Summary(targets={"ggml": queue.counts}))
+    assert summary.exit_status == 2
     assert [finding.status for finding in queue.found.findings] == ["known"]
     assert len(Corpus(tmp_path).findings()) == 1
-    assert [suspect.facts for suspect in History(corpus, "ggml").postponed()] == [("large",)]
+    assert [one.failure.symptom for one in History(corpus, "ggml").postponed()] == ["large"]

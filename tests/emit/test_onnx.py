@@ -8,7 +8,7 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from parityfuzz.campaign.explorer import draw_case
+from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text

@@ -11,6 +11,7 @@ import traceback
 import warnings
 from typing import Any
 
+from parityfuzz.campaign.jobs import examining
 from parityfuzz.campaign.jobs.messages import (
     Confirm,
     Explore,
@@ -19,7 +20,7 @@ from parityfuzz.campaign.jobs.messages import (
     Request,
     Start,
     Started,
-    Suspect,
+    Study,
     Trouble,
 )
 from parityfuzz.cases.base import BadInputError
@@ -27,8 +28,6 @@ from parityfuzz.cases.plan import OutOfReachError
 from parityfuzz.sandbox.fork_server import OutOfTimeError, TargetError
 from parityfuzz.sandbox.session import Session
 from parityfuzz.sandbox.sessions import Sessions
-from parityfuzz.store import codec
-from parityfuzz.triage.investigation import Investigation
 from parityfuzz.triage.replay import replay
 from parityfuzz.worker.process import connect_to_parent
 
@@ -62,17 +61,20 @@ class Job:
         match request.task:
             case Start(entries):
                 for entry in entries:
-                    _ = entry.case  # raises where it is damaged
+                    for witness in entry.all_witnesses:
+                        entry.case_of(witness)  # raises where it is damaged
                 setup = session.ready.versions | session.ready.environment
                 return Started(session.traits, session.family.all_ops, setup)
             case Explore() as task:
                 return self._explorer(session).explore(task)
-            case Confirm(suspect):
-                return _investigation(session, suspect).confirm()
-            case Reduce(suspect, known):
-                return _investigation(session, suspect).reduce(session.settings.reduce_time, known)
-            case Replay(entry):
-                return replay(session, entry)
+            case Confirm() as task:
+                return examining.confirm(session, task)
+            case Reduce() as task:
+                return examining.reduce(session, task)
+            case Study() as task:
+                return examining.study(session, task)
+            case Replay(entry, with_variants):
+                return replay(session, entry, with_variants=with_variants)
 
     def _explorer(self, session: Session) -> Any:
         # Imported after the target's server has started, since this loads a framework too.
@@ -82,11 +84,6 @@ class Job:
             self._explorers = {s: e for s, e in self._explorers.items() if s.info != session.info}
             self._explorers[session] = Explorer(session)
         return self._explorers[session]
-
-
-def _investigation(session: Session, suspect: Suspect) -> Investigation:
-    case = codec.decode_case(session.family.case_type, suspect.stored_case, suspect.files)
-    return Investigation(session, case, suspect.failure, suspect.origin)
 
 
 def main() -> None:

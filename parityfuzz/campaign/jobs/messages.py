@@ -7,7 +7,8 @@ from parityfuzz.cases.base import Record
 from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits
 from parityfuzz.settings import Settings
-from parityfuzz.store.entry import Cause, Entry, Origin
+from parityfuzz.store.entry import Entry, Origin
+from parityfuzz.store.witness import Witness
 from parityfuzz.targets.catalog import TargetInfo
 
 
@@ -17,14 +18,12 @@ class Suspect(Record, frozen=True):
     stored_case: dict[str, Any]
     files: dict[str, bytes]
     failure: Failure
-    facts: tuple[str, ...]
     origin: Origin = Origin()
+    tested_against: int = 0  # how many known witnesses it is known not to be
 
     @classmethod
     def of(cls, entry: Entry, failure: Failure | None = None) -> "Suspect":
-        return cls(
-            entry.stored_case, entry.files, failure or entry.failure, entry.facts, entry.origin
-        )
+        return cls(entry.stored_case, entry.files, failure or entry.failure, entry.origin)
 
 
 class Start(Record, frozen=True):
@@ -44,7 +43,7 @@ class Explore(Record, frozen=True):
 
     first: int
     count: int
-    known: tuple[Cause, ...]
+    known: tuple[Witness, ...]
     seconds: float  # start no case after this long
 
 
@@ -55,23 +54,40 @@ class Explored(Record, frozen=True):
 
 
 class Confirm(Record, frozen=True):
-    """Answered by the unreduced entry, or None."""
+    """Answered by `Examined`, with the unreduced entry."""
 
     suspect: Suspect
+    known: tuple[Witness, ...]
 
 
 class Reduce(Record, frozen=True):
-    """Answered by the reduced entry, or None where it has a known cause."""
+    """Answered by `Examined`, with the reduced entry."""
 
     suspect: Suspect
-    known: tuple[Cause, ...]
+    known: tuple[Witness, ...]
+    unstudied: tuple[Entry, ...] = ()
+
+
+class Study(Record, frozen=True):
+    """Work out the trigger of a stored entry. Answered by `Examined`, in its `studied`."""
+
+    entry: Entry
+    known: tuple[Witness, ...] = ()
+
+
+class Examined(Record, frozen=True):
+    entry: Entry | None = None
+    is_known: bool = False
+    undecided: str = ""  # why it was neither confirmed nor refuted
+    studied: tuple[Entry, ...] = ()  # stored entries that had to be studied on the way
 
 
 class Replay(Record, frozen=True):
     entry: Entry
+    with_variants: bool = False
 
 
-Task = Start | Explore | Confirm | Reduce | Replay
+Task = Start | Explore | Confirm | Reduce | Study | Replay
 
 
 class Request(Record, frozen=True):

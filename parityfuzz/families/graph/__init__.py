@@ -1,18 +1,21 @@
 """The graph family: ATen op graphs, judged against torch in float64."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
-from parityfuzz.families.base import Family, Feedback, StillFails
+from parityfuzz.families.base import NOTHING_KNOWN, Family, Feedback, Known, Run, StillFails, Study
 from parityfuzz.families.graph import listing, reducer, repro, validation
+from parityfuzz.families.graph.causes import places
+from parityfuzz.families.graph.causes.manners import manners
+from parityfuzz.families.graph.causes.study import study
 from parityfuzz.families.graph.differences import differing_outputs
-from parityfuzz.families.graph.trigger import Trigger
 from parityfuzz.ops.aten import Values
 from parityfuzz.ops.facts import graph_facts
+from parityfuzz.ops.situations import situations
 from parityfuzz.oracles.graph import judge
 from parityfuzz.strategies import graph as generator
 from parityfuzz.strategies.draw import Draw
@@ -61,24 +64,40 @@ class GraphFamily(Family[Graph]):
 
     def leads_to(self, failure: Failure, other: Failure) -> bool:
         """A wrong result can show downstream as another one, or as an error."""
-        return other.kind == "mismatch" or other.signature == failure.signature
+        return other.kind == "mismatch" or other.is_like(failure)
 
     def reduce(
         self,
         case: Graph,
         failure: Failure,
         still_fails: StillFails[Graph],
-        known: reducer.Known = (),
+        known: Known = NOTHING_KNOWN,
     ) -> Graph:
         return reducer.Reducer(case, failure, still_fails, known).reduce()
 
     def facts(self, case: Graph) -> frozenset[str]:
         return graph_facts(case)
 
-    def trigger(
-        self, case: Graph, failure: Failure, still_fails: StillFails[Graph]
-    ) -> frozenset[str]:
-        return Trigger(case, failure, still_fails).find()
+    def situations(self, case: Graph) -> list[frozenset[str]]:
+        return [situation.facts for situation in situations(case)]
+
+    def manners(self, case: Graph, failure: Failure, among: Collection[str]) -> frozenset[str]:
+        return manners(case, failure, among)
+
+    def study(self, case: Graph, failure: Failure, run: Run[Graph], known: Known) -> Study:
+        return study(case, failure, run, known)
+
+    def parts(self, case: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
+        return places.parts(case, trigger)
+
+    def rest(self, case: Graph, trigger: frozenset[str]) -> Graph | None:
+        return places.rest(case, trigger)
+
+    def cured(self, case: Graph, trigger: frozenset[str], cure: str) -> Iterator[Graph]:
+        return places.cured(case, trigger, cure)
+
+    def fresh_cases(self, case: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
+        return places.fresh_graphs(case, trigger)
 
     def ops(self, case: Graph) -> tuple[str, ...]:
         return tuple(node.name for node in all_nodes(case.nodes))

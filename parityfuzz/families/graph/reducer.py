@@ -1,28 +1,26 @@
 """From a failing graph to the smallest one with the same cause, in few calls of the target."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from msgspec.structs import replace
 
-from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.manners import SLIGHT
 from parityfuzz.cases.verdict import Failure
-from parityfuzz.families.base import KnownCause, StillFails
-from parityfuzz.families.graph import variants
+from parityfuzz.families.base import Known, StillFails
 from parityfuzz.families.graph.editing import (
     attribute_edits,
     decomposition,
     edits,
+    enrichment,
     leaf_edits,
     shape_edits,
 )
 from parityfuzz.families.graph.editing.edits import Edit
 from parityfuzz.families.graph.editing.soundness import is_sound, output_types
-from parityfuzz.families.graph.trigger import is_telling
 from parityfuzz.ops import aten
-from parityfuzz.ops.facts import graph_facts, topic
 from parityfuzz.ops.table import computed_by
 from parityfuzz.oracles.graph.failures import (
     NON_FINITE,
@@ -32,13 +30,11 @@ from parityfuzz.oracles.graph.failures import (
     WRONG_VALUES,
 )
 
-Known = Sequence[KnownCause]
 Pass = Callable[[Graph], Iterable[Edit]]
 
-# A step that gains such a fact of a known trigger leaves the bug at hand for the known one.
-_GUARDED_TOPICS = ("dtype", "edge", "leaves", "outputs", "role")
 _MALFORMED = (WRONG_SHAPE, WRONG_DTYPE)
 _MISSES_PER_BUDGET_CHECK = 6
+_RECOGNISED_UP_TO = 3  # nodes
 _DETAILED_UP_TO = 24  # nodes; a graph that stays larger is not worth polishing call by call
 
 
@@ -71,7 +67,7 @@ _PLAINNESS: list[Pass] = [
 
 class Reducer:
     def __init__(
-        self, graph: Graph, failure: Failure, still_fails: StillFails[Graph], known: Known = ()
+        self, graph: Graph, failure: Failure, still_fails: StillFails[Graph], known: Known
     ) -> None:
         self.graph, self.failure = graph, failure
         self._still_fails, self._known = still_fails, known
@@ -108,18 +104,24 @@ class Reducer:
 
     def _polish(self) -> None:
         if len(self.graph.nodes) <= _DETAILED_UP_TO:
-            if self._may_have_cancelled():
-                self._attempt(variants.spread_around(self.graph, variants.FAR))
+            if self.failure.symptom == NON_FINITE:
+                self._seek_wrong_values()
             before = self.graph
             self._run(leaf_edits.plainer_values, follow=self.failure.symptom == NON_FINITE)
             self._values_matter &= self.graph == before and self.failure.kind == "mismatch"
             self._run(self._smaller_shapes, attribute_edits.smaller_attributes)
             self._run(shape_edits.lower_ranks)
 
-    def _may_have_cancelled(self) -> bool:
-        """A variance that cancels is NaN where it falls below zero, and else merely wrong."""
-        is_nan = self.failure.symptom == NON_FINITE and variants.is_lone_variance(self.graph)
-        return is_nan and "values: not finite" not in graph_facts(self.graph)
+    def _seek_wrong_values(self) -> None:
+        """A NaN may be the far end of a bug that gives wrong finite values too."""
+        graph, failure, visited = self.graph, self.failure, len(self._visited)
+        if all(leaf.value.torch().isfinite().all() for leaf in graph.leaves):
+            for refill in enrichment.REFILLS:
+                self._attempt(enrichment.refilled(graph, refill))
+                if self.failure.symptom == WRONG_VALUES:
+                    return
+                self.graph, self.failure = graph, failure
+            del self._visited[visited:]
 
     def _decompose(self) -> bool:
         """Move to a part of a composite op, where that part alone fails."""
@@ -238,10 +240,10 @@ class Reducer:
             return None
         if not is_sound(candidate, may_be_undefined=self._may_be_undefined):
             return None
-        if self._enters_known_cause(candidate):
-            return None
         failure = self._still_fails(candidate)
         if failure is None or not self._is_alike(failure, follow):
+            return False
+        if self._slides(candidate, failure):
             return False
         self.graph, self.failure, self._misses = candidate, failure, 0
         self._visited.append(candidate)
@@ -253,36 +255,31 @@ class Reducer:
             return True
         if failure.symptom == WRONG_VALUES and self.failure.symptom in (NON_FINITE, WRONG_INPUT):
             return True
-        return failure.signature == self.failure.signature
-
-    def _triggers(self) -> list[Collection[str]]:
-        return [
-            trigger for signature, trigger in self._known if signature == self.failure.signature
-        ]
+        return failure.is_like(self.failure)
 
     def _is_known(self) -> bool:
-        triggers = self._triggers()
-        if not triggers or len(self.graph.nodes) > 3:
-            return False
-        return any(map(graph_facts(self.graph).issuperset, triggers))
+        is_small = len(self.graph.nodes) <= _RECOGNISED_UP_TO
+        return is_small and self._known.explains(self.graph, self.failure)
 
-    def _enters_known_cause(self, candidate: Graph) -> bool:
-        triggers = self._triggers()
-        if not triggers or is_telling(self.failure) or len(candidate.nodes) > _DETAILED_UP_TO:
+    def _slides(self, candidate: Graph, failure: Failure) -> bool:
+        """Whether an edit leaves the bug at hand for a slighter one, or for a known one.
+
+        Taking nodes away, or spelling one out, makes no bug that was not there.
+        """
+        if (
+            len(candidate.nodes) != len(self.graph.nodes)
+            or len(candidate.nodes) > _RECOGNISED_UP_TO
+        ):
             return False
-        entered = list(filter(graph_facts(candidate).issuperset, triggers))
-        before = graph_facts(self.graph) if entered else frozenset()
-        if any(map(before.issuperset, entered)):
-            return False
-        gained = {fact for trigger in entered for fact in trigger} - before
-        if _results(candidate) == _results(self.graph):  # a no-op went, or an op was spelled out
-            gained = {fact for fact in gained if topic(fact) != "edge"}
-        return any(topic(fact) in _GUARDED_TOPICS or fact.endswith(": default") for fact in gained)
+        was_gross = self.failure.symptom == WRONG_VALUES and not _is_slight(self.failure)
+        if was_gross and _is_slight(failure):
+            return True
+        resembles = self._known.resembles
+        return resembles(candidate, failure) and not resembles(self.graph, self.failure)
 
 
-def _results(graph: Graph) -> tuple[Array, ...]:
-    values = aten.run_eagerly(graph)
-    return aten.arrays([values[name] for name in graph.outputs])
+def _is_slight(failure: Failure) -> bool:
+    return SLIGHT in failure.detail.get("manners", ())
 
 
 def _until_rejected(edits_of: Callable[[], Iterable[Edit]]) -> Iterator[Edit]:

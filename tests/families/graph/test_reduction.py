@@ -6,42 +6,14 @@ from msgspec.structs import replace
 
 from benchmarks.causes import lowering
 from benchmarks.false_alarms import batch_of_cases
-from parityfuzz.cases.graph import Layout, Round
-from parityfuzz.cases.verdict import Failure, Severity, Traits
-from parityfuzz.emit.torch_module import to_module
+from parityfuzz.cases.graph import Layout
+from parityfuzz.cases.verdict import Failure, Severity
 from parityfuzz.families.graph import FAMILY
-from parityfuzz.ops import aten as calls
 from parityfuzz.oracles.graph import has_undefined_behaviour
 from tests.graphs import normal, traced
+from tests.hunts import Hunt
 
 aten = torch.ops.aten
-
-
-class Hunt:
-    """What the engine does with a failure, on an adapter in this process."""
-
-    def __init__(self, adapter):
-        self.adapter, self.known, self.calls = adapter, [], 0
-
-    def failure(self, graph):
-        self.calls += 1
-        module = to_module(graph)
-        try:
-            outputs = [self.adapter(module, calls.input_tensors(graph, i)) for i in graph.rounds]
-        except IndexError as error:
-            return Failure("error", "run", str(error), Severity.ERROR)
-        observation = tuple(Round(calls.arrays(one)) for one in outputs)
-        return next(iter(FAMILY.judge(graph, observation, Traits()).failures), None)
-
-    def entry(self, graph):
-        """The reduced graph and its trigger. None where its cause is known."""
-        small = FAMILY.reduce(graph, self.failure(graph), self.failure, self.known)
-        failure, facts = self.failure(small), FAMILY.facts(small)
-        if any(s == failure.signature and facts.issuperset(t) for s, t in self.known):
-            return None
-        trigger = FAMILY.trigger(small, failure, self.failure)
-        self.known.append((failure.signature, tuple(trigger)))
-        return small, trigger
 
 
 def elements(graph):
@@ -59,7 +31,7 @@ def amid_other_ops(function):
 def test_one_guilty_op_is_found_in_few_calls():
     hunt = Hunt(lowering.everything)
     graph = traced(amid_other_ops(aten.gelu.default), normal(5, 33, 7))
-    small = FAMILY.reduce(graph, hunt.failure(graph), hunt.failure)
+    small = FAMILY.reduce(graph, hunt.failure(graph), hunt.failure, hunt.known)
     assert (FAMILY.ops(small), elements(small)) == (("gelu",), 1)
     assert hunt.calls <= 16
 
@@ -79,7 +51,7 @@ def test_a_fusion_bug_keeps_both_ops_and_their_edge():
     )
     assert FAMILY.ops(small) == ("conv2d", "relu")
     assert elements(small) <= 4
-    assert "edge: convolution>relu" in trigger
+    assert {"from op: convolution", "op: relu"} <= trigger
 
 
 def test_one_cause_in_many_ops_gives_one_entry():
@@ -163,7 +135,7 @@ def test_garbage_from_an_empty_product_is_one_entry_whatever_left_it_there():
 
     hunt = Hunt(lowering.adapter(writes_nothing))
     _, trigger = hunt.entry(traced(after_full, torch.ones(1, 0), torch.ones(0, 1)))
-    assert trigger == {"op: matmul", "size: empty"}
+    assert trigger - {"graph: several ops", "outputs: several"} == {"op: matmul", "size: empty"}
 
 
 def test_a_second_bug_in_an_op_does_not_slip_into_the_first():

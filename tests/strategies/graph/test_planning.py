@@ -89,25 +89,29 @@ def test_a_planned_pair_is_drawn():
     "trigger",
     [
         ("op: gelu", ".approximate: tanh"),
-        ("graph: several ops", "op: gelu", "op: relu", "edge: relu>gelu"),
+        ("graph: several ops", "op: gelu", "from op: relu"),
     ],
 )
 def test_generation_is_steered_from_a_trigger_but_not_from_its_op(trigger):
     def hits(avoid):
         plan, steered = Plan(4, Odds.parse({"gelu": 1, "relu": 1}), avoid), Counter()
-        facts = [FAMILY.facts(draw_graph(RandomDraw(s), plan, steered)) for s in range(130)]
-        assert sum("op: gelu" in found for found in facts) > 50
-        return sum(found.issuperset(trigger) for found in facts), steered[trigger]
+        graphs = (draw_graph(RandomDraw(s), plan, steered) for s in range(130))
+        gelus = [facts for one in graphs for facts in FAMILY.situations(one) if "op: gelu" in facts]
+        return len(gelus), sum(facts.issuperset(trigger) for facts in gelus), steered[trigger]
 
-    (before, _), (after, turned) = hits(()), hits((trigger,))
-    assert before > 25 and after < 8 and turned > 25
+    (all_before, before, _), (all_after, after, turned) = hits(()), hits((trigger,))
+    assert before > 25 and after < before / 2 and turned > 25
+    assert all_after > 0.8 * all_before
 
 
-def test_a_trigger_that_most_nodes_complete_does_not_steer():
-    steered = Counter()
-    for seed in range(5):
-        draw_graph(RandomDraw(seed), Plan(5, Odds.parse({}), (("dtype: floating",),)), steered)
-    assert not steered
+@pytest.mark.parametrize("trigger", [("op: gelu",), ("op: elementwise",), ("dtype: floating",)])
+def test_no_trigger_takes_half_of_an_op_away(trigger):
+    def gelus(avoid):
+        plan = Plan(4, Odds(recipes={"gelu": 1, "flip": 4, "sum": 4}), avoid, let_through=0)
+        graphs = (draw_graph(RandomDraw(seed), plan, Counter()) for seed in range(250))
+        return sum(node.name == "gelu" for graph in graphs for node in graph.nodes)
+
+    assert gelus((trigger,)) > gelus(()) / 2
 
 
 @pytest.mark.parametrize("fact", ["dtype: not float32", "dtype: not floating"])

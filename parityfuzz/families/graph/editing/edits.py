@@ -42,6 +42,10 @@ def without_leaves(graph: Graph, names: Collection[str]) -> Graph:
     return replace(graph, leaves=tuple(leaf for leaf in graph.leaves if leaf.id not in names))
 
 
+def without_new_unused_leaves(edited: Graph, original: Graph) -> Graph:
+    return without_leaves(edited, set(unused_leaves(edited)) - set(unused_leaves(original)))
+
+
 def without_dead_nodes(graph: Graph) -> Graph:
     return replace(graph, nodes=aten.live_nodes(graph.nodes, graph.outputs))
 

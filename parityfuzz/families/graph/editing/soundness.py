@@ -11,6 +11,7 @@ from parityfuzz.oracles.graph import has_undefined_behaviour
 Signature = list[tuple[object, tuple[int, ...]]]
 
 
+@aten.without_onednn()
 def output_types(graph: Graph) -> Signature | None:
     """The dtype and shape of each output. None where torch rejects the graph in some round."""
     try:
@@ -21,6 +22,7 @@ def output_types(graph: Graph) -> Signature | None:
     return rounds[0] if graph.outputs else None
 
 
+@aten.without_onednn()
 def is_sound(graph: Graph, *, may_be_undefined: bool = False) -> bool:
     if output_types(graph) is None:
         return False

@@ -1,0 +1,58 @@
+"""With the first bug of each pair in the corpus, is the second one still found?
+
+    python -m benchmarks.siblings four ten --time 120 --seed 1
+
+Exits 1 unless 90% of the second bugs are.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.causes import cause_of
+from parityfuzz.campaign.run import Settings, run_campaign
+from parityfuzz.targets.user_code import load_module
+
+FAULTS = str(Path(__file__).with_name("faults") / "siblings.py")
+LEAST_SHARE = 0.9
+
+siblings = load_module(FAULTS)
+
+
+def causes_after(name: str, bugs: str, corpus: Path, **settings) -> list[str]:
+    """The planted bug behind each entry, after one more run on `corpus`."""
+    os.environ["SIBLINGS"] = bugs
+    summary = run_campaign(Settings(targets=(f"torch:{FAULTS}:{name}",), corpus=corpus, **settings))
+    causes = [cause_of(getattr(siblings, name), f.entry.case) for f in summary.findings]
+    for cause, finding in sorted(zip(causes, summary.findings, strict=True), key=lambda p: p[0]):
+        entry = finding.entry
+        print(f"  {finding.status:6}{cause:45}{'; '.join(entry.trigger + entry.manners)}")
+    [counts] = summary.targets.values()
+    print(f"{name}, {bugs}: {counts.cases:,} cases, {counts.known:,} known failures", flush=True)
+    return causes
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="+", choices=("four", "ten"))
+    parser.add_argument("--time", type=float, default=120, help="of each run, in seconds")
+    parser.add_argument("--cases", type=int, help="stop each run earlier, after this many")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    seconds, missed = [], []
+    for name in options.sets:
+        limits = {"time": options.time, "cases": options.cases, "jobs": 1}
+        with tempfile.TemporaryDirectory() as folder:
+            causes_after(name, "first", Path(folder), seed=options.seed, **limits)
+            found = causes_after(name, "both", Path(folder), seed=options.seed + 1, **limits)
+        wanted = [fault.__name__ for fault in getattr(siblings, name.upper()).values()]
+        seconds += wanted
+        missed += [fault for fault in wanted if fault not in found]
+    print(f"{len(seconds) - len(missed)} of {len(seconds)} second bugs; missed: {missed or 'none'}")
+    return int(len(seconds) - len(missed) < LEAST_SHARE * len(seconds))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,61 @@
+"""The case at one index of a run, with its options."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec.structs import replace
+
+from parityfuzz.campaign.focus import focused_options
+from parityfuzz.cases.base import OPTION_FACT, Case, Option
+from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.families.base import Family
+from parityfuzz.strategies.draw import Draw, RandomDraw
+
+_DEFAULT_OPTION_SHARE = 0.5  # most users keep the defaults
+
+
+def draw_case(
+    family: Family[Any],
+    traits: Traits,
+    plan: Plan,
+    seed: int,
+    index: int,
+    steered: Counter[tuple[str, ...]],
+) -> Case:
+    """The case at `index` of a run. The cases of one pack get the same options."""
+    options = {}
+    if traits.options:
+        pack = f"{seed}:options:{index // traits.pack}"
+        options = _options(traits, RandomDraw(pack))
+        options = focused_options(options, plan.focus, traits, f"{pack}:op")
+    case: Case = family.draw(RandomDraw(f"{seed}:{index}"), _under(options, plan, traits), steered)
+    return replace(case, options=options) if options else case
+
+
+_variants: dict[tuple[str, ...], tuple[Plan, Plan]] = {}  # of the latest plan, by options
+
+
+def _under(options: dict[str, Option], plan: Plan, traits: Traits) -> Plan:
+    """The plan for cases with these options. A bug that needs other options steers nothing."""
+    settings = tuple(f"{name}={value}" for name, value in options.items())
+    if settings not in _variants or _variants[settings][0] is not plan:
+        odds, facts = plan.odds, {OPTION_FACT + setting for setting in settings}
+        for setting in settings:
+            odds |= Odds.parse(traits.option_weights.get(setting, {}))
+        avoid = (tuple(fact for fact in trigger if fact not in facts) for trigger in plan.avoid)
+        ours = (t for t in avoid if not any(fact.startswith(OPTION_FACT) for fact in t))
+        _variants[settings] = plan, replace(plan, odds=odds, avoid=tuple(ours))
+    return _variants[settings][1]
+
+
+def with_options(case: Case, traits: Traits, draw: Draw) -> Case:
+    return replace(case, options=_options(traits, draw))
+
+
+def _options(traits: Traits, draw: Draw) -> dict[str, Option]:
+    return {
+        name: draw.choice(values[1:])
+        for name, values in traits.options.items()
+        if values[1:] and draw.chance(traits.option_share.get(name, 1 - _DEFAULT_OPTION_SHARE))
+    }

@@ -1,0 +1,43 @@
+"""What a job does with a failure. Each function answers the message of its name."""
+
+from parityfuzz.campaign.jobs.messages import Confirm, Examined, Reduce, Study, Suspect
+from parityfuzz.cases.base import Case
+from parityfuzz.sandbox.session import Session
+from parityfuzz.store import codec
+from parityfuzz.triage.earlier_entries import studied, studied_kin
+from parityfuzz.triage.investigation import Investigation, UndecidedError
+from parityfuzz.triage.recognition import KnownCauses
+from parityfuzz.triage.trials import Trials
+
+
+def confirm(session: Session, task: Confirm) -> Examined:
+    suspect = task.suspect
+    left = _case(session, suspect), suspect.failure
+    if suspect.tested_against != len(task.known):
+        recognition = KnownCauses(Trials(session), task.known).recognise(*left)
+        if recognition.left is None:
+            return Examined(is_known=True)
+        left = recognition.left
+    try:
+        return Examined(Investigation(session, *left, suspect.origin).confirm())
+    except UndecidedError as error:
+        return Examined(undecided=str(error))
+
+
+def reduce(session: Session, task: Reduce) -> Examined:
+    suspect = task.suspect
+    investigation = Investigation(session, _case(session, suspect), suspect.failure, suspect.origin)
+    entry = investigation.reduce(session.settings.reduce_time, task.known)
+    if entry is None:
+        return Examined(is_known=True)
+    return Examined(entry, studied=tuple(studied_kin(session, entry, task.unstudied, task.known)))
+
+
+def study(session: Session, task: Study) -> Examined:
+    entry = studied(session, task.entry, task.known)
+    return Examined(studied=(entry,) if entry else ())
+
+
+def _case(session: Session, suspect: Suspect) -> Case:
+    case: Case = codec.decode_case(session.family.case_type, suspect.stored_case, suspect.files)
+    return case

@@ -1,0 +1,58 @@
+"""A graph with another op in the place of one node."""
+
+from collections.abc import Iterator
+
+import torch
+from msgspec.structs import replace
+
+from parityfuzz.cases.graph import Argument, Graph, Node, Ref
+from parityfuzz.families.graph.editing import attribute_edits, edits
+from parityfuzz.ops.op import ELEMENTWISE, MOVEMENT, REDUCTION
+from parityfuzz.ops.table import computed_by
+
+_STAND_INS: dict[str, tuple[tuple[str, dict[str, Argument]], ...]] = {
+    ELEMENTWISE: (
+        ("mul.Tensor", {"other": 3}),
+        ("neg.default", {}),
+        ("add.Tensor", {"other": 1}),
+        ("sin.default", {}),
+    ),
+    REDUCTION: (
+        ("sum.dim_IntList", {"dim": (-1,)}),
+        ("amax.default", {"dim": (0,)}),
+        ("prod.dim_int", {"dim": -1}),
+    ),
+    MOVEMENT: (("unsqueeze.default", {"dim": 0}), ("flip.default", {"dims": (-1,)})),
+}
+
+
+def as_op(node: Node, name: str) -> Node | None:
+    """The call of another op with the same arguments, as far as it has them."""
+    for packet in (name, f"_{name}"):
+        overloads = getattr(torch.ops.aten, packet, None)
+        preferred = node.op.partition(".")[2]
+        for overload in sorted(overloads.overloads(), key=preferred.__ne__) if overloads else ():
+            schema = getattr(overloads, overload)._schema.arguments
+            names = {argument.name for argument in schema}
+            required = {argument.name for argument in schema if not argument.has_default_value()}
+            given = {r for r in node.args if not attribute_edits.does_nothing(node, r)}
+            if required <= node.args.keys() and given <= names:
+                args = {
+                    arg_name: value for arg_name, value in node.args.items() if arg_name in names
+                }
+                return replace(node, op=f"{packet}.{overload}", args=args)
+    return None
+
+
+def stand_ins(node: Node, kind: str) -> Iterator[Node]:
+    """Plain ops of one kind, on the node's first operand."""
+    for operand in list(node.operands())[:1]:
+        for op, args in _STAND_INS[kind]:
+            if op.partition(".")[0] != computed_by(node):
+                yield Node(op, {"self": Ref(operand), **args}, node.results[:1])
+
+
+def with_other_node(graph: Graph, position: int, node: Node) -> Graph:
+    gone = set(graph.nodes[position].results) - set(node.results)
+    outputs = tuple(node.results[0] if name in gone else name for name in graph.outputs)
+    return replace(edits.with_node(graph, position, node), outputs=outputs)

@@ -1,0 +1,81 @@
+"""The one rule for "the same bug".
+
+Two witnesses have one cause when they fail in the same way, and either the trigger of one holds
+for the other or their keys meet. docs/causes.md gives an example of each.
+"""
+
+from parityfuzz.cases.base import OP_FACT
+from parityfuzz.cases.manners import AS_IF, REORDERED, SLIGHT, follows, laws
+from parityfuzz.store.entry import Entry
+from parityfuzz.store.witness import Witness
+
+# A bug can seem to need facts of these topics only because other values or sizes hide it.
+_LUCK = ("values: ", "size: an axis")
+
+
+def has_cause_of(found: Entry, stored: Entry) -> bool:
+    if stored.state == "fixed":
+        return False
+    if found.state == "flaky":  # no experiment can find its trigger, so its symptom must do
+        return found.failure.is_like(stored.failure)
+    return any(same_cause(found.witness, other) for other in stored.all_witnesses)
+
+
+def same_cause(one: Witness, other: Witness) -> bool:
+    if not one.failure.is_like(other.failure):
+        return _is_one_bug_with_two_symptoms(one, other)
+    if _covers(one, other) or _covers(other, one):
+        return not _is_a_corner(one, other) and not _is_a_corner(other, one)
+    return _agree_in_manner(one, other) and _keys_meet(one, other)
+
+
+def _covers(wide: Witness, narrow: Witness) -> bool:
+    return set(wide.trigger).issubset(narrow.facts)
+
+
+def _is_a_corner(narrow: Witness, wide: Witness) -> bool:
+    """Whether `narrow` is a second bug within the trigger of `wide`, wrong in its own manner."""
+    if not _covers(wide, narrow) or follows(narrow.manners, wide.manners):
+        return False
+    if laws(narrow.manners) - laws(wide.manners):
+        return True
+    own_facts = set(narrow.trigger) - set(wide.trigger)
+    # Rounding hides the law of a slight error, and a slice hides that values were reordered.
+    if SLIGHT in narrow.manners or set(wide.manners) == {REORDERED}:
+        return False
+    return any(not fact.startswith(_LUCK) for fact in own_facts)
+
+
+def _agree_in_manner(one: Witness, other: Witness) -> bool:
+    return follows(one.manners, other.manners) or follows(other.manners, one.manners)
+
+
+def _keys_meet(one: Witness, other: Witness) -> bool:
+    same_op = _op(one) == _op(other)
+    same_cure = not set(one.cures).isdisjoint(other.cures)
+    if one.failure.kind == "error" or ": " in one.failure.symptom:
+        # The same words from the same function.
+        return same_op or same_cure
+    if _attributes(one) != _attributes(other):
+        return False
+    if same_op:
+        return same_cure or not laws(one.manners).isdisjoint(other.manners)
+    ours, theirs = set(one.lowered_to), set(other.lowered_to)
+    shares_lowering = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
+    return shares_lowering and (same_cure or not (one.cures or other.cures))
+
+
+def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
+    """An ignored attribute gives a wrong shape at one size, and wrong values at another."""
+    if _covers(one, other) and _covers(other, one) and not set(one.cures).isdisjoint(other.cures):
+        return True
+    mistakes = {law for law in one.manners if law.startswith(AS_IF)}.intersection(other.manners)
+    return bool(mistakes) and (_covers(one, other) or _covers(other, one))
+
+
+def _op(witness: Witness) -> set[str]:
+    return {fact for fact in witness.trigger if fact.startswith(OP_FACT)}
+
+
+def _attributes(witness: Witness) -> set[str]:
+    return {fact.partition(": ")[0] for fact in witness.trigger if fact.startswith(".")}

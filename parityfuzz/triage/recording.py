@@ -1,0 +1,53 @@
+"""A failing case as an entry, with its reproducer and the versions that it was seen with."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+import parityfuzz
+from parityfuzz.cases.base import Case
+from parityfuzz.cases.verdict import Failure
+from parityfuzz.families.base import Study
+from parityfuzz.sandbox.session import Session
+from parityfuzz.store import codec, machine
+from parityfuzz.store.entry import FORMAT, Entry, Origin, make_id
+from parityfuzz.triage.recognition import option_facts
+
+
+def entry_of(
+    session: Session, case: Case, failure: Failure, origin: Origin, study: Study | None = None
+) -> Entry:
+    """Without a `study`, its trigger is all of its facts."""
+    family, options = session.family, option_facts(case)
+    facts = tuple(sorted((study.facts if study else family.facts(case)) | options))
+    trigger = tuple(sorted(study.trigger | options)) if study else facts
+    stored_case, files = codec.encode_case(case)
+    files |= family.repro(case, failure, session.traits, session.repro_part(case))
+    identity = session.info.name, failure.signature, trigger, None if study else stored_case
+    return Entry(
+        format=FORMAT,
+        id=make_id(family.ops(case), *identity),
+        target=session.info.name,
+        family=session.info.family,
+        state="open",
+        reduced=False,
+        studied=study is not None,
+        failure=failure,
+        ops=family.ops(case),
+        trigger=trigger,
+        cures=tuple(sorted(study.cures)) if study else (),
+        manners=tuple(sorted(study.manners)) if study else (),
+        facts=facts,
+        program=tuple(family.describe(case).splitlines()),
+        diagram=family.diagram(case),
+        versions=session.ready.versions | {"parityfuzz": parityfuzz.__version__},
+        environment={**machine.describe(), **session.ready.environment},
+        origin=replace(
+            origin,
+            date=origin.date or datetime.now(UTC).isoformat(timespec="seconds"),
+            directory=str(Path.cwd()) if session.info.arguments else "",
+        ),
+        stored_case=stored_case,
+        files=files,
+    )

@@ -1,0 +1,107 @@
+"""Exit 0 is a claim that needs evidence."""
+
+import json
+
+from parityfuzz.campaign.events import ignore
+from parityfuzz.campaign.hypotheses import Hypothesis
+from parityfuzz.campaign.jobs.messages import Started
+from parityfuzz.campaign.summary import Summary
+from parityfuzz.campaign.target_queue import TargetQueue
+from parityfuzz.cases.verdict import Failure, Severity
+from parityfuzz.settings import Settings
+from parityfuzz.store.corpus import Corpus
+from parityfuzz.store.lifecycle import Replayed
+from parityfuzz.store.witness import Witness
+from parityfuzz.targets import TargetInfo, Traits
+from tests.reports.test_reports import entry as entry_of
+
+
+def test_a_partly_mended_bug_is_not_fixed_and_fails_one_run(project):
+    project.plant({"ant": "wrong"})
+    project.run()
+    [entry] = project.entries
+    project.cli("note", entry, "--title", "ants")
+    project.plant({"ant": "wrong in company"})
+    assert project.cli("replay", "corpus", "--update") == 1
+    assert "only partly mended" in project.output
+    assert (project.run(), project.summary["findings"][0]["status"]) == (1, "regressed")
+    stored = json.loads((entry / "entry.json").read_text())
+    assert (stored["state"], stored["title"], len(stored["ops"])) == ("open", "ants", 2)
+
+
+def test_a_target_that_always_hangs_does_not_pass(project):
+    project.plant({"": "hang"})
+    assert project.cli("run", "echo", "--time", "5s", "--timeout", "2s", "--jobs", 1) == 2
+    assert "time ran out before 1 failures were examined, the first a hang" in project.output
+
+
+def test_a_random_word_in_a_message_makes_no_new_cause(project):
+    project.plant({"ant": "babble"})
+    assert (project.run(), project.findings) == (1, [("new", "error", "ant")])
+    assert project.summary["findings"][0]["title"] == "RuntimeError: job … failed (ant)"
+    assert (project.run(), project.findings) == (0, [("known", "error", "ant")])
+
+
+def test_a_run_in_which_every_case_fails_as_known_does_not_pass(project):
+    project.plant({"ant": "wrong"})
+    project.run()
+    [entry] = project.entries
+    stored = json.loads((entry / "entry.json").read_text())
+    (entry / "entry.json").write_text(json.dumps(stored | {"trigger": [], "cures": []}))
+    project.plant({"": "wrong"})
+    assert project.run("--ops", 1, cases=16) == 2
+    assert "no case passed" in project.output
+
+
+def test_a_failure_whose_confirmation_is_refused_is_not_dropped(project):
+    project.plant({"shortcut": "ant", "ant": "refuse"})
+    assert project.run(target="packed", cases=16) == 2
+    assert "could not be confirmed: wrong, but a fresh process says: not this" in project.output
+
+
+def test_entries_that_time_did_not_reach_are_named_and_go_first_next_time(tmp_path):
+    corpus, info = Corpus(tmp_path), TargetInfo("ggml", "graph", "")
+    for name in "abcdef":
+        corpus.record(entry_of(name, Severity.CRASH, state="open" if name < "e" else "fixed"))
+
+    def night(count):
+        queue, summary, seen = TargetQueue(info, Settings(seed=1), corpus, ignore), Summary(), []
+        queue.finish(queue.next_assignment(0, True), Started(Traits(), (), {}))
+        for _ in range(count):
+            entry = (assignment := queue.next_assignment(0, True)).task.entry
+            queue.finish(assignment, Replayed("reproduces" if entry.state == "open" else "passes"))
+            seen += entry.ops
+        queue.close(summary)
+        assert summary.notices[0].startswith(f"ggml: {6 - count} entries were not replayed")
+        return set(seen), summary.doubts
+
+    (first, no_doubts), (second, _) = night(4), night(4)
+    assert (first & second, first | second, no_doubts) == (set("ef"), set("abcdef"), [])
+    assert "1 fixed entries were not replayed" in night(1)[1][0]
+
+
+def test_a_format_1_entry_is_studied_by_an_update_and_keeps_its_name(project):
+    project.plant({"ant": "wrong"})
+    project.run()
+    [entry] = project.entries
+    stored = json.loads((entry / "entry.json").read_text())
+    old = {key: value for key, value in stored.items() if key not in ("studied", "cures")}
+    (entry / "entry.json").write_text(json.dumps(old | {"format": 1, "title": "ants"}))
+    assert (project.run(), project.findings) == (0, [("known", "mismatch", "ant")])
+    assert project.cli("replay", "corpus", "--update") == 1
+    now = json.loads((entry / "entry.json").read_text())
+    assert (now["format"], now["studied"], now["title"], now["id"]) == (2, True, "ants", entry.name)
+
+
+def test_passing_cases_narrow_a_trigger_and_a_failing_one_widens_it_again():
+    failure = Failure("error", "run", "no", Severity.ERROR)
+    facts = ("op: permute", "rank: 1", "spelling: t")
+    hypothesis = Hypothesis(
+        Witness(failure=failure, ops=("t",), trigger=facts[:1], facts=facts, stored_case={})
+    )
+    assert hypothesis.narrowed() == ("op: permute",)
+    for _ in range(5):
+        hypothesis.note_pass([frozenset({"op: permute", "rank: 2"})])
+    assert hypothesis.narrowed() == ("op: permute", "rank: 1")
+    hypothesis.note_failure([frozenset({"op: permute", "rank: 0", "spelling: t"})])
+    assert hypothesis.narrowed() == ("op: permute", "spelling: t")

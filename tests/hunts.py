@@ -1,0 +1,56 @@
+"""Triage on an adapter in this process."""
+
+from msgspec.structs import replace
+
+from parityfuzz.cases.graph import Round
+from parityfuzz.cases.verdict import Failure, Severity, Traits, Verdict
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.families.graph import FAMILY
+from parityfuzz.ops import aten
+from parityfuzz.store.same_cause import same_cause
+from parityfuzz.store.witness import Witness
+from parityfuzz.triage.recognition import KnownCauses
+from parityfuzz.triage.trials import Trials
+
+
+class Hunt:
+    """It stands in for a session, and keeps the witnesses that a run would."""
+
+    family = FAMILY
+
+    def __init__(self, adapter):
+        self.adapter, self.witnesses, self.calls = adapter, [], 0
+
+    def verdict(self, graph):
+        self.calls += 1
+        module = to_module(graph)
+        try:
+            outputs = [self.adapter(module, aten.input_tensors(graph, i)) for i in graph.rounds]
+        except IndexError as error:
+            return Verdict((Failure("error", "run", str(error), Severity.ERROR),))
+        return FAMILY.judge(graph, tuple(Round(aten.arrays(one)) for one in outputs), Traits())
+
+    def failure(self, graph):
+        return next(iter(self.verdict(graph).failures), None)
+
+    @property
+    def known(self):
+        return KnownCauses(Trials(self), self.witnesses)
+
+    def entry(self, graph):
+        """The reduced graph and its trigger. None where its cause is known."""
+        left = self.known.recognise(graph, self.failure(graph)).left
+        if left is None:
+            return None
+        small = FAMILY.reduce(*left, self.failure, self.known)
+        failure = self.failure(small)
+        if self.known.explains(small, failure):
+            return None
+        study = FAMILY.study(small, failure, self.verdict, self.known)
+        witness = Witness(
+            failure=failure, ops=FAMILY.ops(small), trigger=(), facts=(), stored_case={}
+        )
+        witness = replace(witness, **{name: tuple(value) for name, value in vars(study).items()})
+        is_new = not any(same_cause(witness, other) for other in self.witnesses)
+        self.witnesses.append(witness)
+        return (small, study.trigger) if is_new else None

@@ -1,0 +1,83 @@
+"""Only an experiment may discard a failure as known."""
+
+import pytest
+import torch
+
+from benchmarks.siblings import siblings
+from parityfuzz.families.graph import FAMILY
+from tests.graphs import normal, traced
+from tests.hunts import Hunt
+
+aten = torch.ops.aten
+X, IMAGE, MATRIX = normal(4, 5), normal(2, 3, 6, 6), normal(5, 5, seed=1)
+
+
+def hunt_that_knows(first, example, *others):
+    hunt = Hunt(siblings.adapter(first))
+    assert hunt.entry(example)
+    hunt.adapter = siblings.adapter(*others, first)
+    return hunt
+
+
+@pytest.mark.parametrize(
+    ("first", "example", "corner"),
+    [
+        (
+            siblings.addmm_ignores_beta,
+            traced(lambda x, w: aten.addmm.default(x, x, w, beta=2), X, MATRIX),
+            traced(lambda x, w: aten.addmm.default(x, x, w, alpha=3), X, MATRIX),
+        ),
+        (
+            siblings.layer_norm_is_slightly_off,
+            traced(lambda x: aten.layer_norm.default(x, [5]), X),
+            traced(lambda x, w: aten.layer_norm.default(x, [6, 6], w), IMAGE, normal(6, 6)),
+        ),
+        (
+            siblings.leaky_relu_ignores_its_slope,
+            traced(lambda x: aten.leaky_relu.default(x, 0.2), X),
+            traced(lambda x: aten.leaky_relu.default(x, -0.5), X),
+        ),
+        (
+            siblings.sigmoid_is_a_little_high,
+            traced(aten.sigmoid.default, X),
+            traced(aten.sigmoid.default, IMAGE),
+        ),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_second_bug_beside_or_inside_a_known_one_is_new(first, example, corner):
+    hunt = hunt_that_knows(first, example, (siblings.FOUR | siblings.TEN)[first])
+    assert hunt.entry(corner)
+    assert hunt.entry(corner) is None
+    assert hunt.entry(example) is None
+
+
+def test_a_known_failure_is_traced_in_three_calls_and_the_rest_of_its_graph_is_still_judged():
+    def model(x):
+        return aten.tril.default(aten.leaky_relu.default(aten.sin.default(x), 0.5), 1)
+
+    first = siblings.leaky_relu_ignores_its_slope
+    hunt = hunt_that_knows(first, traced(lambda x: aten.leaky_relu.default(x, 0.2), X))
+    graph = traced(model, X)
+    failure, hunt.calls = hunt.failure(graph), 0
+    assert hunt.known.recognise(graph, failure).left is None
+    assert hunt.calls == 3
+    hunt.adapter = siblings.adapter(first, siblings.tril_ignores_diagonal)
+    left, _ = hunt.known.recognise(graph, hunt.failure(graph)).left
+    assert FAMILY.ops(left) == ("sin", "tril")
+
+
+def test_the_facts_of_two_nodes_do_not_add_up_to_a_trigger():
+    graph = traced(lambda x: aten.sum.dim_IntList(aten.softmax.int(x, -1), [0]), X)
+    assert FAMILY.facts(graph) >= {"op: sum", ".dim: negative"}
+    assert not any(facts >= {"op: sum", ".dim: negative"} for facts in FAMILY.situations(graph))
+
+
+def test_a_cause_is_wrong_in_the_same_manner_at_any_size():
+    hunt = Hunt(siblings.adapter(siblings.conv3d_is_doubled))
+    _, trigger = hunt.entry(
+        traced(aten.conv3d.default, normal(1, 2, 3, 3, 3), normal(2, 2, 2, 2, 2))
+    )
+    assert hunt.witnesses[0].manners == ("times 2",)
+    conv2d = traced(aten.conv2d.default, IMAGE, normal(2, 3, 2, 2))
+    assert not any(facts >= trigger for facts in FAMILY.situations(conv2d))
