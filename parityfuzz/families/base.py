@@ -27,7 +27,7 @@ class Known(Protocol):
     def resembles(self, case: Any, failure: Failure) -> bool:
         """Whether some known cause has its trigger here, and fails this way. It runs nothing."""
 
-    def follows_a_law(self, case: Any, failure: Failure) -> bool:
+    def resembles_in_manner(self, case: Any, failure: Failure) -> bool:
         """Whether it resembles a known cause that is wrong in a manner of its own."""
 
     def explains(self, case: Any, failure: Failure) -> bool:
@@ -38,7 +38,7 @@ class _NothingKnown:
     def resembles(self, case: Any, failure: Failure) -> bool:
         return False
 
-    follows_a_law = explains = resembles
+    resembles_in_manner = explains = resembles
 
 
 NOTHING_KNOWN: Known = _NothingKnown()

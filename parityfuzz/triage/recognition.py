@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from parityfuzz.cases.base import OPTION_FACT, Case
-from parityfuzz.cases.manners import follows, laws
+from parityfuzz.cases.manners import follows
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.store.witness import Witness
@@ -43,8 +43,8 @@ class KnownCauses:
     def resembles(self, case: Case, failure: Failure) -> bool:
         return any(self._resembled(case, failure))
 
-    def follows_a_law(self, case: Case, failure: Failure) -> bool:
-        return any(laws(witness.manners) for witness in self._resembled(case, failure))
+    def resembles_in_manner(self, case: Case, failure: Failure) -> bool:
+        return any(witness.manners for witness in self._resembled(case, failure))
 
     def explains(self, case: Case, failure: Failure) -> bool:
         with contextlib.suppress(OutOfTimeError):

@@ -49,7 +49,7 @@ class Experiments:
         for refill in enrichment.REFILLS if "elements" in self._failure.detail else ():
             other = enrichment.refilled(self.graph, refill)
             failure = self._same_symptom(other) if self.is_fair(other) else None
-            if failure:
+            if failure and not self._is_another_cause(other, failure):
                 results.append((other, failure))
             # Values far from zero have bugs of their own, so they serve only where they show this.
             if failure or refill is not enrichment.far_from_zero:
@@ -78,6 +78,9 @@ class Experiments:
         failures = self._run(variant).failures
         return next((failure for failure in failures if failure.is_like(self._failure)), None)
 
+    def _is_another_cause(self, variant: Graph, failure: Failure) -> bool:
+        return not self._resembles_known and self._known.resembles_in_manner(variant, failure)
+
     def outcome(self, variant: Graph, *, other_values: bool = True) -> Outcome:
         """With `other_values`, one call tries several, lest a single set hide the bug by chance."""
         variant = edits.without_new_unused_leaves(variant, self.graph)
@@ -94,7 +97,7 @@ class Experiments:
         shown = manners(variant, failure, self._manners)
         if self._is_gross and SLIGHT in shown:
             return Outcome.FAILS_OTHERWISE
-        if not self._resembles_known and self._known.follows_a_law(variant, failure):
+        if self._is_another_cause(variant, failure):
             return Outcome.FAILS_OTHERWISE
         if not follows(shown, self._manners) and (
             SLIGHT in self._manners - shown or laws(_evident(manners(variant, failure), failure))
