@@ -116,7 +116,7 @@ class _Campaign:
         except OSError as error:
             self.summary.errors.append(f"cannot write to {self._settings.corpus}: {error.strerror}")
         self.summary.interrupted = stop.is_set()
-        self.summary.errors += baseline_doubts(self.summary)
+        self.summary.doubts += baseline_doubts(self.summary)
         for text in focus.missed_ops(self._settings, self.summary):
             self._notice(text)
         self._refresh_summary()
