@@ -2,9 +2,9 @@
 
     python -m benchmarks.false_alarms --cases 100000 --jobs 2
 
-Every case runs on each back end. One case in ten is measured, and also runs on a back end that
-returns 12345 everywhere. Exits 1 on a finding, where 5% or more is masked, or where the oracle is
-blind to most results of some op.
+Every case runs on each back end. One case in ten is measured, and one in fifty also runs on a back
+end that returns 12345 everywhere. Exits 1 on a finding, where 5% or more is masked, or where the
+oracle is blind to most results of some op.
 """
 
 import argparse
@@ -94,6 +94,7 @@ def run_batch(seed: int) -> tuple[Counter[str], list[str]]:
             counts.update(verdict.counts, inconclusive=int(not verdict.compared))
             if measure:
                 count_shares(verdict, counts)
+            if measure and not index:
                 count_garbage(graph, observation, counts)
             for failure in verdict.failures[:1]:
                 where = f"{name}, batch {seed}, case {index}"

@@ -76,9 +76,20 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
     relative = declared(call, precision.per_op)
     relative = precision.relative if relative is None else relative
     forward, backward = max(forward, relative), backward and max(backward, relative)
-    scale = _size_of_one(call) if _errs_as_one(call, precision) else _absolute_scale(call, result)
-    absolute = scale * forward + (declared(call, precision.absolute) or 0.0)
-    return Error(forward, backward, absolute)
+    if _errs_as_one(call, precision):
+        absolute = _size_of_one(call) * forward
+    elif call.op.adds_to_one or call.op.scales_a_sum_with_one:
+        # The sigmoid in x * sigmoid(x) may underflow, although the product would not.
+        absolute = _size_of_one(call) * _lost_to_underflow(result.dtype, precision)
+    else:
+        absolute = _absolute_scale(call, result) * forward
+    return Error(forward, backward, absolute + (declared(call, precision.absolute) or 0.0))
+
+
+def _lost_to_underflow(dtype: torch.dtype, precision: Precision) -> float:
+    """Inside an op, which flushes in float32 or wider, and may round to the dtype's own spacing."""
+    limits, working = limits_of(dtype, precision), _finfo(torch.promote_types(dtype, torch.float32))
+    return 4 * max(working.tiny, limits.tiny * limits.eps)
 
 
 def _terms(call: Call, result: Tensor) -> float:

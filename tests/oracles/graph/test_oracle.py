@@ -355,3 +355,10 @@ def test_an_option_that_names_no_error_of_one_keeps_the_targets_own():
     zero = (Round(calls.arrays(torch.zeros(1))),)
     assert judge(graph, zero, Traits(**options)).passed
     assert not judge(graph, zero, Traits(Precision(error_of_one=()), **options)).passed
+
+
+def test_a_factor_inside_an_op_may_underflow_without_the_error_of_one():
+    graph = traced(aten.mish.default, [-88.0, -80.0])
+    right = F.mish(torch.tensor(-80.0))
+    assert verdict_on(graph, [0.0, right], error_of_one=()).passed
+    assert not verdict_on(graph, [0.0, 0.0], error_of_one=()).passed
