@@ -1,5 +1,6 @@
 """What one round of a graph must give: values, and a tolerance that grows with the evidence."""
 
+import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -12,13 +13,13 @@ from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten
 from parityfuzz.oracles.graph.reference import Reference, Watcher
 from parityfuzz.oracles.graph.rounding import Noise
-from parityfuzz.oracles.graph.values import Allowed, Value, differ, is_real, widened
+from parityfuzz.oracles.graph.values import SAFETY, Allowed, Value, differ, is_real, widened
 
 # Replicas, and whether their noise is coherent. A case that passes early needs no later batch.
 _BATCHES = ((4, False), (10, False), (10, True), (20, False), (20, False))
 _BATCHES_OF_A_MODEL = ((2, False), (2, True), (2, False), (2, False))
-# An honest flip is as large as a replica's, so it takes more replicas to bound their sum.
-_MORE_AFTER_A_FLIP = ((2, False),) * 8
+_WATCHED_BATCH = 3
+_LONG_STRIDE = 4
 _MODEL_ELEMENTS = 1 << 19
 # A tolerance of half the value catches only gross errors, unless both are close to zero.
 _LOOSE_SHARE, _NEARLY_ZERO = 0.5, 0.05
@@ -83,21 +84,32 @@ def expectations(
     `watcher` is shown every node's results in one batch of replicas.
     """
     size = max([size, *(leaf.value.size for leaf in graph.leaves)])
-    is_model = size > _MODEL_ELEMENTS
-    usual = _BATCHES_OF_A_MODEL if is_model else _BATCHES
     stale = written_consts(graph) if position else ()
     known: list[Expected] = []
-    has_flipped = False
-    for seed, (replicas, coherent) in enumerate(usual + _MORE_AFTER_A_FLIP * is_model, 1):
-        if seed > len(usual) and not has_flipped:
-            return
-        noise = Noise(replicas, seed, coherent)
-        watching = watcher if seed == len(usual) else None
+    for number, noise in enumerate(_noises(size > _MODEL_ELEMENTS)):
+        watching = watcher if number == _WATCHED_BATCH else None
         reference = Reference(graph.rounds[position], precision, noise, stale, watching)
         found = [expected_of(value) for value in reference.run(graph, wanted)]
+        if noise.stride > 1:  # these replicas hold the margin of safety themselves
+            found = [one._replace(tolerance=one.tolerance / SAFETY) for one in found]
         known = list(map(_widest, found, known)) if known else found
-        has_flipped |= noise.has_flipped
         yield known
+
+
+def _noises(is_model: bool) -> Iterator[Noise]:
+    """Each is used before the next is asked for, since what it met decides what follows."""
+    seeds = itertools.count(1)
+    batches = _BATCHES_OF_A_MODEL if is_model else _BATCHES
+    usual = [Noise(replicas, next(seeds), coherent) for replicas, coherent in batches]
+    yield from usual
+    sizes = (2,) * 8 if is_model else (20,)
+    # An honest flip is as large as a replica's, so a model's few replicas do not bound their sum.
+    if is_model and any(noise.has_flipped for noise in usual):
+        yield from (Noise(replicas, next(seeds)) for replicas in sizes)
+    # Deep in a quantized model, honest errors come close to the replicas'. A margin that is added
+    # at the end then misses the element that every replica, but not the target, clips to zero.
+    if any(noise.has_strided for noise in usual):
+        yield from (Noise(replicas, next(seeds), stride=_LONG_STRIDE) for replicas in sizes)
 
 
 def expected_of(value: Value) -> Expected:

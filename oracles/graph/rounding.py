@@ -216,11 +216,13 @@ class Noise:
     """The noise of one batch of replicas.
 
     Coherent noise moves all elements of a tensor alike, as a biased approximation does.
+    `stride` is how many steps a replica adds at a rounding whose operand is several steps wide.
     """
 
-    def __init__(self, replicas: int, seed: int, coherent: bool = False) -> None:
-        self.replicas, self.is_coherent = replicas, coherent
+    def __init__(self, replicas: int, seed: int, coherent: bool = False, stride: int = 1) -> None:
+        self.replicas, self.is_coherent, self.stride = replicas, coherent, stride
         self.has_flipped = False  # whether these replicas took different outcomes anywhere
+        self.has_strided = False
         self._position = seed * 7919
 
     def jitter(self, shape: tuple[int, ...]) -> Tensor:

@@ -61,7 +61,8 @@ def taken(rows: Tensor, flips: list[Flip], noise: Noise, by_steps: bool) -> Tens
     if by_steps and rows.dtype != torch.bool:
         is_spread = (offsets.abs().amax(0) > 1) & differ(own, own[0]).any(0)
         step = (widened(picked) - widened(own[1:])).sgn()
-        moved = own[1:] + (step if is_real(rows) else step.long().to(rows.dtype))
+        moved = own[1:] + (step * noise.stride if is_real(rows) else step.long().to(rows.dtype))
         picked = torch.where(is_spread, moved, picked)
+        noise.has_strided |= bool(is_spread.any())
     rows[:, is_open] = torch.cat([own[:1], picked])
     return rows

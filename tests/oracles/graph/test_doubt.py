@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 
 from parityfuzz.cases.graph import COND, Block, Graph, Node, Ref, Round
-from parityfuzz.cases.verdict import Traits
+from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.ops import aten as calls
-from parityfuzz.oracles.graph import judge
+from parityfuzz.oracles.graph import expectation, judge
 from tests.graphs import normal, symptoms, traced, verdict_on
 
 aten = torch.ops.aten
@@ -194,25 +194,37 @@ def test_a_case_without_any_bound_is_inconclusive(function, seen, measure):
     assert (verdict.inconclusive, verdict.failures) == ("every output element is masked", ())
 
 
-def quantized_net(x, *weights, convolve=aten.conv2d.default):
+def quantized_net(x, *weights, scale=0.02, convolve=aten.conv2d.default):
     for weight in weights:
         x = aten.relu.default(convolve(x, weight, None, [1, 1], [1, 1]))
-        steps = aten.clamp.default(aten.round.default(aten.div.Tensor(x, 0.02)), -128, 127)
-        x = aten.mul.Tensor(steps, 0.02)
+        steps = aten.clamp.default(aten.round.default(aten.div.Tensor(x, scale)), -128, 127)
+        x = aten.mul.Tensor(steps, scale)
     return x, aten.sum.dim_IntList(x, [2, 3])
+
+
+def rougher(seed):
+    return lambda x, *rest: F.conv2d(x, *rest) + normal(*x.shape, seed=seed) * 1e-6
 
 
 def test_a_quantized_model_is_judged():
     inputs = [normal(1, 8, 16, 16), *(normal(8, 8, 3, 3, seed=n) / 6 for n in range(1, 7))]
     graph = traced(quantized_net, *inputs)
-
-    def rougher(x, weight, *rest):
-        exact = F.conv2d(x, weight, *rest)
-        return exact + normal(*exact.shape, seed=9) * 1e-6
-
-    image, sums = quantized_net(*inputs, convolve=rougher)
+    image, sums = quantized_net(*inputs, convolve=rougher(9))
     verdict = verdict_on(graph, image, sums)
     assert verdict.passed
     assert verdict.counts["masked"] == 0
     assert symptoms(verdict_on(graph, image, sums / 256)) == ["wrong values"]
     assert symptoms(verdict_on(graph, image + 12345, sums)) == ["wrong values"]
+
+
+@pytest.mark.slow
+def test_a_deep_quantized_model_raises_no_alarm_with_the_few_replicas_of_a_large_one(monkeypatch):
+    monkeypatch.setattr(expectation, "_MODEL_ELEMENTS", 0)
+    weights = [normal(16, 16, 3, 3, seed=n) / 8.5 for n in range(1, 21)]
+    inputs = [normal(1, 16, 32, 32), *weights]
+    graph = traced(lambda *given: quantized_net(*given, scale=0.03), *inputs)
+    *_, (expected, _) = expectation.expectations(graph, 0, graph.outputs, Precision())
+    assert expected.tolerance.max() < 1
+    for seed in range(40):
+        image, _ = quantized_net(*inputs, scale=0.03, convolve=rougher(seed))
+        assert not expected.wrong(image).any()
