@@ -35,6 +35,12 @@ class Settings(Record, frozen=True, kw_only=True):
     scheduler: str | None = None
 
     @property
+    def where_flags(self) -> tuple[str, ...]:
+        """The flags that say where targets run."""
+        given = {"--release": self.release, "--path": self.path, "--python": self.python}
+        return tuple(word for flag, value in given.items() if value for word in (flag, str(value)))
+
+    @property
     def as_installed(self) -> bool:
         """Whether targets run as they are installed. Only then may a pass mark an entry fixed."""
-        return not (self.release or self.path or self.python)
+        return not self.where_flags

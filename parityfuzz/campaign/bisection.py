@@ -51,7 +51,7 @@ def bisect(
                 replayed = ask(job, info, release, Replay(replace(entry, state="open")))
             except BadInputError as error:
                 replayed = Replayed("not run", reason=str(error))
-            on_result(version, replayed)
+            on_result(f"{package} {version}", replayed)
             # Another failure may be a mere misfit of an old release with the target.
             results[version] = {"reproduces": True, "flaky": True, "passes": False}.get(
                 replayed.result

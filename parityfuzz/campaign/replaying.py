@@ -33,6 +33,7 @@ def replay_all(
     on_error: Callable[[str], None],
     *,
     update: bool = False,
+    on_start: Callable[[str, dict[str, str]], None] = lambda target, setup: None,
 ) -> Iterator[tuple[Finding, Replayed]]:
     """A damaged entry, or a target that cannot start, goes to `on_error`, and the rest go on.
 
@@ -47,7 +48,7 @@ def replay_all(
         for name, group in groups.items():
             with _reported(on_error):
                 info = require_installed(name, settings)
-                ask(job, info, settings, Start(()))
+                on_start(target or group[0].entry.target, ask(job, info, settings, Start(())).setup)
                 for finding in group:
                     with _reported(on_error):
                         ask(job, info, settings, Start((finding.entry,)))

@@ -8,7 +8,7 @@ import click
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cli import options
 from parityfuzz.cli.lasting import stop_on_signals
-from parityfuzz.settings import MAX_JOBS, MAX_OPS
+from parityfuzz.settings import MAX_JOBS, MAX_OPS, Settings
 
 
 @click.command()
@@ -53,10 +53,23 @@ def run(json_file: Path | None, markdown: Path | None, **flags: Any) -> int:
     from parityfuzz.campaign.run import run_campaign
     from parityfuzz.reports.terminal import TerminalReporter
 
+    settings = options.settings_from(flags)
+    _install_releases(settings)
     with stop_on_signals() as stop:
-        with TerminalReporter() as reporter:
-            summary = run_campaign(options.settings_from(flags), reporter, stop)
-        return options.conclude(summary, json_file, markdown)
+        with TerminalReporter(settings.where_flags) as reporter:
+            summary = run_campaign(settings, reporter, stop)
+        return options.conclude(summary, json_file, markdown, settings.where_flags)
+
+
+def _install_releases(settings: Settings) -> None:
+    """Before the run begins, so that pip takes none of its time."""
+    from parityfuzz.sandbox.baseline.choice import choose_baseline
+    from parityfuzz.sandbox.selection import select_targets
+
+    if len(settings.targets) == 1 and not settings.scheduler:
+        [info] = select_targets(settings)
+        if settings.baseline is not None:
+            choose_baseline(info, settings)
 
 
 @click.command()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +78,8 @@ precision = click.option(
 release = click.option(
     "--release",
     metavar="VERSION",
-    help="Use this release of the target's package (or PACKAGE==VERSION), which pip installs.",
+    help="Use this release of the target's package, which pip installs: 2.7.8, latest, or "
+    "PACKAGE==VERSION.",
 )
 option = click.option(
     "--option",
@@ -129,12 +130,17 @@ def show_errors(errors: Iterable[str]) -> None:
         click.echo(f"error: {printable(error)}", err=True)
 
 
-def conclude(summary: Summary, json_path: Path | None, markdown: Path | None = None) -> int:
+def conclude(
+    summary: Summary,
+    json_path: Path | None,
+    markdown: Path | None = None,
+    flags: Sequence[str] = (),
+) -> int:
     from parityfuzz.reports import text
     from parityfuzz.reports.json_summary import summary_json
     from parityfuzz.reports.markdown import run_summary
 
-    click.echo("\n".join(text.summary_lines(summary)))
+    click.echo("\n".join(text.summary_lines(summary, flags)))
     show_errors(text.error_lines(summary))
     try:
         write_json(json_path, summary_json(summary))

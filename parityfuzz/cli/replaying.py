@@ -39,18 +39,27 @@ def replay(
     from parityfuzz.campaign.summary import Counts, Summary
     from parityfuzz.reports.json_summary import summary_json
     from parityfuzz.reports.terminal import TerminalReporter
+    from parityfuzz.reports.text import printable, setup_line
     from parityfuzz.store import lifecycle
 
     settings = options.settings_from(flags)
     if update and (target or not settings.as_installed):
         raise BadInputError("--update is for an entry's own target, as it is installed")
-    summary, reporter = Summary(), TerminalReporter()
+    summary = Summary()
+    reporter = TerminalReporter((*(["--target", target] if target else []), *settings.where_flags))
+
+    def on_start(name: str, setup: dict[str, str]) -> None:
+        summary.targets.setdefault(name, Counts()).setup = setup
+        click.echo(f"{printable(name)} {setup_line(setup)}")
+
     folders = replaying.entry_folders(paths)
-    replays = replaying.replay_all(folders, target, settings, summary.errors.append, update=update)
+    replays = replaying.replay_all(
+        folders, target, settings, summary.errors.append, update=update, on_start=on_start
+    )
     try:
         for before, replayed in replays:
             finding = lifecycle.after_replay(before, replayed, store=update, on_any_machine=update)
-            reporter.show_replay(finding, replayed)
+            reporter.show_replay(finding, replayed, target)
             summary.findings.append(finding)
             counts = summary.targets.setdefault(target or before.entry.target, Counts())
             counts += Counts.of_replay(before.entry, replayed)
@@ -61,7 +70,8 @@ def replay(
     compared = sum(counts.compared for counts in summary.targets.values())
     if not compared and not summary.errors:
         summary.errors.append("nothing was compared: see above why")
-    click.echo(f"{failed} reproduce, {compared - failed} pass, {len(folders) - compared} not run")
+    tally = f"{failed} reproduce, {compared - failed} pass, {len(folders) - compared} not run"
+    click.echo(tally + printable(f" on {target}") * bool(target))
     options.show_errors(summary.errors)
     options.write_json(json_file, summary_json(summary))
     if summary.errors:
@@ -82,9 +92,9 @@ def bisect(entry: Path, package: str | None, releases: str, **flags: Any) -> Non
     from parityfuzz.reports.text import printable
     from parityfuzz.store.adapters import target_of
 
-    def show(version: str, replayed: Replayed) -> None:
+    def show(release: str, replayed: Replayed) -> None:
         reason = replayed.reason.partition("\n")[0]
-        click.echo(printable(f"{version}: {replayed.result} {reason}".rstrip()))
+        click.echo(printable(f"{release}: {replayed.result} {reason}".rstrip()))
 
     versions = [version.strip() for version in releases.split(",") if version.strip()]
     finding = one_finding(entry)

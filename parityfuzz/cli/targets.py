@@ -48,7 +48,7 @@ def install(names: tuple[str, ...], release: str | None) -> None:
 
     Your own environment does not change, so targets with conflicting needs live side by side.
     """
-    from parityfuzz.reports.text import printable
+    from parityfuzz.reports.text import printable, setup_line
     from parityfuzz.sandbox import launching, selection
     from parityfuzz.settings import Settings
     from parityfuzz.targets.catalog import find_target
@@ -59,8 +59,8 @@ def install(names: tuple[str, ...], release: str | None) -> None:
         ready = selection.start_once(info, settings)
         environment = launching.environment_of(info, settings)
         where = environment.folder if environment else "this environment"
-        setup = ", ".join(map(" ".join, (ready.versions | ready.environment).items()))
-        click.echo(printable(f"{info.name} is ready in {where}\n  on {setup}"))
+        click.echo(printable(f"{info.name} is ready in {where}"))
+        click.echo(f"  {setup_line(ready.versions | ready.environment)}")
 
 
 COMMANDS = (targets, install)

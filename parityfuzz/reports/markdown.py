@@ -1,14 +1,16 @@
 """Markdown: a job's summary, and an entry as a bug report."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import quote
 
 from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.reports import text
 from parityfuzz.reports.comparison import comparison_lines
 from parityfuzz.reports.option_outcomes import option_outcomes
+from parityfuzz.store.adapters import ADAPTER_FILE
 from parityfuzz.store.corpus import Finding
+from parityfuzz.store.entry import Entry
 
 _SYNTAX = re.compile(r"[\\`*_{}\[\]<>|#!~&@$]|:(?=//)|(?<=www)\.")
 
@@ -72,10 +74,27 @@ def bug_report(finding: Finding) -> str:
         "This script exits non-zero while the bug lives."
         + "".join(f" It reads {escaped(name)}, attached." for name in data_files),
         _fenced(script, "python"),
+        *_adapter_source(entry),
+        *_stacks(entry),
         "## Versions",
         _fenced(setup),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _adapter_source(entry: Entry) -> list[str]:
+    if ADAPTER_FILE not in entry.files:
+        return []
+    name = entry.target.partition(":")[2].rpartition(":")[0]
+    source = entry.files[ADAPTER_FILE].decode(errors="replace")
+    return [f"It loads this adapter, from {escaped(name)}:", _fenced(source, "python")]
+
+
+def _stacks(entry: Entry) -> Iterator[str]:
+    for key, title in ("python_stack", "Python stack"), ("native_stack", "Native stack"):
+        if isinstance(lines := entry.failure.detail.get(key), list):
+            yield f"## {title}, the innermost call last"
+            yield _fenced("\n".join(map(str, lines)))
 
 
 def _row(*cells: object) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from typing import Self
 
 from msgspec.structs import replace
@@ -20,7 +21,8 @@ _STYLES = {"new": "bold red", "regressed": "bold red", "fixed": "bold green"}
 
 
 class TerminalReporter:
-    def __init__(self) -> None:
+    def __init__(self, replay_flags: Sequence[str] = ()) -> None:
+        self._flags = replay_flags
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._live = Live(console=self._console, transient=True, refresh_per_second=4)
         self._logged = time.monotonic()
@@ -40,11 +42,12 @@ class TerminalReporter:
             f"{label or finding.status.upper()} {text.headline(finding)}", style=style
         )
         if finding.status != "fixed":
-            self._console.print("\n".join(text.finding_lines(finding)), end="\n\n")
+            self._console.print("\n".join(text.finding_lines(finding, self._flags)), end="\n\n")
 
-    def show_replay(self, finding: Finding, replayed: Replayed) -> None:
-        """The entry, with what was seen just now in place of what is stored."""
+    def show_replay(self, finding: Finding, replayed: Replayed, target: str | None = None) -> None:
+        """The entry, with what was seen just now, and on which target, in place of the stored."""
         entry = replace(finding.entry, failure=replayed.failure or finding.entry.failure)
+        entry = replace(entry, target=target or entry.target)
         self.show(replace(finding, entry=entry), replayed.result.upper())
 
     def _progress(self, summary: Summary) -> None:

@@ -5,7 +5,7 @@ import re
 import shlex
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from parityfuzz.campaign.summary import Counts, Summary
@@ -31,8 +31,13 @@ def shown_path(path: Path) -> str:
     )
 
 
-def replay_command(finding: Finding) -> str:
-    return f"parityfuzz replay {shlex.quote(shown_path(finding.path))}"
+def replay_command(finding: Finding, flags: Sequence[str] = ()) -> str:
+    """`flags` say where the target ran, without which the entry might well pass."""
+    return shlex.join(["parityfuzz", "replay", shown_path(finding.path), *flags])
+
+
+def setup_line(setup: Mapping[str, str]) -> str:
+    return printable(f"on {', '.join(map(' '.join, setup.items()))}")
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
@@ -54,6 +59,7 @@ def details(finding: Finding) -> list[tuple[str, str]]:
     entry, failure = finding.entry, finding.entry.failure
     rows = [
         ("message", failure.message),
+        ("in", failure.frames[-1] if failure.kind == "crash" and failure.frames else ""),
         ("expected", failure.expected),
         ("seen", failure.seen),
         ("options", "\n".join(option_outcomes(entry, decisive_only=True))),
@@ -69,9 +75,9 @@ def details(finding: Finding) -> list[tuple[str, str]]:
     return [(label, printable(value)) for label, value in rows if value]
 
 
-def finding_lines(finding: Finding) -> Iterator[str]:
+def finding_lines(finding: Finding, flags: Sequence[str] = ()) -> Iterator[str]:
     yield from (f"    {printable(line)}" for line in _clipped(finding.entry.program))
-    for label, value in [*details(finding), ("replay", replay_command(finding))]:
+    for label, value in [*details(finding), ("replay", replay_command(finding, flags))]:
         yield f"  {label + ':':<10}" + "\n            ".join(_clipped(value.splitlines()))
 
 
@@ -98,11 +104,11 @@ def status_line(findings: Iterable[Finding]) -> str:
     return f"findings: {', '.join(parts) or 'none'}"
 
 
-def summary_lines(summary: Summary) -> Iterator[str]:
+def summary_lines(summary: Summary, flags: Sequence[str] = ()) -> Iterator[str]:
     for name, counts in summary.targets.items():
         yield counts_line(name, counts)
         if counts.setup:
-            yield printable(f"  on {', '.join(map(' '.join, counts.setup.items()))}")
+            yield f"  {setup_line(counts.setup)}"
         groups = {
             "compared": sorted(counts.ops_compared),
             "refused": counts.never_compared,
@@ -117,7 +123,7 @@ def summary_lines(summary: Summary) -> Iterator[str]:
             yield f"  not compared {count:,} times: {printable(reason)}"
     for finding in ranked(summary.findings):
         if finding.fails_the_run:
-            yield f"{finding.status} {headline(finding)}\n    {replay_command(finding)}"
+            yield f"{finding.status} {headline(finding)}\n    {replay_command(finding, flags)}"
     if summary.exit_status == 1:  # else they are the errors
         yield from map(printable, summary.doubts)
     ending = "interrupted after" if summary.interrupted else "in"

@@ -4,7 +4,9 @@
 the entry's folder. Early entries have an absolute `origin.directory`.
 """
 
+import contextlib
 import os
+import tokenize
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +15,7 @@ from parityfuzz.store.entry import Entry
 from parityfuzz.targets.adapter_paths import adapter_file, adapter_is_here, anchored, with_file
 from parityfuzz.targets.user_code import with_adapter_paths
 
+ADAPTER_FILE = "adapter.py.txt"  # a copy for the bug report, which nothing may import
 _PROJECT_MARKS = ("pyproject.toml", ".git")
 
 
@@ -33,7 +36,17 @@ def portable(entry: Entry, folder: Path, corpus: Path) -> Entry:
     paths = os.path.relpath(needed, folder), os.path.relpath(needed, project)
     script = with_adapter_paths(entry.files.get("repro.py", b""), *paths)
     origin = replace(entry.origin, directory=os.path.relpath(project, folder))
-    return replace(entry, target=target, origin=origin, files=entry.files | {"repro.py": script})
+    files = entry.files | {"repro.py": script} | _adapter_source(entry.target)
+    return replace(entry, target=target, origin=origin, files=files)
+
+
+def _adapter_source(target: str) -> dict[str, bytes]:
+    """As UTF-8. An adapter in an installed package is named by that package's version instead."""
+    module = target.partition(":")[2].rpartition(":")[0]
+    file = adapter_file(target) or Path(module.replace(".", "/") + ".py")
+    with contextlib.suppress(OSError, SyntaxError, ValueError), tokenize.open(file) as source:
+        return {ADAPTER_FILE: source.read().encode()}
+    return {}
 
 
 def target_of(entry: Entry, folder: Path, *projects: Path) -> str:
