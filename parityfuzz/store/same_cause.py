@@ -53,15 +53,16 @@ def _agree_in_manner(one: Witness, other: Witness) -> bool:
 def _keys_meet(one: Witness, other: Witness) -> bool:
     same_op = _op(one) == _op(other)
     same_cure = not set(one.cures).isdisjoint(other.cures)
+    ours, theirs = set(one.lowered_to), set(other.lowered_to)
+    shares_lowering = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
     if one.failure.kind == "error" or ": " in one.failure.symptom:
-        # The same words from the same function.
-        return same_op or same_cure
+        # They have the same words. A runtime has one message for many kernels, and a compiler not.
+        same_frames = bool(one.failure.frames) and one.failure.frames == other.failure.frames
+        return same_op or same_cure or shares_lowering or (same_frames and not (ours or theirs))
     if _attributes(one) != _attributes(other):
         return False
     if same_op:
         return same_cure or not laws(one.manners).isdisjoint(other.manners)
-    ours, theirs = set(one.lowered_to), set(other.lowered_to)
-    shares_lowering = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
     return shares_lowering and (same_cure or not (one.cures or other.cures))
 
 

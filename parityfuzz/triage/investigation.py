@@ -13,6 +13,7 @@ from parityfuzz.families.base import NOTHING_KNOWN, Known
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.sandbox.session import Session
 from parityfuzz.store.entry import Entry, Origin
+from parityfuzz.store.same_cause import same_cause
 from parityfuzz.store.witness import Witness
 from parityfuzz.triage.option_trials import try_options
 from parityfuzz.triage.recognition import KnownCauses
@@ -97,10 +98,14 @@ class Investigation:
                 lowered = session.lowered_ops(case) if failure.kind != "hang" else ()
                 causes = KnownCauses(self._trials, known)
                 study = self._family.study(case, failure, self._trials.run, causes)
+        entry = entry_of(session, case, failure, self._origin, study)
+        entry = replace(entry, reduced=True, lowered_to=lowered)
+        if any(same_cause(entry.witness, witness) for witness in known):
+            return entry  # it is only a further witness, and nobody reads what follows
+        with self._budget(seconds):
             by_option = try_options(case, session.traits, self._trials.run)
         opinion = self._family.second_opinion(case, failure) if self._time_left() > 5 else ""
-        entry = entry_of(session, case, failure, self._origin, study)
-        return replace(entry, reduced=True, lowered_to=lowered, second_opinion=opinion, **by_option)
+        return replace(entry, second_opinion=opinion, **by_option)
 
     def _shrink(self, known: Known) -> None:
         self._leave_shortcuts_that_hide_it()
