@@ -224,7 +224,7 @@ def test_a_deep_quantized_model_raises_no_alarm_with_the_few_replicas_of_a_large
     inputs = [normal(1, 16, 32, 32), *weights]
     graph = traced(lambda *given: quantized_net(*given, scale=0.03), *inputs)
     *_, (expected, _) = expectation.expectations(graph, 0, graph.outputs, Precision())
-    assert expected.tolerance.max() < 1
+    assert not expected.masked.any()
     for seed in range(40):
         image, _ = quantized_net(*inputs, scale=0.03, convolve=rougher(seed))
         assert not expected.wrong(image).any()
