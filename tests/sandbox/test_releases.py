@@ -1,4 +1,4 @@
-"""Overlays and bisection, with wheels of the toy target that pip takes from a folder."""
+"""Cached environments and bisection, with wheels of the toy target that pip takes from a folder."""
 
 import zipfile
 
@@ -9,22 +9,57 @@ from parityfuzz.store.entry import read_entry
 
 
 @pytest.fixture
-def published(project):
-    """Releases 0.8 to 1.2 of the toy, of which 0.9 to 1.1 have the bug."""
+def publish(project):
     wheels = project.root / "wheels"
     wheels.mkdir()
-    source = (project.root / "site/toy.py").read_text()
-    for version in ("0.8", "0.9", "1.0", "1.1", "1.2"):
-        bugs = {"ant": "wrong"} if "0.9" <= version <= "1.1" else {}
-        info = f"toy-{version}.dist-info"
-        with zipfile.ZipFile(wheels / f"toy-{version}-py3-none-any.whl", "w") as wheel:
-            wheel.writestr("toy.py", f"{source}\nbugs = lambda: {bugs}\n")
+    project.environment |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
+
+    def publish(name, version, files, needs=()):
+        name = name.replace("-", "_")
+        info = f"{name}-{version}.dist-info"
+        head = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+        with zipfile.ZipFile(wheels / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            for path, content in files.items():
+                wheel.writestr(path, content)
             wheel.writestr(
-                f"{info}/METADATA", f"Metadata-Version: 2.1\nName: toy\nVersion: {version}"
+                f"{info}/METADATA", "\n".join(head + [f"Requires-Dist: {n}" for n in needs])
             )
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
             wheel.writestr(f"{info}/RECORD", "")
-    project.environment |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
+
+    return publish
+
+
+@pytest.fixture
+def published(project, publish):
+    """Releases 0.8 to 1.2 of the toy, of which 0.9 to 1.1 have the bug."""
+    source = (project.root / "site/toy.py").read_text()
+    for version in ("0.8", "0.9", "1.0", "1.1", "1.2"):
+        bugs = {"ant": "wrong"} if "0.9" <= version <= "1.1" else {}
+        publish("toy", version, {"toy.py": f"{source}\nbugs = lambda: {bugs}\n"})
+
+
+def test_an_installed_target_is_found_by_later_commands(project, publish):
+    publish("no-such-package", "3.0", {"no_such_package.py": ""})
+    assert project.cli("install", "absent") == 0
+    assert project.run(target="absent", cases=1) == 0
+    assert project.summary["targets"]["absent"]["environment"]["no-such-package"] == "3.0"
+    project.cli("targets")
+    assert "no-such-package 3.0" in project.output
+
+
+@pytest.mark.slow
+def test_a_release_brings_its_dependencies_but_torch_only_if_it_must(project, publish):
+    source = (project.root / "site/toy.py").read_text()
+    publish("torch", "1.0", {"torch.py": "OLD = True\nclass cuda: is_initialized = bool"})
+    publish("tabulate", "0.1", {"tabulate.py": "OLD = True"})
+    needs = ["torch==1.0", "tabulate<0.2", "absent; python_version < '3'"]
+    publish("toy", "2.0", {"toy.py": f"from tabulate import OLD\n{source}"}, needs)
+    publish("toy", "3.0", {"toy.py": f"from torch import OLD\n{source}"}, needs)
+    assert project.cli("install", "echo", "--release", "2.0") == 0
+    assert "release toy==2.0, without torch==1.0" in project.output
+    assert project.cli("install", "echo", "--release", "3.0") == 0
+    assert project.output.endswith("release toy==3.0\n")
 
 
 @pytest.mark.usefixtures("published")
@@ -32,7 +67,8 @@ def test_a_bug_of_another_release_is_found_replayed_and_bisected(project):
     assert project.run("--release", "1.1", cases=16) == 1
     [entry] = project.entries
     assert read_entry(entry).versions["toy"] == "1.1"
-    assert project.cli("replay", entry, "--release", "1.2") == 0
+    assert project.cli("replay", entry, "--release", "latest") == 0
+    assert "release toy==1.2" in project.output
     assert project.cli("bisect", entry) == 0
     assert "brought by toy 0.9 (0.8 passes)\nfixed in toy 1.2 (1.1 fails)" in project.output
     assert project.cli("replay", entry, "--release", "7.0") == 2
