@@ -30,7 +30,7 @@ from parityfuzz.worker import symptoms
 _DRAWS_PER_BATCH = 2  # cases drawn in a row cost a third less than between runs
 _PASSES_NOTED = 12  # of each batch: a case's facts cost as much as a fast target's run
 # Each known failure costs experiments, so fewer triggers are let through where many cases have one.
-_KNOWN_SHARE, _LEAST_LET_THROUGH, _MOST_LET_THROUGH = 0.08, 0.04, 0.35
+_KNOWN_SHARE, LEAST_LET_THROUGH, _MOST_LET_THROUGH = 0.08, 0.04, 0.35
 _FATAL = ("crash", "hang")
 
 
@@ -97,7 +97,7 @@ class Explorer:
         self._recent += counts
         if self._recent.cases >= 4 / _KNOWN_SHARE:
             step = 0.7 if self._recent.known > self._recent.cases * _KNOWN_SHARE else 1.3
-            share = min(max(self._let_through * step, _LEAST_LET_THROUGH), _MOST_LET_THROUGH)
+            share = min(max(self._let_through * step, LEAST_LET_THROUGH), _MOST_LET_THROUGH)
             self._let_through, self._recent = round(share, 3), Counts()
 
     def _plan(self, task: Explore) -> Plan:

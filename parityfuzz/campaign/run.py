@@ -16,7 +16,7 @@ from parityfuzz.campaign.baseline_runs import baseline_doubts, on_an_empty_corpu
 from parityfuzz.campaign.events import Listener, Notice, Progress, ignore
 from parityfuzz.campaign.jobs.cluster import ClusterPool, worker_of
 from parityfuzz.campaign.jobs.cores import usable_cores
-from parityfuzz.campaign.jobs.messages import Request, Start, Trouble
+from parityfuzz.campaign.jobs.messages import Reduce, Request, Start, Trouble
 from parityfuzz.campaign.jobs.pool import LocalPool, Pool
 from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.campaign.target_findings import is_unfinished
@@ -32,6 +32,7 @@ DEFAULT_SECONDS = 60.0
 _CLOSING_SECONDS = 0.5
 _REPLAY_SHARE = 0.5
 _TAIL_SHARE, _TAIL_SECONDS = 0.05, 30.0  # kept free of new cases, for the last reductions
+_LONGEST_TAIL_SHARE = 0.15  # where reductions have been slow
 _COLD_START_SECONDS = 30.0  # what it counts against a job to load a target that another has warm
 _FAULTS_IN_A_ROW = 10
 _JOBLESS_SECONDS = 60.0
@@ -90,6 +91,7 @@ class _Campaign:
         self._is_aborted = False
         self._unfit: dict[tuple[str, str], str] = {}  # why, by a cluster's worker and target
         self._running: dict[Future[Any], _Running] = {}
+        self._slowest_reduction = 0.0
         self._warm: set[tuple[str, str]] = set()
         self._seconds = math.inf if settings.time is None else settings.time - _CLOSING_SECONDS
 
@@ -146,7 +148,11 @@ class _Campaign:
 
     def _fill(self, pool: Pool, slot: str) -> None:
         elapsed, seconds = self._elapsed(), self._seconds
-        explore_seconds = seconds - min(seconds * _TAIL_SHARE, _TAIL_SECONDS) - elapsed
+        tail = max(
+            min(seconds * _TAIL_SHARE, _TAIL_SECONDS),
+            min(2 * self._slowest_reduction, seconds * _LONGEST_TAIL_SHARE),
+        )
+        explore_seconds = seconds - tail - elapsed
         # Nothing is written until every target has started and every entry has opened.
         starting = [queue for queue in self._active if queue.traits is None]
         wanted = starting or sorted(self._active, key=lambda queue: self._cost(queue, slot))
@@ -182,6 +188,8 @@ class _Campaign:
         queue, assignment = running.queue, running.assignment
         if not isinstance(assignment.task, Start):
             queue.counts.seconds += time.monotonic() - running.since
+        if isinstance(assignment.task, Reduce):
+            self._slowest_reduction = max(self._slowest_reduction, time.monotonic() - running.since)
         if not isinstance(answer, Trouble):
             queue.finish(assignment, answer)
             return
