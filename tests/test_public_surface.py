@@ -21,7 +21,8 @@ NAMES = {
 }
 FLAGS = {
     "bisect": "package releases timeout",
-    "check": "target fix timeout memory corpus json precision release",
+    "check": """target fix timeout memory corpus json precision release path python
+        artifact inputs dtype option layers html time""",
     "draw": "seed index corpus",
     "mute": "reason link",
     "note": "title link",

@@ -1,22 +1,40 @@
 """The command that checks a user's own model or weights file."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import click
 
+from parityfuzz.cases.base import BadInputError
 from parityfuzz.cli import options
+
+_DTYPES = ("float16", "bfloat16", "float32", "float64")
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OF_THE_REQUEST = ("target", "artifact", "inputs", "dtype", "layers", "html", "time")
 
 
 @click.command()
-@click.argument(
-    "paths",
-    metavar="MODEL...",
-    nargs=-1,
-    required=True,
-    type=click.Path(exists=True, path_type=Path),
-)
+@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=options.EXISTING_PATH)
 @click.option("--target", help="For a .pt2 or .py model.  [default: the file's TARGET, or ggml]")
+@click.option(
+    "--artifact",
+    type=options.EXISTING_PATH,
+    help="Check this exported file against the model: .onnx, .pte, .mlpackage, or ggml's .json.",
+)
+@click.option(
+    "--inputs",
+    multiple=True,
+    type=_EXISTING_FILE,
+    help="A .safetensors or .npz file with the tensors of one call. Give it once for each.",
+)
+@click.option(
+    "--dtype", type=click.Choice(_DTYPES), help="Cast the model and its float inputs to this."
+)
+@options.option
+@click.option("--layers", is_flag=True, help="Print the error after each layer.")
+@options.output_file("--html", "html", "Write a page with a plot of the error after each layer.")
+@options.duration_option("--time", "For the hunt that follows the verdict.  [default: 5m]")
 @options.output_file("--fix", "fix", "Write an aligned copy of a .safetensors file here.")
 @options.duration_option("--timeout", "For one run of the model.  [default: 10m]")
 @options.memory
@@ -26,32 +44,24 @@ from parityfuzz.cli import options
 @options.release
 @options.path
 @options.python
-def check(
-    paths: tuple[Path, ...],
-    target: str | None,
-    fix: Path | None,
-    json_file: Path | None,
-    **flags: Any,
-) -> int:
+def check(paths: tuple[Path, ...], fix: Path | None, json_file: Path | None, **flags: Any) -> int:
     """Check one model on a target, or its weights.
 
     MODEL is a .pt2, or a .py with `Model` and `inputs()`. Both are code: check only those that you
     trust. Or it is a .pte, or a checkpoint: a folder, an index.json or some .safetensors files.
+
+    Exit status: 0 right, 1 wrong, 2 it could not be judged.
     """
     model = paths[0]
-    if (
-        len(paths) == 1
-        and not fix
-        and model.suffix.lower() in (".pt2", ".py")
-        and not model.is_dir()
-    ):
-        from parityfuzz.checks.model import check_model
-        from parityfuzz.reports.terminal import TerminalReporter
-
-        settings = options.settings_from(flags | {"timeout": flags["timeout"] or 600.0})
-        with TerminalReporter() as reporter:
-            summary = check_model(model, target, settings, reporter)
-        return options.conclude(summary, json_file)
+    if len(paths) == 1 and not fix and model.suffix.lower() in (".pt2", ".py") and model.is_file():
+        return _check_model(model, flags, json_file)
+    # Scripts pass --corpus to every command alike, and it changes no answer about a file.
+    _refuse(
+        flags,
+        flags.keys() - {"corpus"},
+        f"is for a .py or .pt2 model, and {model} is checked by itself. To run an exported file, "
+        "write: parityfuzz check MODEL.py --artifact FILE",
+    )
     from parityfuzz.checks.weights import check_weights
     from parityfuzz.reports.text import printable
 
@@ -59,6 +69,55 @@ def check(
     click.echo(printable(report.text))
     options.write_json(json_file, {"targets": {}, "findings": [], "ok": report.ok, **report.data})
     return int(report.outcome)
+
+
+def _refuse(flags: dict[str, Any], names: Collection[str], reason: str) -> None:
+    for name, value in flags.items():
+        if name in names and value is not None and value is not False and value != ():
+            raise BadInputError(f"--{name} {reason}")
+
+
+def _check_model(model: Path, flags: dict[str, Any], json_file: Path | None) -> int:
+    from parityfuzz.campaign.check_summary import CheckSummary
+    from parityfuzz.checks.model.check import check_model
+    from parityfuzz.checks.model.request import HUNT_SECONDS, Request
+    from parityfuzz.reports import check_text, text
+    from parityfuzz.reports.check_html import check_page
+    from parityfuzz.reports.terminal import TerminalReporter
+
+    if artifact := flags["artifact"]:
+        _refuse(flags, ("option", "time"), "is for a target's own export, not for --artifact")
+        if artifact.suffix.lower() != ".onnx":
+            _refuse(flags, ("layers",), "needs an --artifact that shows its tensors: a .onnx")
+    request = Request(
+        model,
+        flags["target"],
+        artifact,
+        flags["inputs"],
+        flags["dtype"] or "",
+        layers=bool(flags["layers"] or flags["html"]),
+        hunt_seconds=HUNT_SECONDS if flags["time"] is None else flags["time"],
+    )
+    shared = {name: value for name, value in flags.items() if name not in _OF_THE_REQUEST}
+    settings = options.settings_from(shared | {"timeout": flags["timeout"] or 600.0})
+    shown = []
+
+    def show(summary: CheckSummary) -> None:
+        shown.append(summary.verdict)
+        click.echo("\n".join(check_text.verdict_lines(summary)))
+
+    summary = check_model(request, settings, TerminalReporter(), show)
+    layers = check_text.table_lines("after the layer", summary.layers, judged=False)
+    lines = [*(layers if flags["layers"] else ()), *check_text.closing_lines(summary)]
+    if not summary.errors and (summary.findings or shown != [summary.verdict]):
+        lines.append(text.printable(summary.verdict))
+    click.echo("\n".join(lines))
+    for error in summary.errors:
+        click.echo(f"error: {text.printable(error)}", err=True)
+    options.write_json(json_file, check_text.check_json(summary))
+    if flags["html"]:
+        options.write_output(flags["html"], check_page(summary))
+    return summary.exit_status
 
 
 COMMANDS = (check,)

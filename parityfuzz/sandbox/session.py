@@ -140,6 +140,17 @@ class Session:
         told = outcome[0] if isinstance(outcome, list) else None
         return tuple(sorted(set(told.observation))) if isinstance(told, Observed) else ()
 
+    def observe(self, case: Case, *, fresh: bool) -> Observed | Refused | Failure:
+        """Unjudged. With `fresh` as `plain_verdict` runs it, and else as `verdict` does."""
+        worker = self._sandbox.fork() if fresh else self._warm_worker()
+        try:
+            mode: Mode = "plain" if fresh else self._quickest
+            outcome = self._run(worker, [case], mode, self.settings.timeout)
+        finally:
+            if fresh:
+                self._sandbox.end(worker)
+        return outcome[0] if isinstance(outcome, list) else outcome
+
     def repro_part(self, case: Case) -> str:
         return str(self._sandbox.ask("repro", case))
 

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from parityfuzz.cases.base import Case, Record
+from parityfuzz.cases.shipped import Shipped
 from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage_listeners
+from parityfuzz.targets.shipped.dispatch import run_shipped
 from parityfuzz.worker import provenance, stacks, symptoms
 from parityfuzz.worker.wire import Channel, WireError
 
@@ -79,6 +81,8 @@ class Worker:
 
     def _run(self, cases: Sequence[Case], mode: Mode) -> Reply:
         try:
+            if isinstance(cases[0], Shipped):
+                return [Observed(run_shipped(self._target, cases[0]))]
             one = self._target.run if mode == "plain" else self._target.lowered_ops
             results = self._target.run_packed(cases) if mode == "packed" else [one(cases[0])]
         except UnsupportedError as refusal:

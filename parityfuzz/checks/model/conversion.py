@@ -1,23 +1,27 @@
-"""An exported program as a graph on its example inputs.
+"""A traced model as a graph on its real inputs.
 
 Each node runs as it is converted, so that sizes and other scalars become plain numbers.
 """
 
+import contextlib
 import itertools
 import keyword
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 from torch import fx
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import COND, Argument, Block, Graph, Layout, Leaf, Node, Ref
+from parityfuzz.checks.model import opaque
 from parityfuzz.ops import aten
 
 # Pure ops that mean the same, or that pick one of the values which the original may give.
@@ -31,19 +35,25 @@ _STAND_INS = {
     "_unsafe_index.Tensor": "index.Tensor",
     "_unsafe_index_put.default": "index_put.default",
 }
+WRAPPER = "flat.model"  # the path of the user's module in what is traced
 
 
-def to_graph(program: ExportedProgram) -> Graph:
+def to_graph(
+    traced: ExportedProgram | fx.GraphModule, inputs: Sequence[torch.Tensor]
+) -> tuple[Graph, list[torch.Tensor]]:
+    """The graph, and the values of its outputs."""
     converter = _Converter()
     nodes: list[Node] = []
     with torch.no_grad():
-        results = converter.run(program.graph_module, list(converter.leaves_of(program)), nodes)
-    outputs = tuple(result.id for result in results if isinstance(result, Ref))
-    if not outputs:
-        raise BadInputError("the model returns no tensor, so there is nothing to compare")
+        if isinstance(traced, ExportedProgram):
+            module, given = traced.graph_module, list(converter.leaves_of(traced, inputs))
+        else:
+            module, given = traced, [converter.leaf(tensor, "input") for tensor in inputs]
+        results = converter.run(module, given, nodes)
+    outputs = _ids(results)
     used = {*outputs, *(name for node in nodes for name in node.operands())}
     leaves = (leaf for leaf in converter.leaves if leaf.role == "input" or leaf.id in used)
-    return Graph(tuple(leaves), tuple(nodes), outputs)
+    return Graph(tuple(leaves), tuple(nodes), outputs), converter.real(results)
 
 
 class _Converter:
@@ -54,45 +64,47 @@ class _Converter:
         self._values: aten.Values = {}
         self._numbers = itertools.count()
         self._const_names = set(dir(torch.nn.Module())) | set(keyword.kwlist)
+        self._tied: dict[int, tuple[torch.Tensor, Ref]] = {}
 
-    def leaves_of(self, program: ExportedProgram) -> Iterator[Any]:
-        args, kwargs = program.example_inputs
-        given = iter(pytree.tree_leaves((args, kwargs)))
-        state = {**program.state_dict, **program.constants}
-        tied: dict[int, Ref] = {}
+    def leaves_of(self, program: ExportedProgram, inputs: Sequence[torch.Tensor]) -> Iterator[Ref]:
+        given, state = iter(inputs), {**program.state_dict, **program.constants}
         for spec in program.graph_signature.input_specs:
             if spec.kind == InputKind.USER_INPUT:
-                value = next(given)
-                yield self._leaf(value, "input") if isinstance(value, torch.Tensor) else value
+                yield self.leaf(next(given), "input")
             elif isinstance(const := state.get(spec.target or ""), torch.Tensor):
-                role = "parameter" if spec.kind == InputKind.PARAMETER else "buffer"
-                if id(const) not in tied:
-                    tied[id(const)] = self._leaf(const, role, self._const_name(str(spec.target)))
-                yield tied[id(const)]
+                yield self._const(const, str(spec.target))
             else:
                 raise BadInputError(f"the model needs {spec.arg.name!r}, which is no tensor")
 
-    def _leaf(self, tensor: torch.Tensor, role: Any, name: str = "") -> Ref:
+    def _const(self, tensor: torch.Tensor, path: str) -> Ref:
+        if id(tensor) not in self._tied:
+            name = path.removeprefix(f"{WRAPPER}.").replace(".", "_")
+            while name in self._const_names:
+                name += "_"
+            self._const_names.add(name)
+            role = "parameter" if isinstance(tensor, torch.nn.Parameter) else "buffer"
+            self._tied[id(tensor)] = tensor, self.leaf(tensor, role, name)
+        return self._tied[id(tensor)][1]
+
+    def leaf(self, tensor: torch.Tensor, role: Any, name: str = "") -> Ref:
         if tensor.is_meta or tensor.layout != torch.strided or tensor.is_quantized:
             raise BadInputError(f"{name or 'an input'} is no dense tensor with values")
-        order = () if tensor.is_contiguous() else tuple(tensor.dim_order())
-        layout = Layout(order, int(tensor.storage_offset()) if role == "input" else 0)
+        order = tuple(tensor.dim_order())
+        # An axis of size 1 may have any stride, and only channels-last makes a target care.
+        is_plain = tensor.is_contiguous() and (order != (0, 2, 3, 1) or role != "input")
+        offset = int(tensor.storage_offset()) if role == "input" else 0
+        layout = Layout(() if is_plain else order, offset)
         leaf = Leaf(self._id("x" if role == "input" else "c"), Array.of(tensor), role, name, layout)
         self.leaves.append(leaf)
         self._values[leaf.id] = aten.laid_out(leaf.value.torch(), layout)
         return Ref(leaf.id)
 
-    def _const_name(self, path: str) -> str:
-        name = path.replace(".", "_")
-        while name in self._const_names:
-            name += "_"
-        self._const_names.add(name)
-        return name
-
     def _id(self, letter: str) -> str:
         return f"{letter}{next(self._numbers)}"
 
-    def run(self, module: fx.GraphModule, arguments: Sequence[Any], nodes: list[Node]) -> list[Any]:
+    def run(
+        self, module: fx.GraphModule, arguments: Sequence[Any], nodes: list[Node], origin: str = ""
+    ) -> list[Any]:
         """Append the nodes of `module` to `nodes`, and return its flat results."""
         scope: dict[fx.Node, Any] = {}
         given = iter(arguments)
@@ -101,17 +113,22 @@ class _Converter:
             if call.op == "placeholder":
                 scope[call] = next(given)
             elif call.op == "get_attr":
-                scope[call] = operator.attrgetter(call.target)(module)
+                held = operator.attrgetter(call.target)(module)
+                is_const = isinstance(held, torch.Tensor)
+                scope[call] = self._const(held, call.target) if is_const else held
             elif call.op == "call_function":
-                scope[call] = self._call(call.target, args, kwargs, _module_path(call), nodes)
+                place = _module_path(call) or origin
+                scope[call] = self._call(call.target, args, kwargs, place, nodes)
             elif call.op != "output":
-                raise BadInputError(f"the model calls {call.target}, which is no ATen op")
+                raise BadInputError(f"the model calls {call.target}, which is no op")
         return list(pytree.tree_leaves(args[0]))
 
     def _call(self, target: Any, args: Any, kwargs: Any, origin: str, nodes: list[Node]) -> Any:
         name = getattr(target, "__name__", str(target))
         if target is operator.getitem:
             return args[0][args[1]]
+        if target is torch.ops.aten.detach_.default:
+            return args[0]
         if target is torch.ops.higher_order.cond:
             return self._cond(*args, origin=origin, nodes=nodes)
         if name == "wrap_with_set_grad_enabled":
@@ -119,35 +136,76 @@ class _Converter:
         if name == "wrap_with_autocast" and not args[2]:  # it switches autocast off
             return self.run(args[4], args[5:], nodes)
         try:
+            if name == "wrap_with_autocast":
+                region = torch.autocast(args[0], args[1], cache_enabled=False)(args[4].forward)
+                return self._inlined(region, args[5:], {}, origin, nodes)
+            if _gives_no_tensor(target):  # a size, an item, an assertion, or arithmetic on those
+                args, kwargs = self.real((args, kwargs))
+                return target(*args, **kwargs)
             if getattr(target, "namespace", None) == "aten":
-                return self._aten(target, args, kwargs, origin, nodes)
-            if not any(isinstance(leaf, Ref) for leaf in pytree.tree_leaves((args, kwargs))):
-                result = target(*args, **kwargs)  # arithmetic on sizes
-                if isinstance(result, int | float):
-                    return result
-            raise BadInputError("only ATen ops and cond have a reference")
+                with contextlib.suppress(BadInputError):
+                    return self._aten(target, args, kwargs, origin, nodes)
+            return self._opaque(target, args, kwargs, origin, nodes)
         except (BadInputError, *aten.REJECTIONS) as error:
             place = f" in {origin}" if origin else ""
             reason = str(error).partition("\n")[0]
             raise BadInputError(f"cannot check {target}{place}: {reason}") from error
 
+    def real(self, tree: Any) -> Any:
+        return pytree.tree_map_only(Ref, lambda ref: self._values[ref.id], tree)
+
     def _aten(self, target: Any, args: Any, kwargs: Any, origin: str, nodes: list[Node]) -> Any:
-        schema = target._schema
-        if target is torch.ops.aten.detach_.default:
-            return args[0]
-        returns_tensors = any("Tensor" in str(result.type) for result in schema.returns)
-        if not returns_tensors and not schema.is_mutable:  # a size, an item or an assertion
-            args, kwargs = pytree.tree_map_only(Ref, lambda r: self._values[r.id], (args, kwargs))
-            return target(*args, **kwargs)
         op = _STAND_INS.get(target.__name__, target.__name__)
-        named = dict(zip((a.name for a in schema.arguments), args, strict=False)) | kwargs
         wanted = aten.parameter_names(op)
-        node = Node(op, {k: _argument(v) for k, v in named.items() if k in wanted}, ())
-        aten.require_pure(node)
+        named = {k: _argument(v) for k, v in _named(target, args, kwargs).items() if k in wanted}
+        aten.require_pure(node := Node(op, named, (), origin=origin))
+        results = self._append(node, nodes)
+        returns = target._schema.returns
+        return results[0] if len(returns) == 1 and str(returns[0].type) == "Tensor" else results
+
+    def _append(self, node: Node, nodes: list[Node]) -> list[Ref]:
         results = self._define(aten.run_node(node, self._values))
-        nodes.append(Node(op, node.args, _ids(results), origin=origin))
-        single = len(schema.returns) == 1 and str(schema.returns[0].type) == "Tensor"
-        return results[0] if single else results
+        nodes.append(replace(node, results=_ids(results)))
+        return results
+
+    def _inlined(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, origin: str, nodes: list[Node]
+    ) -> list[Any]:
+        """The ATen calls that `function` makes."""
+        refs, call = _closed_over(function, args, kwargs)
+        traced = make_fx(lambda *tensors: call(tensors))(*(x.clone() for x in self.real(refs)))
+        return self.run(traced, refs, nodes, origin)
+
+    def _opaque(self, target: Any, args: Any, kwargs: Any, origin: str, nodes: list[Node]) -> Any:
+        if torch.Tag.nondeterministic_seeded in getattr(target, "tags", ()):
+            raise BadInputError("it is random, so it has no right value")
+        refs, call = _closed_over(target, args, kwargs)
+        written = [refs.index(ref) for ref in _written(target, args, kwargs)]
+        returned = []
+
+        def kernel(operands: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+            tensors = [x.clone() if i in written else x for i, x in enumerate(operands)]
+            returned[:] = [call(tensors)]
+            results = [x for x in pytree.tree_leaves(returned) if isinstance(x, torch.Tensor)]
+            return results + [tensors[position] for position in written]
+
+        name = opaque.stand_in(kernel, [tensor.dtype for tensor in self.real(refs)])
+        node = Node(f"{name}.default", {"operands": tuple(refs)}, (), origin=origin)
+        results, inner, real = self._append(node, nodes), list[Node](), None
+        if formula := _formula_of(target):
+            results = self._inlined(formula, args, kwargs, origin, inner)
+            nodes[-1] = replace(node, results=_ids(results))
+        if isinstance(target, torch._ops.OpOverload) and not written:
+            with contextlib.suppress(BadInputError):
+                named = {k: _argument(v) for k, v in _named(target, args, kwargs).items()}
+                real = Node(f"{name}.{target._overloadname}", named, _ids(results))
+        real_name = str(getattr(target, "overloadpacket", target))
+        opaque.BY_NAME[name] = opaque.Opaque(real_name, real, tuple(inner))
+        for position, result in zip(written, results[len(results) - len(written) :], strict=True):
+            arguments: dict[str, Argument] = {"self": refs[position], "src": result}
+            self._append(Node("copy_.default", arguments, (), origin=origin), nodes)
+        fresh = iter(results)
+        return pytree.tree_map_only(torch.Tensor, lambda _: next(fresh), returned[0])
 
     def _cond(
         self, pred: Any, then: Any, otherwise: Any, operands: Any, *, origin: str, nodes: list[Node]
@@ -182,6 +240,50 @@ def _ids(refs: Sequence[Ref]) -> tuple[str, ...]:
     return tuple(ref.id for ref in refs)
 
 
+def _gives_no_tensor(target: Any) -> bool:
+    if not isinstance(target, torch._ops.OpOverload):
+        return not isinstance(target, torch._ops.HigherOrderOperator)
+    schema = target._schema
+    return not schema.is_mutable and not any("Tensor" in str(one.type) for one in schema.returns)
+
+
+def _named(target: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    names = (argument.name for argument in target._schema.arguments)
+    return {**dict(zip(names, args, strict=False)), **kwargs}
+
+
+def _written(target: Any, args: Any, kwargs: Any) -> list[Ref]:
+    if not isinstance(target, torch._ops.OpOverload):
+        return []
+    named, arguments = _named(target, args, kwargs), target._schema.arguments
+    given = [named.get(a.name) for a in arguments if a.alias_info and a.alias_info.is_write]
+    return [ref for ref in pytree.tree_leaves(given) if isinstance(ref, Ref)]
+
+
+def _closed_over(
+    function: Callable[..., Any], args: Any, kwargs: Any
+) -> tuple[list[Ref], Callable[[Sequence[torch.Tensor]], Any]]:
+    """The tensors among the arguments, and the call as a function of those alone."""
+    refs = list(dict.fromkeys(x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Ref)))
+
+    def call(tensors: Sequence[torch.Tensor]) -> Any:
+        given = dict(zip(refs, tensors, strict=True))
+        real_args, real_kwargs = pytree.tree_map_only(Ref, given.__getitem__, (args, kwargs))
+        return function(*real_args, **real_kwargs)
+
+    return refs, call
+
+
+def _formula_of(target: Any) -> Any:
+    """torch defines quantizing by ATen ops, through which the oracle can follow a flipped step."""
+    if getattr(target, "namespace", None) != "quantized_decomposed":
+        return None
+    from torch.ao.quantization.fx import _decomposed
+
+    name = target.__name__.removesuffix(".default")
+    return getattr(_decomposed, name, None) if name.endswith(("_tensor", "_channel")) else None
+
+
 def _argument(value: Any) -> Argument:
     def id_of(item: Any) -> str:
         if not isinstance(item, Ref):
@@ -193,4 +295,5 @@ def _argument(value: Any) -> Argument:
 
 def _module_path(call: fx.Node) -> str:
     stack = list((call.meta.get("nn_module_stack") or {}).values())
-    return str(stack[-1][0]) if stack else ""
+    path = str(stack[-1][0]) if stack else ""
+    return "" if path in ("flat", WRAPPER) else path.removeprefix(f"{WRAPPER}.")

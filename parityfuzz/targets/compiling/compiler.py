@@ -109,6 +109,10 @@ class Compiler(PackingTarget):
             compiled = self.recipe(case)(model, inputs, **self.arguments(case))
             return observe_rounds(case, compiled, shows_inputs=self.shows_inputs)
 
+    def compile_module(self, case: Graph, model: Any, inputs: Tensors) -> Compiled:
+        self.screen(case)
+        return self.recipe(case)(model, inputs, **self.arguments(case))
+
     def run_quickly(self, graph: Graph) -> Observation:
         return self.quickly(lambda: self.run(graph))
 

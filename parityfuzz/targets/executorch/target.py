@@ -9,6 +9,7 @@ import torch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.extension.pybindings import portable_lib
+from executorch.kernels import quantized  # noqa: F401  (registers the kernels of PT2E)
 from executorch.runtime import Runtime
 
 from parityfuzz.cases.base import Option
@@ -28,7 +29,8 @@ def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool
     """The bindings take an input that is contiguous or channels-last, and no other."""
 
     def accepted(x: torch.Tensor) -> torch.Tensor:
-        last = x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
+        last = x.is_contiguous(memory_format=torch.channels_last)
+        last = last and (not x.is_contiguous() or x.dim_order() == (0, 2, 3, 1))
         return x.clone(memory_format=torch.channels_last if last else torch.contiguous_format)
 
     stage("export")

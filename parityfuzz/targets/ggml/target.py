@@ -5,9 +5,9 @@ import itertools
 import platform
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import ggml
 import torch
@@ -41,6 +41,8 @@ def compile_model(model, inputs):
 
 class Ggml(Target[Graph]):
     traits = Traits(PRECISION, pack=32, stretch=256, instrument=("parityfuzz.lowering",))
+    shows_inputs = True
+    runner: Literal["interpreter", "cpp"] = "interpreter"
 
     def __init__(self) -> None:
         # torch.export would import these again in every fresh worker, for seconds.
@@ -53,6 +55,16 @@ class Ggml(Target[Graph]):
             stage("load")
             lowering.save(program, Path(folder, "model.json"))
             return observe(case, lowering.load(Path(folder, "model.json")))
+
+    def compile_module(self, case: Graph, model: Any, inputs: Any) -> lowering.Model:
+        with tempfile.TemporaryDirectory() as folder:
+            stage("lower")
+            lowering.save(lowering.lower(model, inputs), Path(folder, "model.json"))
+            stage("load")
+            return lowering.load(Path(folder, "model.json"), runner=self.runner)
+
+    def telling_refusals(self, graph: Graph) -> AbstractContextManager[None]:
+        return refusals()
 
     def run_packed(self, cases: Sequence[Graph]) -> list[Any]:
         with tempfile.TemporaryDirectory() as folder:

@@ -53,6 +53,7 @@ class RunnersDisagreeError(Exception):
 
 class GgmlCpp(Ggml):
     traits = Traits(Ggml.traits.precision, pack=64, stretch=64, instrument=Ggml.traits.instrument)
+    runner = "cpp"
 
     def __init__(self) -> None:
         super().__init__()

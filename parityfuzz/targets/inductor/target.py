@@ -29,7 +29,10 @@ def compiled(
     torch._inductor.config.freezing = freezing
     torch._inductor.config.pattern_matcher = patterns
     optimized = torch.compile(model, fullgraph=True, dynamic=dynamic)
-    return torch.no_grad()(lambda *tensors: optimized(*tensors))
+    learns = torch.is_grad_enabled() and any(
+        x.requires_grad for x in (*inputs, *model.parameters())
+    )
+    return optimized if learns else torch.no_grad()(lambda *tensors: optimized(*tensors))
 
 
 def _reason(error: Exception) -> Exception | None:

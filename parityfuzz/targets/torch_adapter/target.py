@@ -1,7 +1,9 @@
 """A user's own system: `torch:FILE.py:FUNC`."""
 
+import contextlib
 import importlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -24,6 +26,8 @@ def compile_model(model, inputs):
 class TorchAdapter(Target[Graph]):
     """Every round of a case gets the same module, so the function may cache what it compiled."""
 
+    shows_inputs = False
+
     def __init__(self, location: str, function: str) -> None:
         # Export, compile and dispatch modes all load this on first use, which would cost every
         # forked worker seconds.
@@ -38,15 +42,23 @@ class TorchAdapter(Target[Graph]):
 
     def _round(self, case: Graph, module: torch.nn.Module, index: int) -> Round:
         inputs = aten.input_tensors(case, index)
-        try:
+        with self.telling_refusals(case):
             returned = self._function(module, inputs)
-        except NotImplementedError as error:
-            reason = str(error) or "NotImplementedError"
-            raise UnsupportedError(reason, _ops_named(case, reason)) from error
         after = aten.arrays(inputs)
         # A back end that works on copies never writes to its inputs, and need not.
         untouched = after == tuple(leaf.in_round(index) for leaf in case.inputs)
         return Round(self._arrays(returned), None if untouched else after)
+
+    def compile_module(self, case: Graph, model: Any, inputs: Any, **keywords: Any) -> Any:
+        return lambda *tensors: self._function(model, tensors, **keywords)
+
+    @contextlib.contextmanager
+    def telling_refusals(self, graph: Graph) -> Iterator[None]:
+        try:
+            yield
+        except NotImplementedError as error:
+            reason = str(error) or "NotImplementedError"
+            raise UnsupportedError(reason, _ops_named(graph, reason)) from error
 
     def _arrays(self, returned: Any) -> tuple[Array, ...]:
         try:

@@ -1,9 +1,13 @@
 """A small model, and back ends that go wrong on it."""
 
+import os
+from pathlib import Path
+
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
+CHOICE_VARIABLE = "PLANTED_BACK_END"
 
 
 class Layer(torch.nn.Module):
@@ -30,13 +34,46 @@ def inputs():
     return (torch.randn(3, 4),)
 
 
-class Intercepted(TorchFunctionMode):
+def planted(module, inputs, **keywords):
+    """The back end that a file names, so that many tests can share one process."""
+    return globals()[Path(os.environ[CHOICE_VARIABLE]).read_text()](module, inputs, **keywords)
+
+
+class Intercepted(TorchDispatchMode):
     def __init__(self, answer):
         super().__init__()
         self.answer = answer
 
-    def __torch_function__(self, func, types, args=(), kwargs=None):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         return self.answer(func, args, func(*args, **(kwargs or {})))
+
+
+def is_users_own(module):
+    return hasattr(module, "model")
+
+
+def honest(module, inputs, dynamic_shapes=None):
+    return module(*inputs)
+
+
+def garbage(module, inputs):
+    return [torch.full_like(y, 12345 if y.dtype.itemsize > 1 else 99) for y in module(*inputs)]
+
+
+def garbage_for_the_users_module(module, inputs):
+    return garbage(module, inputs) if is_users_own(module) else module(*inputs)
+
+
+def tanh_gelu(module, inputs):
+    def answer(func, args, result):
+        return aten.gelu(args[0], approximate="tanh") if func is aten.gelu.default else result
+
+    with Intercepted(answer):
+        return module(*inputs)
+
+
+def tanh_gelu_and_more_for_the_users_module(module, inputs):
+    return [y + is_users_own(module) for y in tanh_gelu(module, inputs)]
 
 
 def two_faults(module, inputs):
@@ -44,7 +81,7 @@ def two_faults(module, inputs):
     linears, fused = [], []
 
     def answer(func, args, result):
-        linears.extend([result] * (func is aten.linear.default))
+        linears.extend([result] * (func in (aten.addmm.default, aten.mm.default)))
         if func is aten.relu.default and any(args[0] is linear for linear in linears):
             fused.append(args[0])
             return result if shown else args[0].clone()
@@ -65,3 +102,34 @@ def refusing(module, inputs):
 
     with Intercepted(answer):
         return module(*inputs)
+
+
+def wrong_custom_op(module, inputs):
+    with Intercepted(lambda func, args, result: result + (func.namespace != "aten")):
+        return module(*inputs)
+
+
+def forgets_state(module, inputs):
+    before = [(buffer, buffer.clone()) for buffer in module.buffers()]
+    outputs = module(*inputs)
+    for buffer, value in before:
+        buffer.copy_(value)
+    return outputs
+
+
+def doubles_gradients(module, inputs):
+    return [2 * y - y.detach() for y in module(*inputs)]
+
+
+def spoils_its_input(module, inputs):
+    outputs = module(*inputs)
+    inputs[0].zero_()
+    return outputs
+
+
+def fixes_dynamic_sizes(module, inputs, dynamic_shapes=None):
+    if dynamic_shapes:
+        torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes)
+        module.rows = getattr(module, "rows", len(inputs[0]))
+        return module(inputs[0][: module.rows])
+    return module(*inputs)

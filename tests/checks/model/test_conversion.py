@@ -2,24 +2,36 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.checks.model.conversion import to_graph
-from parityfuzz.checks.model.loading import load_model
+from parityfuzz.checks.model import opaque
+from parityfuzz.checks.model.loading import load_model, read_file
+from parityfuzz.checks.model.reference import make_reference
+from parityfuzz.checks.model.request import Request
+from parityfuzz.checks.model.running import values_of
+from parityfuzz.checks.model.whole import require_faithful
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.ops import aten
+from parityfuzz.targets.shipped.tensors import packed, unpacked
 from parityfuzz.targets.user_code import load_module
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.py"))
 
 
+def reference_of(path, **request):
+    reference = make_reference(load_model(read_file(path), Request(path, **request)), path)
+    require_faithful(reference)
+    return reference
+
+
 def assert_computes(graph, expected):
     FAMILY.validate(graph)
-    outputs = to_module(graph)(*aten.input_tensors(graph))
+    outputs = to_module(graph)(*aten.input_tensors(graph))[: len(tree_leaves(expected))]
     torch.testing.assert_close(list(outputs), tree_leaves(expected), rtol=0, atol=0, equal_nan=True)
 
 
@@ -28,9 +40,7 @@ def test_the_graph_of_a_known_case_gives_the_right_values(path):
     file = load_module(str(path))
     torch.manual_seed(0)
     expected = file.Model()(*file.inputs())
-    program, target = load_model(path)
-    assert target == file.TARGET
-    assert_computes(to_graph(program), expected)
+    assert_computes(reference_of(path).graph, expected)
 
 
 class Everything(torch.nn.Module):
@@ -60,7 +70,7 @@ def test_writes_cond_constants_ties_keywords_and_dynamic_sizes_survive_a_pt2(tmp
     exported = torch.export.export(model, (x,), keywords, dynamic_shapes=dynamic)
     torch.export.save(exported, tmp_path / "model.pt2")
 
-    graph = to_graph(load_model(tmp_path / "model.pt2").program)
+    graph = reference_of(tmp_path / "model.pt2").graph
 
     assert_computes(graph, tree_leaves(model(x, **keywords))[:-1])
     assert graph.inputs[0].layout.order == (1, 0)
@@ -70,10 +80,11 @@ def test_writes_cond_constants_ties_keywords_and_dynamic_sizes_survive_a_pt2(tmp
     assert {"cond", "mul_", "cummax"} <= set(FAMILY.ops(graph))
 
 
-def test_a_decomposed_program_converts():
+def test_a_decomposed_program_converts(tmp_path):
     model = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 1), torch.nn.BatchNorm2d(2)).eval()
     x = torch.rand(1, 1, 3, 3)
-    assert_computes(to_graph(torch.export.export(model, (x,)).run_decompositions()), model(x))
+    torch.export.save(torch.export.export(model, (x,)).run_decompositions(), tmp_path / "a.pt2")
+    assert_computes(reference_of(tmp_path / "a.pt2").graph, model(x))
 
 
 def source(result, inputs="torch.ones(2)"):
@@ -91,20 +102,101 @@ def source(result, inputs="torch.ones(2)"):
         ("a.py", "Model = inputs = dict", "must be a torch.nn.Module"),
         ("a.py", source("x", inputs="1 / 0"), "inputs.. of .* fails .ZeroDivisionError"),
         ("a.py", source("x") + "TARGET = 3", "TARGET of .* must be a target's name"),
-        ("a.py", source("x.missing()"), "does not export .AttributeError"),
+        ("a.py", source("x.missing()"), "fails in eager torch .AttributeError"),
+        ("a.py", source("x if x.sum() else -x"), "does not export"),
         ("a.py", source("3"), "returns no tensor"),
         ("a.py", source("torch.rand_like(x)"), "cannot check aten.rand_like.default"),
-        ("a.py", source("torch.ops.prims.neg(x)"), "cannot check prims.neg.default: only ATen"),
+        ("a.py", source("x") + "def more_input(): pass", "call it `more_inputs`"),
+        ("a.py", source("x") + "more_inputs = lambda: [(1,)]", "in more than its tensors"),
+        ("a.py", source("x") + "dynamic_shapes = lambda: {'y': None}", "there is no argument y"),
+        ("a.py", source("x.detach()") + "GRADIENTS = True", "no output of the model has a gradi"),
+        ("a.py", source("x + torch.compiler.is_exporting()"), "something else under torch.export"),
         ("a.pt2", "text", "is no .pt2 archive"),
     ],
 )
 def test_a_file_that_cannot_be_checked_is_told_why(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(BadInputError, match=cause):
-        to_graph(load_model(tmp_path / name).program)
+        reference_of(tmp_path / name)
 
 
 def test_a_checkpoint_is_no_exported_program(tmp_path):
     torch.save({"weight": torch.ones(2)}, tmp_path / "a.pt2")
     with pytest.raises(BadInputError, match=r"does not load .* torch\.export\.save"):
-        load_model(tmp_path / "a.pt2")
+        read_file(tmp_path / "a.pt2")
+
+
+OPS = """
+import torch.ao.quantization.fx._decomposed
+QD, GRID = torch.ops.quantized_decomposed, (0.5, 0, -8, 7, torch.int8)
+@torch.library.custom_op("checked::bump", mutates_args=("x",))
+def bump(x: torch.Tensor) -> None:
+    assert x.dtype == torch.float32
+    x.numpy()[:] += 1
+def bumped(x):
+    bump(y := x.clone())
+    return y
+def narrowly(x):
+    with torch.autocast("cpu", torch.bfloat16):
+        return x[None] @ x[:, None]
+"""
+
+
+@pytest.mark.parametrize(
+    ("result", "expected", "names"),
+    [
+        ("torch.ops.prims.neg(x)", [-1.0, -6.0], ["prims.neg"]),
+        ("bumped(x)", [2.0, 7.0], ["checked.bump"]),
+        ("narrowly(x)", [[37.0]], []),
+        ("torch.view_as_real(x * 2j).sum(0)", [0.0, 14.0], ["aten.mul"]),
+        ("QD.quantize_per_tensor(x, *GRID)", [2, 7], ["quantized_decomposed.quantize_per_tensor"]),
+    ],
+)
+def test_any_op_with_an_eager_kernel_has_a_reference(tmp_path, result, expected, names):
+    (tmp_path / "a.py").write_text(source(result, "torch.tensor([1.0, 6.0])") + OPS)
+    graph = reference_of(tmp_path / "a.py").graph
+    assert list(map(opaque.name_of, opaque.opaque_nodes(graph))) == names
+    assert values_of(graph, graph.outputs, wide=True)[0].tolist() == expected
+
+
+def test_a_cache_object_goes_in_and_comes_out_and_is_never_changed(tmp_path):
+    cache = "class Cache:\n    def add(self, x):\n        self.keys = self.keys + [x * 2]\n"
+    made = "(cache := Cache(), setattr(cache, 'keys', [torch.ones(1)]))[:1]"
+    (tmp_path / "a.py").write_text(source("{'a': x.add(x.keys[0]), 'cache': x}", made) + cache)
+    reference = reference_of(tmp_path / "a.py")
+    assert reference.output_names == ("cache.keys.0", "cache.keys.1")
+    assert [result.eager.item() for result in reference.results] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        torch.arange(12.0).view(1, 1, 3, 4).to(memory_format=torch.channels_last),
+        torch.arange(500)[130::7],
+        torch.arange(3.0).bfloat16().expand(2, 3),
+        torch.tensor(True),
+        torch.zeros(0, 2),
+    ],
+)
+def test_an_input_reaches_the_target_with_its_strides(tensor):
+    (copy,) = unpacked([packed(tensor)])
+    assert (copy.stride(), copy.storage_offset()) == (tensor.stride(), tensor.storage_offset() % 64)
+    assert torch.equal(copy, tensor)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("x.npz", lambda path: path.write_text("text"), "no archive of numpy.savez"),
+        ("x.npz", lambda path: np.savez(path, x=np.array([{}])), "holds no readable tensors"),
+        ("x.npz", lambda path: np.savez(path, x=1.0, y=2.0), "tensors x, y, and the model takes x"),
+        ("x.npz", lambda path: np.savez(path), "holds no tensors"),
+        ("x.safetensors", lambda path: path.write_text("text"), "holds no readable tensors"),
+        ("x.pt", lambda path: path.write_text("text"), "takes a .safetensors or .npz"),
+    ],
+)
+def test_a_bad_file_of_inputs_is_told_why(tmp_path, name, write, cause):
+    (tmp_path / "a.py").write_text(source("x"))
+    write(tmp_path / name)
+    with pytest.raises(BadInputError, match=cause):
+        reference_of(tmp_path / "a.py", inputs=(tmp_path / name,))

@@ -51,7 +51,9 @@ def evaluate(function: Any, *inputs: Any) -> list[Any]:
 
     with np.errstate(all="ignore"):
         for var, value in zip(function.inputs.values(), inputs, strict=True):
-            values[var] = stored(var, np.asarray(value).reshape(var.shape))  # [] comes in as [1]
+            values[var] = stored(
+                var, np.asarray(value).reshape(np.shape(value) or var.shape)
+            )  # [] is [1]
         for op in function.operations:
             if op.op_type == "const":
                 result = op.val.val

@@ -1,13 +1,9 @@
-"""Which of a model's nodes go wrong, found by running pieces of it on the real activations.
-
-A piece returns only what the rest of the model reads, so a compiler can still fuse inside it.
-"""
+"""Which pieces of a model to try, to find the few nodes that go wrong."""
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator
 
 from parityfuzz.cases.graph import Graph, Node, Ref
-from parityfuzz.families.graph.editing import edits
 
 Positions = tuple[int, ...]  # in the model's nodes, ascending
 
@@ -15,19 +11,12 @@ _FIRST_WINDOW = 16
 _GROWTH = 4
 
 
-def piece(model: Graph, positions: Positions) -> Graph:
-    if len(positions) == len(model.nodes):
-        return model
-    kept = edits.keeping(model, frozenset(positions))
-    return edits.without_leaves(kept, frozenset(edits.unused_leaves(kept)))
-
-
 def first_guilty(
     candidates: Iterable[Positions], fails: Callable[[Positions], object]
 ) -> Positions | None:
     """The earliest few nodes that fail by themselves, of the first candidate that fails."""
     window = next(filter(fails, candidates), None)
-    return None if window is None else _narrowed(window, fails)
+    return None if window is None else narrowed(window, fails)
 
 
 def small_windows(positions: Positions, size: int = _FIRST_WINDOW) -> Iterator[Positions]:
@@ -47,7 +36,7 @@ def windows(positions: Positions) -> Iterator[Positions]:
     yield positions
 
 
-def _narrowed(window: Positions, fails: Callable[[Positions], object]) -> Positions:
+def narrowed(window: Positions, fails: Callable[[Positions], object]) -> Positions:
     lengths = range(1, len(window))
     head = window[: 1 + bisect.bisect_left(lengths, True, key=lambda n: bool(fails(window[:n])))]
     tails = (head[-(2**power) :] for power in range((len(head) - 1).bit_length()))

@@ -1,0 +1,1 @@
+"""What is wrong with a file that the user has exported."""

@@ -1,0 +1,93 @@
+"""`check --artifact`: the user's exported file against their torch model."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from parityfuzz.campaign.check_summary import Unexplained
+from parityfuzz.cases.base import BadInputError, Option
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.shipped import ArtifactRun, Behaviour
+from parityfuzz.cases.verdict import Failure, Precision
+from parityfuzz.checks.artifact.first_wrong import Matching
+from parityfuzz.checks.artifact.formats import files_of
+from parityfuzz.checks.artifact.weights import missing_weights
+from parityfuzz.checks.model.comparison import mismatch
+from parityfuzz.checks.model.progress import Checking
+from parityfuzz.checks.model.whole import Whole
+from parityfuzz.ops import aten
+from parityfuzz.oracles.graph.judge import precision_for
+from parityfuzz.worker.loop import Observed, Refused
+
+
+def check_artifact(check: Checking, path: Path) -> None:
+    model, reference, summary = check.model, check.reference, check.summary
+    if model.gradients:
+        raise BadInputError(f"the model file sets GRADIENTS, and {path} has none to check")
+    if model.is_dynamic and not model.changes_shape:
+        raise BadInputError(
+            f"dynamic_shapes() would not be used, since {path} is exported already: give it a call "
+            "of another size, by more_inputs() or --inputs"
+        )
+    read = {*reference.graph.outputs, *(x for n in reference.graph.nodes for x in n.operands())}
+    leaves = zip(model.names, reference.graph.inputs, strict=False)
+    case = ArtifactRun(
+        path=str(path.resolve()),
+        names=model.names,
+        calls=model.calls,
+        unread=tuple(name for name, leaf in leaves if leaf.id not in read),
+        outputs=reference.output_names,
+    )
+    seen = check.session.observe(case, fresh=True)
+    if isinstance(seen, Refused):
+        check.refuse(f"{path} cannot be checked: {seen.reason}")
+        return
+    if isinstance(seen, Failure):
+        if seen.stage == "load":
+            check.refuse(f"{path} cannot be checked: it does not load: {seen.message}")
+            return
+        check.decide("wrong", seen.message)
+        summary.unexplained = Unexplained(seen)
+        return
+    options: dict[str, Option] = dict(seen.observation.options)
+    precision = precision_for(Graph((), (), (), options=options), check.session.traits)
+    whole = check.judge(seen.observation, precision)
+    if whole.faults:
+        check.decide("wrong", whole.faults[0].text)
+    elif whole.unjudged:
+        check.decide("unjudged", f"{check.doubt(whole)}, and a file cannot be run in pieces")
+    else:
+        check.decide("right", "it drifts from torch, but within the tolerance" * whole.drifts)
+    if whole.faults or (check.request.layers and path.suffix.lower() == ".onnx"):
+        _look_inside(check, path, case, whole, precision)
+
+
+def _look_inside(
+    check: Checking, path: Path, case: ArtifactRun, whole: Whole, precision: Precision
+) -> None:
+    notes, ops, files, blames_weights = [], tuple[str, ...](), files_of(path), True
+    if path.suffix.lower() == ".onnx":
+        call, graph = whole.faults[0].call if whole.faults else 0, check.reference.graph
+        pairs = zip(graph.outputs, check.reference.results, strict=True)
+        outputs = tuple(name for name, result in pairs if result.call == call)
+        matching = Matching(replace(graph, nodes=aten.live_nodes(graph.nodes, outputs)))
+        inside = replace(case, calls=case.calls[: call + 1], inner_sizes=matching.sizes or (0,))
+        seen = check.session.observe(inside, fresh=True)
+        if isinstance(seen, Observed):
+            behaviour: Behaviour = seen.observation
+            matching.match(behaviour, precision.relative)
+            files += [path.parent / name for name in behaviour.data_files]
+            check.summary.layers = matching.layers() if check.request.layers else []
+            if blame := matching.blame():
+                notes, ops, blames_weights = [blame.text], blame.ops, blame.reads_weights
+            else:
+                notes = ["no node is wrong while ONNX Runtime's graph optimizations are off"]
+                blames_weights = False
+        else:
+            reason = seen.message if isinstance(seen, Failure) else seen.reason
+            check.notice(f"the file's inner tensors could not be read: {reason}")
+    if whole.faults:
+        if blames_weights:
+            notes.append(missing_weights(dict(check.model.flat.model.named_parameters()), files))
+        failure = mismatch(whole.faults[0].text)
+        check.summary.unexplained = Unexplained(failure, "; ".join(filter(None, notes)), ops)

@@ -1,0 +1,48 @@
+"""The kinds of exported file, and the target that runs each."""
+
+import mmap
+from pathlib import Path
+
+from parityfuzz.cases.base import BadInputError
+
+# The first is the one that a file gets where no target is named.
+_TARGETS = {
+    ".onnx": ("onnxruntime",),
+    ".pte": ("executorch", "xnnpack"),
+    ".mlpackage": ("coreml",),
+    ".json": ("ggml",),
+}
+
+
+def main_file(path: Path) -> Path:
+    """A lowered program may be named by its weights."""
+    found = path.with_suffix(".json") if path.suffix.lower() == ".gguf" else path
+    if found.suffix.lower() not in _TARGETS:
+        raise BadInputError(
+            "--artifact takes a .onnx, a .pte, a .mlpackage or the .json of a lowered ggml "
+            f"program, and {path} is none of these"
+        )
+    if not found.exists():
+        raise BadInputError(f"there is no file {found}: check the path")
+    if found.is_dir() != (found.suffix.lower() == ".mlpackage"):
+        raise BadInputError(f"{found} is {'a' if found.is_dir() else 'no'} folder: check the path")
+    if found.is_file() and not found.stat().st_size:
+        raise BadInputError(f"{found} is empty: export it again")
+    return found
+
+
+def target_of(path: Path, named: str | None) -> str:
+    targets = _TARGETS[path.suffix.lower()]
+    if named and named not in targets:
+        raise BadInputError(f"{path} runs on {targets[0]}, not on {named}: leave out --target")
+    if not named and "xnnpack" in targets:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return "xnnpack" if data.find(b"XnnpackBackend") >= 0 else "executorch"
+    return named or targets[0]
+
+
+def files_of(path: Path) -> list[Path]:
+    """Those that may hold its weights, apart from those that it names itself."""
+    beside = {".pte": ".ptd", ".json": ".gguf"}.get(path.suffix.lower(), path.suffix)
+    files = path.rglob("*") if path.is_dir() else {path, path.with_suffix(beside)}
+    return [file for file in files if file.is_file()]

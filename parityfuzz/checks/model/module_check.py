@@ -1,0 +1,187 @@
+"""The verdict on the user's own module, and then the hunt for its causes in the rebuilt graph."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from parityfuzz.campaign.check_summary import Unexplained
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import BadInputError, Option
+from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.shipped import Behaviour, ModuleRun, OnlyGraphs, OtherWeights
+from parityfuzz.cases.verdict import Failure
+from parityfuzz.checks.hunt.causes import Catch, Hunt
+from parityfuzz.checks.hunt.entries import Entries
+from parityfuzz.checks.hunt.pieces import Pieces, Trial
+from parityfuzz.checks.hunt.refusals import refused_ops
+from parityfuzz.checks.model import opaque
+from parityfuzz.checks.model.comparison import mismatch
+from parityfuzz.checks.model.layers import layer_errors
+from parityfuzz.checks.model.progress import Checking
+from parityfuzz.checks.model.repro import write_repro
+from parityfuzz.checks.model.request import dynamic_by, runs_in_torch
+from parityfuzz.checks.model.whole import Whole
+from parityfuzz.sandbox.fork_server import OutOfTimeError
+from parityfuzz.store.corpus import target_slug
+from parityfuzz.store.entry import slug
+from parityfuzz.targets.shipped.flat import state_of
+from parityfuzz.targets.shipped.tensors import checksum
+from parityfuzz.worker.loop import Observed, Refused
+
+
+class ModuleCheck:
+    def __init__(self, check: Checking, options: dict[str, Option], entries: Entries) -> None:
+        self._check, self._entries, self._session = check, entries, check.session
+        graph, results = check.reference.graph, check.reference.results
+        self._returned = [result for result in results if result.is_returned]
+        pairs = zip(graph.outputs, results, strict=True)
+        returning = replace(graph, outputs=tuple(name for name, one in pairs if one.is_returned))
+        path = str(check.request.model.resolve())
+        self._pieces = Pieces(returning, check.session, options, path)
+        self._case = _module_run(check, options, path)
+        self._can_be_scripted = True
+
+    def run(self) -> None:
+        check, seen = self._check, self._observe()
+        if isinstance(seen, Refused):
+            with self._session.limited_to(check.request.hunt_seconds):
+                ops = refused_ops(self._pieces)
+            listed = f" (ops: {', '.join(ops)})" if ops else ""
+            check.refuse(f"{self._session.info.name} refuses the model{listed}: {seen.reason}", ops)
+            return
+        whole = Whole() if isinstance(seen, Failure) else check.judge(seen, self._pieces.precision)
+        failure = mismatch(whole.faults[0].text) if whole.faults else None
+        failure = seen if isinstance(seen, Failure) else failure
+        doubt = check.doubt(whole) if whole.unjudged else ""
+        if failure:
+            check.decide("wrong", failure.message or failure.symptom)
+        elif doubt:
+            check.decide("unjudged", f"{doubt}, so its pieces are judged next")
+        else:
+            further = "but it drifts from torch, so its pieces are checked too"
+            check.decide("right", f"within the tolerance, {further}" * whole.drifts)
+        if check.request.layers and not isinstance(seen, Failure):
+            try:
+                check.summary.layers = layer_errors(self._pieces)
+            except BadInputError as error:
+                check.notice(f"the model does not run with its layers as outputs: {error}")
+        if failure or doubt or whole.drifts:
+            with self._session.limited_to(check.request.hunt_seconds):
+                catch = self._hunt(seen, whole, Trial(failure, None, doubt, whole.drifts))
+            self._conclude(catch, whole, failure)
+
+    def _observe(self) -> Behaviour | Refused | Failure:
+        seen = self._session.observe(self._case, fresh=True)
+        if isinstance(seen, Observed) and isinstance(seen.observation, OtherWeights):
+            state, self._can_be_scripted = state_of(self._check.model.flat.model), False
+            weights = {name: Array.of(state[name]) for name in seen.observation.names}
+            seen = self._session.observe(replace(self._case, weights=weights), fresh=True)
+        if not isinstance(seen, Observed):
+            return seen
+        if isinstance(seen.observation, OnlyGraphs):
+            return self._observe_graph()
+        behaviour: Behaviour = seen.observation
+        return behaviour
+
+    def _observe_graph(self) -> Behaviour | Refused | Failure:
+        self._can_be_scripted = False
+        name = self._session.info.name
+        self._check.notice(f"{name} takes no torch module, so it runs the graph of torch.export")
+        seen = self._pieces.observe(self._pieces.model, plain=True)
+        if not isinstance(seen, Round):
+            return seen
+        if len(seen.outputs) != len(self._returned):
+            return mismatch(f"it returns {len(seen.outputs)} outputs, not {len(self._returned)}")
+        calls = tuple(dict[str, Array]() for _ in self._case.calls)
+        for result, array in zip(self._returned, seen.outputs, strict=True):
+            calls[result.call][result.label] = array
+        if seen.inputs_after:
+            count = len(self._case.names)
+            for number, array in enumerate(seen.inputs_after):
+                calls[number // count][f"input {number % count}"] = array
+        return Behaviour(calls, shows_inputs=bool(seen.inputs_after))
+
+    def _hunt(self, seen: Behaviour | Failure, whole: Whole, trial: Trial) -> Catch:
+        hunt = Hunt(self._pieces, self._session, self._entries, self._check.listener)
+        if trial.failure is None:
+            return hunt.run(trial)
+        # Causes in the rebuilt graph explain the module's failure only if both fail alike.
+        try:
+            rebuilt = self._pieces.observe(self._pieces.model, plain=True)
+        except OutOfTimeError:
+            return Catch(leftover=trial.failure, note="the hunt ran out of time")
+        if not self._is_alike(seen, rebuilt, whole):
+            own = self._pieces.judged(self._pieces.model, rebuilt)
+            note = "the module fails in a way that its graph, rebuilt from ATen ops, does not"
+            if not own.failure and not own.refusal:
+                return Catch(leftover=trial.failure, note=note)
+            catch = hunt.run(own if own.failure else trial)
+            if not catch.leftover and all(finding.entry.muted for finding in catch.findings):
+                catch.leftover, catch.note = trial.failure, note
+            return catch
+        return hunt.run(trial)
+
+    def _is_alike(
+        self, seen: Behaviour | Failure, rebuilt: Round | Refused | Failure, whole: Whole
+    ) -> bool:
+        if isinstance(seen, Failure):
+            return isinstance(rebuilt, Failure) and rebuilt.signature == seen.signature
+        arrays = tuple(seen.calls[result.call].get(result.label) for result in self._returned)
+        is_shown = all(fault.is_returned for fault in whole.faults)
+        return is_shown and isinstance(rebuilt, Round) and rebuilt.outputs == arrays
+
+    def _conclude(self, catch: Catch, whole: Whole, failure: Failure | None) -> None:
+        check = self._check
+        check.summary.findings = catch.findings
+        if catch.leftover:
+            folder = self._write_repro(whole) if failure else None
+            check.summary.unexplained = Unexplained(catch.leftover, catch.note, catch.ops, folder)
+        if catch.leftover or any(not finding.entry.muted for finding in catch.findings):
+            in_piece = "a piece of it fails on its real activations"
+            check.decide("wrong", (failure.message or failure.symptom) if failure else in_piece)
+        elif catch.doubt:
+            check.decide("unjudged", f"it cannot be judged in pieces either: {catch.doubt}")
+        elif catch.findings:
+            check.decide("excused")
+        elif not whole.is_plausible:
+            far = "it lies far from torch there, though each piece is right"
+            check.decide("unjudged", f"{check.doubt(whole)}, and {far}")
+        else:
+            check.decide("right", "judged piece by piece" * bool(whole.unjudged))
+
+    def _write_repro(self, whole: Whole) -> Path | None:
+        if not self._can_be_scripted:
+            return None
+        name = f"{target_slug(self._session.info.name)}-{slug(self._check.request.model.stem)}"
+        graph = self._pieces.model
+        # A target may need the ops to know what its script must hold.
+        if not whole.faults or opaque.opaque_nodes(graph):
+            graph = Graph((), (), (), options=graph.options)
+        folder = self._entries.folder(name)
+        fault = whole.faults[0] if whole.faults else None
+        write_repro(folder, self._case, self._session.repro_part(graph), fault)
+        return folder
+
+
+def _module_run(check: Checking, options: dict[str, Option], path: str) -> ModuleRun:
+    model, target = check.model, check.session.info.name
+    buffers = [label for label in check.reference.written if label.startswith("buffer")]
+    if model.gradients and not runs_in_torch(target):
+        raise BadInputError(f"the model file sets GRADIENTS, and {target} computes none")
+    if buffers and model.changes_shape and not model.is_dynamic and not runs_in_torch(target):
+        raise BadInputError(
+            f"the model writes to its {buffers[0]}, so one compiled model must take all its calls, "
+            "and their shapes differ: define dynamic_shapes()"
+        )
+    inputs = [f"input {number}" for number in range(len(model.names))]
+    return ModuleRun(
+        path=path,
+        options=options,
+        names=model.names,
+        calls=model.calls,
+        dtype=check.request.dtype,
+        checksums={name: checksum(x) for name, x in state_of(model.flat.model).items()},
+        watched=(*inputs, *(buffers if runs_in_torch(target) else ())),
+        gradients=model.gradients,
+        dynamic_by=dynamic_by(target, options) if model.is_dynamic else "",
+    )

@@ -1,0 +1,97 @@
+"""One check under way: what its steps share, and how they tell the user what they have decided."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from parityfuzz.campaign.check_summary import CheckSummary, Outcome
+from parityfuzz.campaign.events import Listener, Notice
+from parityfuzz.campaign.summary import Counts
+from parityfuzz.cases.graph import all_nodes
+from parityfuzz.cases.shipped import Behaviour
+from parityfuzz.cases.verdict import Precision
+from parityfuzz.checks.hunt.causes import whereabouts
+from parityfuzz.checks.model import opaque
+from parityfuzz.checks.model.loading import UserModel
+from parityfuzz.checks.model.reference import Reference
+from parityfuzz.checks.model.request import Request, runs_in_torch
+from parityfuzz.checks.model.running import first_overflow
+from parityfuzz.checks.model.whole import Whole, judge_whole
+from parityfuzz.sandbox.session import Session
+
+_OPENINGS = {
+    "right": "right on {}",
+    "wrong": "WRONG on {}",
+    "excused": "wrong on {}, but only for muted causes",
+    "unjudged": "NOT JUDGED on {}",
+}
+
+
+@dataclass
+class Checking:
+    request: Request
+    session: Session
+    model: UserModel
+    reference: Reference
+    summary: CheckSummary
+    listener: Listener
+    show: Callable[[CheckSummary], None]  # the figures and the verdict, before any hunt
+    _is_shown: bool = False
+
+    @property
+    def counts(self) -> Counts:
+        return self.summary.targets[self.session.info.name]
+
+    def notice(self, text: str) -> None:
+        self.summary.notices.append(text)
+        self.listener(Notice(text))
+
+    def judge(self, seen: Behaviour, precision: Precision) -> Whole:
+        in_torch, graph = runs_in_torch(self.session.info.name), self.reference.graph
+        whole = judge_whole(self.model, self.reference, seen, precision, in_torch=in_torch)
+        self.summary.outputs = whole.errors
+        for one in whole.errors:
+            size = math.prod(one.shape)
+            self.counts.by_oracle.update(elements=size, masked=round(size * (1 - one.judged_share)))
+        if overflow := first_overflow(graph):
+            self.notice(
+                f"float16 overflows in eager torch at {whereabouts(graph, (overflow[0],))}, "
+                f"where float64 reaches {overflow[1]:.3g}"
+            )
+        if whole.not_shown:
+            self.notice(
+                f"the model writes to {whole.not_shown[0]}, which this target does not show: "
+                "only its effect on the outputs of these calls is compared"
+            )
+        return whole
+
+    def doubt(self, whole: Whole) -> str:
+        one = min(whole.unjudged, key=lambda errors: errors.judged_share)
+        return f"only {int(100 * one.judged_share)}% of {one.name} has a tolerance end to end"
+
+    def decide(self, outcome: Outcome, reason: str = "") -> None:
+        """The first decision is shown at once. The hunt may then change it."""
+        summary, counts = self.summary, self.counts
+        subject = self.request.artifact or self.request.model
+        opening = _OPENINGS[outcome].format(self.session.info.name)
+        summary.outcome = outcome
+        summary.verdict = ": ".join(filter(None, [f"{subject} is {opening}", _first_line(reason)]))
+        counts.compared = int(outcome != "unjudged")
+        counts.inconclusive = int(outcome == "unjudged" and not counts.unsupported)
+        counts.failed = int(outcome in ("wrong", "excused"))
+        nodes = all_nodes(self.reference.graph.nodes) if counts.compared else ()
+        counts.ops_compared = Counter(map(opaque.name_of, nodes))
+        if not self._is_shown:
+            self._is_shown = True
+            self.show(summary)
+
+    def refuse(self, reason: str, ops: Sequence[str] = ()) -> None:
+        self.counts.unsupported, self._is_shown = 1, True
+        self.counts.ops_refused.update(ops)
+        self.summary.errors.append(reason)
+        self.decide("unjudged")
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0]

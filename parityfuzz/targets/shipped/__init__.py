@@ -1,0 +1,1 @@
+"""Running what a user ships on any graph target: their own module, or their exported file."""

@@ -1,0 +1,213 @@
+"""A user's model as a module from tensors to tensors, and what one call of it shows.
+
+The reference, the target's process and repro.py all run this text, so it imports nothing of ours.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import importlib
+import inspect
+import random
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+
+EXAMPLE = "example inputs"  # of a .pt2; no model file can define this name
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+Tensors = Sequence[torch.Tensor]
+
+
+class Slot:
+    """Stands where a tensor stood."""
+
+
+def children(value: Any) -> list[tuple[Any, Any]]:
+    """The parts of a container, or of any plain object, such as a cache of keys and values."""
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, (list, tuple)):
+        return list(enumerate(value))
+    is_fixed = callable(value) or isinstance(value, (enum.Enum, types.ModuleType))
+    return [] if is_fixed or not hasattr(value, "__dict__") else list(value.__dict__.items())
+
+
+def named_tensors(value: Any, path: str = "") -> list[tuple[str, Any]]:
+    if isinstance(value, (torch.Tensor, Slot)):
+        return [(path, value)]
+    found = []
+    for key, child in children(value):
+        found += named_tensors(child, f"{path}.{key}" if path else f"{key}")
+    return found
+
+
+def with_tensors(value: Any, tensors: list[Any]) -> Any:
+    """A copy of `value` that takes its tensors from the front of `tensors`."""
+    if isinstance(value, (torch.Tensor, Slot)):
+        return tensors.pop(0)
+    parts = {key: with_tensors(child, tensors) for key, child in children(value)}
+    kind: Any = type(value)
+    if isinstance(value, Mapping):
+        return kind(**parts) if dataclasses.is_dataclass(kind) else kind(parts)
+    if isinstance(value, (list, tuple)):
+        return kind(*parts.values()) if hasattr(kind, "_fields") else kind(list(parts.values()))
+    if not parts:
+        return value
+    clone = object.__new__(kind)
+    for key, part in parts.items():
+        object.__setattr__(clone, key, part)
+    return clone
+
+
+def as_arguments(given: Any) -> Arguments:
+    """Of what `inputs()` may return."""
+    if isinstance(given, Mapping):
+        return (), dict(given)
+    return ((given,) if isinstance(given, torch.Tensor) else tuple(given)), {}
+
+
+def by_name(model: torch.nn.Module, arguments: Arguments) -> dict[str, Any]:
+    """The arguments under the names that `forward` gives them, or else under their positions."""
+    args, kwargs = arguments
+    parameters = inspect.signature(model.forward).parameters.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    names += [f"arr_{position}" for position in range(len(names), len(args))]
+    return {**dict(zip(names, args, strict=False)), **kwargs}
+
+
+class Flat(torch.nn.Module):
+    """Each call gets new containers, since a model may add to a cache that it is given."""
+
+    def __init__(self, model: torch.nn.Module, arguments: Arguments) -> None:
+        super().__init__()
+        self.model, self.training = model, False
+        self.form = with_tensors(arguments, [Slot() for _ in named_tensors(arguments)])
+
+    def train(self, mode: bool = True) -> Flat:
+        return self  # an exported model refuses even `eval`
+
+    def unflattened(self, tensors: Tensors) -> Any:
+        args, kwargs = with_tensors(self.form, list(tensors))
+        return self.model(*args, **kwargs)
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple([tensor for _, tensor in named_tensors(self.unflattened(tensors))])
+
+
+def seed() -> None:
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
+
+
+def read_archive(path: str) -> dict[str, Any]:
+    """A .pt2 as the names that a model file would define."""
+    importlib.import_module("torch.ao.quantization.fx._decomposed")  # the ops of PT2E
+    program = torch.export.load(path)
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.detach_.default):
+        node.target = torch.ops.aten.detach.default  # or its constants would not export again
+    return {"Model": program.module, EXAMPLE: program.example_inputs}
+
+
+def new_model(file: Mapping[str, Any], dtype: str) -> Any:
+    model = file["Model"]()
+    if isinstance(model, torch.nn.Module) and EXAMPLE not in file:
+        model.eval()
+    return model.to(getattr(torch, dtype)) if dtype else model
+
+
+def example_of(file: Mapping[str, Any], names: Sequence[str]) -> Arguments:
+    """The form of a call. A file with no inputs of its own is called with tensors of `names`."""
+    if "inputs" in file:
+        return as_arguments(file["inputs"]())
+    if file.get(EXAMPLE):
+        return file[EXAMPLE][0], file[EXAMPLE][1]
+    if all(name == f"arr_{position}" for position, name in enumerate(names)):
+        return tuple(Slot() for _ in names), {}
+    return (), {name: Slot() for name in names}
+
+
+def state_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Parameters, buffers, and the tensors that are plain attributes."""
+    state: dict[str, torch.Tensor] = dict(model.named_parameters())
+    state.update(model.named_buffers())
+    for path, module in model.named_modules():
+        for name, value in vars(module).items():
+            if isinstance(value, torch.Tensor):
+                state[f"{path}.{name}".lstrip(".")] = value
+    return state
+
+
+def flat_shapes(arguments: Any, shapes: Any) -> list[Any]:
+    """From dynamic shapes in the form of torch.export to one item for each tensor."""
+    if isinstance(arguments, (torch.Tensor, Slot)):
+        return [shapes]
+    parts = children(arguments)
+    if isinstance(shapes, Mapping):
+        if unknown := set(shapes) - {key for key, _ in parts}:
+            raise ValueError(f"there is no argument {min(map(str, unknown))}")
+        given = [shapes.get(key) for key, _ in parts]
+    else:
+        given = [None] * len(parts) if shapes is None else list(shapes)
+    pairs = zip(parts, given, strict=True)
+    return [shape for (_, part), inner in pairs for shape in flat_shapes(part, inner)]
+
+
+def compiled_dynamically(
+    compile_model: Any, flat: Flat, tensors: Tensors, shapes: Any, dynamic_by: str
+) -> Any:
+    """`shapes` is what the model file's `dynamic_shapes()` returned."""
+    each = tuple(flat_shapes(by_name(flat.model, flat.form), shapes))
+    if dynamic_by == "keyword":
+        return compile_model(flat, tensors, dynamic_shapes=(each,))
+    if dynamic_by == "marks":
+        for tensor, shape in zip(tensors, each, strict=True):
+            for axis, size in children(shape):
+                if size is not None and not isinstance(size, int):
+                    torch._dynamo.maybe_mark_dynamic(tensor, axis)
+        return compile_model(flat, tensors)
+    export = torch.export.export
+    with mock.patch("torch.export.export", lambda *args: export(*args, dynamic_shapes=(each,))):
+        return compile_model(flat, tensors)
+
+
+def results_of(
+    run: Callable[..., Any], flat: Flat, tensors: Tensors, watched: Sequence[str], gradients: bool
+) -> dict[str, Any]:
+    """What one call of `run`, which stands for `flat`, returns and leaves behind."""
+    returned = run(*tensors)
+    outputs = returned if isinstance(returned, (list, tuple)) else [returned]
+    results = {f"output {number}": output for number, output in enumerate(outputs)}
+    inputs = {f"input {number}": tensor for number, tensor in enumerate(tensors)}
+    if gradients:
+        results.update(_gradients(outputs, {**inputs, **dict(flat.model.named_parameters())}))
+    if watched:
+        state = {**inputs, **{f"buffer {name}": x for name, x in flat.model.named_buffers()}}
+        results.update({label: state[label].clone() for label in watched})
+    return results
+
+
+def _gradients(outputs: Sequence[Any], leaves: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    leaves = {label: leaf for label, leaf in leaves.items() if leaf.requires_grad}
+    outputs = [output for output in outputs if getattr(output, "requires_grad", False)]
+    if not outputs:
+        return {}
+    # Uneven, since under equal weights the gradient of a softmax or a norm is zero.
+    steps = [(torch.arange(y.numel()) % 7).add(1).div(4).to(y.dtype).view(y.shape) for y in outputs]
+    found = torch.autograd.grad(outputs, list(leaves.values()), steps, materialize_grads=True)
+    return {f"gradient of {label}": one for label, one in zip(leaves, found, strict=True)}
+
+
+def aliases_of(results: Mapping[str, Any], tensors: Tensors) -> list[str]:
+    return [
+        f"{label} shares its memory with input {number}"
+        for label, result in results.items()
+        if label.startswith("output") and isinstance(result, torch.Tensor) and result.numel()
+        for number, tensor in enumerate(tensors)
+        if result.untyped_storage().data_ptr() == tensor.untyped_storage().data_ptr()
+    ]
