@@ -1,8 +1,6 @@
 """`parityfuzz check` for weights: picks the check that fits the paths."""
 
-import contextlib
-import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from parityfuzz.cases.base import BadInputError
@@ -25,21 +23,7 @@ def check_weights(paths: Sequence[Path], fix: Path | None = None) -> FileReport:
         if len(paths) > 1 and kind not in (_FOLDER, SUFFIX, ".json"):
             raise BadInputError(f"check {path} by itself: only a checkpoint's files go together")
     if kinds == [SUFFIX]:
-        with _stops_as_interrupts():
-            return check_safetensors(paths[0], fix)
+        return check_safetensors(paths[0], fix)
     if fix is not None:
         raise BadInputError("--fix is for .safetensors files, one at a time")
     return check_pte(paths[0]) if kinds == [".pte"] else check_checkpoint(paths)
-
-
-@contextlib.contextmanager
-def _stops_as_interrupts() -> Iterator[None]:
-    """These signals would end the process on the spot, and leave half a copy behind."""
-    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
