@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -26,7 +25,7 @@ class _IndexFile(msgspec.Struct):
     weight_map: dict[str, str]
 
 
-class _Lost(NamedTuple):
+class _Lost(msgspec.Struct):
     """A weight that is not in the shard where its index says it is."""
 
     name: str
@@ -74,7 +73,7 @@ def check_checkpoint(paths: Sequence[Path]) -> FileReport:
         "files": [report.data for report in reports],
         "missing_files": list(map(str, absent)),
         "damaged": damaged,
-        "missing_weights": [weight._asdict() for weight in lost],
+        "missing_weights": msgspec.to_builtins(lost),
     }
     outcome = Outcome.UNREAD if damaged else Outcome.FAULTY if faulty else Outcome.SOUND
     return FileReport(outcome, "\n".join(lines), data)

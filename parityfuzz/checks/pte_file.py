@@ -28,6 +28,7 @@ _PTD_SEGMENTS, _PTD_NAMED_DATA = 1, 2
 _NAMED_KEY, _NAMED_SEGMENT, _NAMED_LAYOUT, _PTD_LAYOUT = 0, 1, 2, (0, 1, 2)
 
 _Span = tuple[int, int]  # a start and a size
+_Delegate = tuple[str, _Span, tuple[tuple[str, str], ...]]  # a name, a payload, and compile specs
 _KEYS_SHOWN = 20
 _DTYPES = dict(
     enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"))
@@ -52,7 +53,7 @@ def parse_program(data: bytes | mmap.mmap) -> Program:
     inline = [table.vector(0) for table in root.tables(_PROGRAM_INLINE_DATA)]
     needs: dict[str, Constant] = {}
     own = {table.string(_NAMED_KEY) for table in root.tables(_PROGRAM_NAMED_DATA)}
-    delegates = set()  # many may share one payload, which is then read once
+    delegates: set[_Delegate] = set()  # many may share one payload, which is then read once
     for plan in root.tables(_PROGRAM_PLANS):
         needs.update(_kernel_constants(plan))
         delegates.update(_delegate(d, segments, inline) for d in plan.tables(_PLAN_DELEGATES))
@@ -109,10 +110,7 @@ def _item(places: list[_Span], index: int) -> _Span:
     return places[index]
 
 
-def _delegate(
-    delegate: Table, segments: list[_Span], inline: list[_Span]
-) -> tuple[str, _Span, tuple[tuple[str, str], ...]]:
-    """Its name, where its payload lies, and its compile specs."""
+def _delegate(delegate: Table, segments: list[_Span], inline: list[_Span]) -> _Delegate:
     if (place := delegate.table(_DELEGATE_DATA)) is None:
         raise BadInputError("it is damaged: a delegate has no payload")
     places = segments if place.number(_DATA_IN_SEGMENT, "b") else inline
