@@ -37,7 +37,8 @@ def describe(info: TargetInfo, imported: Collection[str]) -> tuple[dict[str, str
     """The versions, and the commits, of the target's packages and of the modules `imported`."""
     modules = {package: _module_of(package) for package in info.packages}
     for module in sorted({*imported} - {*modules.values(), "parityfuzz"} - sys.stdlib_module_names):
-        for package in _providers().get(module, ()):
+        # Python 3.10 lists only the packages that have a top_level.txt.
+        for package in _providers().get(module) or filter(_distribution, [module]):
             modules.setdefault(package, module)
     versions = {package: _version(package, module) for package, module in modules.items()}
     commits = {}
