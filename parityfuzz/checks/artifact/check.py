@@ -38,7 +38,7 @@ def check_artifact(check: Checking, path: Path) -> None:
         unread=tuple(name for name, leaf in leaves if leaf.id not in read),
         outputs=reference.output_names,
     )
-    seen = check.session.observe(case, fresh=True)
+    seen = check.observe(case)
     if isinstance(seen, Refused):
         check.refuse(f"{path} cannot be checked: {seen.reason}")
         return
@@ -58,7 +58,7 @@ def check_artifact(check: Checking, path: Path) -> None:
         check.decide("unjudged", f"{check.doubt(whole)}, and a file cannot be run in pieces")
     else:
         check.decide("right", "it drifts from torch, but within the tolerance" * whole.drifts)
-    if whole.faults or (check.request.layers and path.suffix.lower() == ".onnx"):
+    if whole.faults or ((check.request.layers or whole.drifts) and path.suffix.lower() == ".onnx"):
         _look_inside(check, path, case, whole, precision)
 
 
@@ -79,7 +79,13 @@ def _look_inside(
             files += [path.parent / name for name in behaviour.data_files]
             check.summary.layers = matching.layers() if check.request.layers else []
             if blame := matching.blame():
-                notes, ops, blames_weights = [blame.text], blame.ops, blame.reads_weights
+                notes, ops, blames_weights = (
+                    [f"first wrong node: {blame.text}"],
+                    blame.ops,
+                    blame.reads_weights,
+                )
+                if whole.drifts and not whole.faults:
+                    check.notice(f"the drift begins at {blame.text}")
             else:
                 notes = ["no node is wrong while ONNX Runtime's graph optimizations are off"]
                 blames_weights = False

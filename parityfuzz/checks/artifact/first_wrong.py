@@ -102,7 +102,7 @@ class Matching:
         links = [(node.operands, node.results) for node in suspects]
         feeding = _leading_to(last.results, links)
         region = [n for n in suspects if n.operands and not feeding.isdisjoint(n.results)] or [last]
-        text = f"first wrong node: {_spelled(last)}"
+        text = _spelled(last)
         if len(region) > 1:
             before = ", ".join(map(_spelled, region[-_NODES_NAMED:-1]))
             text += f", or one that it reads and that torch has no value for: {before}"

@@ -24,6 +24,7 @@ from parityfuzz.store.corpus import Finding
 _MOST_CAUSES = 5  # a back end with more is broken throughout, and a run finds those faster
 _OPS_NAMED = 5
 _PROGRESS_SECONDS = 10
+OUT_OF_TIME = "the hunt ran out of time: give it more --time"
 
 
 @dataclass
@@ -57,15 +58,11 @@ class Hunt:
                 left = tuple(sorted(set(left).difference(*places)))
                 trial = self._pieces.trial(left, plain=True) if left else Trial()
             catch.leftover = trial.failure
-            catch.note = catch.doubt = f"the hunt stops after {_MOST_CAUSES} causes"
+            if trial != Trial():
+                catch.note = catch.doubt = f"the hunt stops after {_MOST_CAUSES} causes"
         except OutOfTimeError:
-            late = "the hunt ran out of time: give it more --time"
-            catch.note, catch.doubt = (
-                "; ".join(filter(None, [catch.note, late])),
-                catch.doubt and late,
-            )
-            if not catch.leftover and not catch.doubt:
-                self._listener(Notice(f"not every piece was checked: {late}"))
+            catch.doubt = OUT_OF_TIME
+            catch.note = "; ".join(filter(None, [catch.note, OUT_OF_TIME]))
         return catch
 
     def _guilty(self, left: Positions, trial: Trial) -> Positions | None:
@@ -106,17 +103,19 @@ class Hunt:
                     self._catch.leftover = self._pieces.trial(guilty, plain=True).failure
                     return guilty
             trial = self._pieces.trial(window)
-            if must_judge and (trial.doubt or trial.failure):
-                if len(window) > 1:
+            if reason := trial.failure.symptom if trial.failure else trial.doubt:
+                if must_judge and len(window) > 1:
                     pending += [window[len(window) // 2 :], window[: len(window) // 2]]
                 else:
-                    reason = trial.failure.message if trial.failure else trial.doubt
                     doubts.append(f"{whereabouts(self._pieces.model, window)}: {reason}")
-        self._catch.doubt = doubts[0].partition("\n")[0] if doubts else ""
+        first = doubts[0].partition("\n")[0] if doubts else ""
+        self._catch.doubt = first if must_judge else ""
+        if doubts and not must_judge:
+            self._listener(Notice(f"{len(doubts)} pieces have only the whole's tolerance: {first}"))
         return None
 
     def _explained(self, guilty: Positions, left: Positions) -> list[Positions]:
-        """The places where the cause strikes. None where no entry can be given to it."""
+        """The places where the cause strikes. Empty where no entry can be given to it."""
         catch, piece = self._catch, self._pieces.cut(guilty)
         catch.note = f"first wrong: {whereabouts(self._pieces.model, guilty)}"
         catch.ops = tuple(map(opaque.name_of, all_nodes(piece.nodes)))

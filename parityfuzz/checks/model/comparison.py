@@ -84,7 +84,7 @@ def compare(
         doubtful = []
         for item, wide in ((item, wide) for item, wide in pairs if item.is_open):
             item.agrees |= _excess(item.seen, wide, item.eager.dtype) == 0
-            item.judgement.drifts = item.is_open and not _is_usual(item, wide)
+            item.judgement.drifts = item.is_open and not _is_usual(item, wide, is_large)
             if item.is_open and (item.judgement.drifts or not is_large):
                 doubtful.append(item)
         if doubtful:
@@ -112,7 +112,7 @@ def _ask_oracle(graph: Graph, items: Sequence[_Item], precision: Precision, size
 
 
 def _note_judged(item: _Item, judged: Tensor) -> None:
-    if item.judgement.drifts:  # or else it is as near to float64 as eager torch is
+    if item.judgement.drifts:  # or else its error is the usual one
         item.judgement.judged_share = int(judged.sum()) / judged.numel()
         error = _excess(item.seen, item.eager, item.eager.dtype)[~judged]
         limit = _PLAUSIBLE_SHARE * _largest(_real(item.eager))
@@ -133,8 +133,8 @@ def _note_fault(item: _Item, expected: Expected, wrong: Tensor) -> None:
     )
 
 
-def _is_usual(item: _Item, exact: Tensor) -> bool:
-    """Whether it is about as near to float64 as eager torch is."""
+def _is_usual(item: _Item, exact: Tensor, is_large: bool) -> bool:
+    """Whether it lies as near to torch as rounding usually leaves it."""
     dtype = item.eager.dtype
     if not (dtype.is_floating_point or dtype.is_complex):
         return False
@@ -142,10 +142,11 @@ def _is_usual(item: _Item, exact: Tensor) -> bool:
     magnitude = _real(exact)
     usual = max(
         roundings * torch.finfo(dtype).eps * _largest(magnitude),
-        _TIMES_EAGER * _largest(_excess(item.eager, exact, dtype)),
+        _TIMES_EAGER * _largest(_excess(item.eager, exact, dtype)) if is_large else 0.0,
     )
     limit = (_MOST_USUAL_SHARE * _scale(magnitude)).clamp_(max=usual)
-    return bool((item.agrees | (_excess(item.seen, exact, dtype) <= limit)).all())
+    error = _excess(item.seen, exact, dtype).minimum(_excess(item.seen, item.eager, dtype))
+    return bool((error <= limit).all())
 
 
 def _wide(tensor: Tensor) -> Tensor:

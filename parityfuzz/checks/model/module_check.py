@@ -10,7 +10,7 @@ from parityfuzz.cases.base import BadInputError, Option
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.shipped import Behaviour, ModuleRun, OnlyGraphs, OtherWeights
 from parityfuzz.cases.verdict import Failure
-from parityfuzz.checks.hunt.causes import Catch, Hunt
+from parityfuzz.checks.hunt.causes import OUT_OF_TIME, Catch, Hunt
 from parityfuzz.checks.hunt.entries import Entries
 from parityfuzz.checks.hunt.pieces import Pieces, Trial
 from parityfuzz.checks.hunt.refusals import refused_ops
@@ -71,11 +71,11 @@ class ModuleCheck:
             self._conclude(catch, whole, failure)
 
     def _observe(self) -> Behaviour | Refused | Failure:
-        seen = self._session.observe(self._case, fresh=True)
+        seen = self._check.observe(self._case)
         if isinstance(seen, Observed) and isinstance(seen.observation, OtherWeights):
             state, self._can_be_scripted = state_of(self._check.model.flat.model), False
             weights = {name: Array.of(state[name]) for name in seen.observation.names}
-            seen = self._session.observe(replace(self._case, weights=weights), fresh=True)
+            seen = self._check.observe(replace(self._case, weights=weights))
         if not isinstance(seen, Observed):
             return seen
         if isinstance(seen.observation, OnlyGraphs):
@@ -109,7 +109,7 @@ class ModuleCheck:
         try:
             rebuilt = self._pieces.observe(self._pieces.model, plain=True)
         except OutOfTimeError:
-            return Catch(leftover=trial.failure, note="the hunt ran out of time")
+            return Catch(leftover=trial.failure, note=OUT_OF_TIME)
         if not self._is_alike(seen, rebuilt, whole):
             own = self._pieces.judged(self._pieces.model, rebuilt)
             note = "the module fails in a way that its graph, rebuilt from ATen ops, does not"
@@ -140,7 +140,7 @@ class ModuleCheck:
             in_piece = "a piece of it fails on its real activations"
             check.decide("wrong", (failure.message or failure.symptom) if failure else in_piece)
         elif catch.doubt:
-            check.decide("unjudged", f"it cannot be judged in pieces either: {catch.doubt}")
+            check.decide("unjudged", f"its pieces were not all judged: {catch.doubt}")
         elif catch.findings:
             check.decide("excused")
         elif not whole.is_plausible:

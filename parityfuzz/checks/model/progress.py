@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from parityfuzz.campaign.check_summary import CheckSummary, Outcome
 from parityfuzz.campaign.events import Listener, Notice
 from parityfuzz.campaign.summary import Counts
+from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import all_nodes
-from parityfuzz.cases.shipped import Behaviour
-from parityfuzz.cases.verdict import Precision
+from parityfuzz.cases.shipped import Behaviour, Shipped
+from parityfuzz.cases.verdict import Failure, Precision
 from parityfuzz.checks.hunt.causes import whereabouts
 from parityfuzz.checks.model import opaque
 from parityfuzz.checks.model.loading import UserModel
@@ -19,6 +20,7 @@ from parityfuzz.checks.model.request import Request, runs_in_torch
 from parityfuzz.checks.model.running import first_overflow
 from parityfuzz.checks.model.whole import Whole, judge_whole
 from parityfuzz.sandbox.session import Session
+from parityfuzz.worker.loop import Observed, Refused
 
 _OPENINGS = {
     "right": "right on {}",
@@ -47,6 +49,13 @@ class Checking:
         self.summary.notices.append(text)
         self.listener(Notice(text))
 
+    def observe(self, case: Shipped) -> Observed | Refused | Failure:
+        seen = self.session.observe(case, fresh=True)
+        if isinstance(seen, Failure) and seen.symptom.startswith("over the memory limit"):
+            limit = self.session.settings.memory
+            raise BadInputError(f"the model needs over {limit} MiB on the target: raise --memory")
+        return seen
+
     def judge(self, seen: Behaviour, precision: Precision) -> Whole:
         in_torch, graph = runs_in_torch(self.session.info.name), self.reference.graph
         whole = judge_whole(self.model, self.reference, seen, precision, in_torch=in_torch)
@@ -59,6 +68,8 @@ class Checking:
                 f"float16 overflows in eager torch at {whereabouts(graph, (overflow[0],))}, "
                 f"where float64 reaches {overflow[1]:.3g}"
             )
+        if self.reference.returns_numbers:
+            self.notice("the model also returns Python numbers, which are not compared")
         if whole.not_shown:
             self.notice(
                 f"the model writes to {whole.not_shown[0]}, which this target does not show: "

@@ -46,6 +46,7 @@ class Reference:
     # For each call: its inputs, and the buffers as they were before the first.
     before: list[dict[str, Array]] = field(default_factory=list)
     written: tuple[str, ...] = ()  # the labels of those that the model writes to
+    returns_numbers: bool = False
     aliases: set[str] = field(default_factory=set)
 
 
@@ -78,7 +79,9 @@ def _run_eagerly(model: UserModel, reference: Reference) -> list[dict[str, torch
     flat, calls = model.flat, []
 
     def run(*tensors: torch.Tensor) -> list[torch.Tensor]:
-        outputs = flattening.named_tensors(flat.unflattened(tensors))
+        outputs = flattening.named_tensors(returned := flat.unflattened(tensors))
+        parts = (part for _, part in flattening.children(returned))
+        reference.returns_numbers = any(isinstance(part, int | float) for part in parts)
         reference.output_names = tuple(name for name, _ in outputs)
         return [tensor for _, tensor in outputs]
 

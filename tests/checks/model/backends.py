@@ -64,6 +64,11 @@ def garbage_for_the_users_module(module, inputs):
     return garbage(module, inputs) if is_users_own(module) else module(*inputs)
 
 
+def slightly_wrong_sin(module, inputs):
+    with Intercepted(lambda func, args, result: result + 1e-4 * (func is aten.sin.default)):
+        return module(*inputs)
+
+
 def tanh_gelu(module, inputs):
     def answer(func, args, result):
         return aten.gelu(args[0], approximate="tanh") if func is aten.gelu.default else result

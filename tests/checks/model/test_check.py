@@ -111,6 +111,14 @@ def test_what_has_no_tolerance_is_judged_in_pieces_and_overflow_is_named(check):
     assert check(SHIPPED / "half_overflow.py", "honest").exit_status == 0
 
 
+def test_a_fault_inside_the_tolerance_of_the_whole_is_found_in_its_piece(check, tmp_path):
+    path = model_file(tmp_path, "x.sin()" + ".neg()" * 16 + " + 1000 - 1000")
+    assert check(path, "slightly_wrong_sin", hunt_seconds=0).exit_status == 2
+    summary = check(path, "slightly_wrong_sin")
+    assert (summary.exit_status, summary.outputs[0].is_wrong) == (1, False)
+    assert [finding.entry.ops for finding in summary.findings] == [("sin",)]
+
+
 def test_a_custom_op_is_named_but_never_stored(check, tmp_path):
     summary = check(SHIPPED / "right_custom_op.py", "wrong_custom_op")
     assert (summary.exit_status, summary.findings) == (1, [])
