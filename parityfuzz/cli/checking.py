@@ -106,7 +106,7 @@ def _check_model(model: Path, flags: dict[str, Any], json_file: Path | None) -> 
         shown.append(summary.verdict)
         click.echo("\n".join(check_text.verdict_lines(summary)))
 
-    summary = check_model(request, settings, TerminalReporter(), show)
+    summary = check_model(request, settings, TerminalReporter(settings.where_flags), show)
     layers = check_text.table_lines("after the layer", summary.layers, judged=False)
     lines = [*(layers if flags["layers"] else ()), *check_text.closing_lines(summary)]
     if not summary.errors and (summary.findings or shown != [summary.verdict]):
