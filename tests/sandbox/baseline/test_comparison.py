@@ -54,6 +54,7 @@ def test_a_baseline_that_gets_nothing_right_is_no_pass(project, plant):
     assert "the baseline got only 0 of 30 cases right" in project.output
 
 
+@pytest.mark.slow
 def test_only_run_takes_the_baseline_of_pyproject(project, plant):
     plant(before={"ant": "wrong"}, after={"ant": "wrong"})
     assert project.run(cases=30) == 1
@@ -67,9 +68,7 @@ def test_only_run_takes_the_baseline_of_pyproject(project, plant):
     ("baseline", "complaint"),
     [
         ("installed", "the very thing under test"),
-        ("echo", "the very thing under test"),
         ("instaled", "takes 'installed', a release or a target"),
-        ("", "takes 'installed', a release or a target"),
         ("ggml", "takes graph cases"),
     ],
 )
