@@ -238,7 +238,7 @@ class Noise:
     def choices(self, among: int, elements: int) -> Tensor:
         """For each replica and element, a whole number below `among`."""
         shares = self.jitter((elements,)).abs() * 2 - 1
-        return (shares * among).long().clamp_(max=among - 1).expand(-1, elements).clone()
+        return (shares * among).long().clamp_(max=among - 1)
 
     def applied(
         self, rows: Tensor, relative: Tensor | float, absolute: Tensor | float = 0.0

@@ -51,13 +51,7 @@ def taken(rows: Tensor, flips: list[Flip], noise: Noise, by_steps: bool) -> Tens
     rows = rows.expand(noise.replicas + 1, *centre.shape).clone()
     outcomes, own = outcomes[:, is_open], rows[:, is_open]
     offsets = (widened(outcomes) - widened(own[0])).real
-    picks = noise.choices(len(outcomes), offsets.shape[1])
-    # Chance alone could miss the outcomes that matter most.
-    if noise.is_coherent:
-        picks[0], picks[1] = offsets.argmax(0), offsets.argmin(0)
-    else:
-        picks[0] = offsets.abs().argmax(0)
-    picked = outcomes.gather(0, picks)
+    picked = outcomes.gather(0, _picks(offsets, widened(own[0]).real, noise))
     if by_steps and rows.dtype != torch.bool:
         is_spread = (offsets.abs().amax(0) > 1) & differ(own, own[0]).any(0)
         step = (widened(picked) - widened(own[1:])).sgn()
@@ -66,3 +60,19 @@ def taken(rows: Tensor, flips: list[Flip], noise: Noise, by_steps: bool) -> Tens
         noise.has_strided |= bool(is_spread.any())
     rows[:, is_open] = torch.cat([own[:1], picked])
     return rows
+
+
+def _picks(offsets: Tensor, centre: Tensor, noise: Noise) -> Tensor:
+    """For each replica and element, which outcome it takes. `offsets` are those from `centre`."""
+    highest, lowest = offsets.argmax(0), offsets.argmin(0)
+    if noise.is_coherent:
+        # A back end treats equal values alike. The first two replicas move all elements up and
+        # down, and each further pair sends the values apart by one bit of their rank.
+        ranks = centre.unique(return_inverse=True)[1] * 2
+        replica = torch.arange(noise.replicas)[:, None]
+        return torch.where(((ranks >> (replica // 2)) + replica) % 2 == 0, highest, lowest)
+    picks = noise.choices(len(offsets), len(centre))
+    picks[0] = offsets.abs().argmax(0)  # chance alone could miss the outcome that matters most
+    # Most outcomes equal the centre, but at a tie an honest back end flips every other element.
+    picks[2::2] = torch.where(noise.choices(2, len(centre))[2::2] == 0, highest, lowest)
+    return picks

@@ -228,3 +228,13 @@ def test_a_deep_quantized_model_raises_no_alarm_with_the_few_replicas_of_a_large
     for seed in range(40):
         image, _ = quantized_net(*inputs, scale=0.03, convolve=rougher(seed))
         assert not expected.wrong(image).any()
+
+
+def test_equal_values_may_flip_together_while_the_others_stay():
+    def function(x):
+        steps = aten.floor.default(aten.sigmoid.default(x))
+        return aten.sub.Tensor(*map(aten.sum.default, aten.chunk.default(steps, 2)))
+
+    graph = traced(function, [-50.0] * 400 + [50.0] * 400)  # 400 zeros, less 400 ones
+    assert verdict_on(graph, 0.0).passed  # a sigmoid that never quite reaches 1
+    assert not verdict_on(graph, 12345.0).passed
