@@ -12,11 +12,13 @@ INFOS = """
 from parityfuzz.targets import TargetInfo
 ECHO = TargetInfo("echo", "toy:FAMILY", "toy:Echo", packages=("toy",))
 PACKED = TargetInfo("packed", "toy:FAMILY", "toy:Packed")
+LAYERED = TargetInfo("layered", "toy:FAMILY", "toy:Echo", shares_causes_of="echo")
 ABSENT = TargetInfo("absent", "toy:FAMILY", "toy:Echo", packages=("no-such-package",))
 """
 ENTRY_POINTS = """[parityfuzz.targets]
 echo = toy_targets:ECHO
 packed = toy_targets:PACKED
+layered = toy_targets:LAYERED
 absent = toy_targets:ABSENT
 """
 

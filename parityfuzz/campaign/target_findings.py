@@ -109,9 +109,7 @@ class TargetFindings:
 
     def _same_cause(self, entry: Entry, but: Path | None) -> Finding | None:
         findings = (*self._findings.values(), *self._shared.values())
-        others = (
-            f for f in findings if f.path != but and f.status != "fixed" and not is_unfinished(f)
-        )
+        others = (f for f in findings if f.path != but and f.status != "fixed")
         return next((other for other in others if has_cause_of(entry, other.entry)), None)
 
     def _join(self, entry: Entry, same: Finding) -> None:

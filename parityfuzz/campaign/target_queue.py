@@ -54,7 +54,8 @@ class TargetQueue:
         self._settings = settings
         self._history = History(corpus, info.name)
         self._replays = deque(self._in_order_of_replay())
-        self._unreplayed = {finding.path for finding in self._replays}
+        self._stored_before = frozenset(finding.path for finding in self._replays)
+        self._unreplayed = set(self._stored_before)
         self._suspects = deque(self._history.postponed())
         self._ready = deque(
             [Assignment(Start(tuple(f.entry for f in self._replays)), self._started)]
@@ -128,6 +129,13 @@ class TargetQueue:
             )
         for reason, count in self._undecided.most_common(3):
             yield f"{count} failures could not be confirmed: {reason}"
+        for finding in self.found.findings:
+            if (
+                finding.status == "flaky"
+                and finding.path not in self._stored_before
+                and not finding.entry.muted
+            ):
+                yield f"a new failure shows only at times: {finding.path}"
         if self.counts.known and self.counts.compared == self.counts.failed:
             yield "no case passed, so the known causes may hide any other"
 

@@ -16,8 +16,10 @@ _LUCK = ("values: ", "size: an axis")
 def has_cause_of(found: Entry, stored: Entry) -> bool:
     if stored.state == "fixed":
         return False
-    if found.state == "flaky":  # no experiment can find its trigger, so its symptom must do
+    if found.state == stored.state == "flaky":  # no experiment can find a trigger for either
         return found.failure.is_like(stored.failure)
+    if not (found.studied and stored.reduced):  # without experiments, a likeness proves nothing
+        return found.stored_case == stored.stored_case and found.failure.is_like(stored.failure)
     return any(same_cause(found.witness, other) for other in stored.all_witnesses)
 
 
@@ -68,6 +70,8 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
 
 def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
     """An ignored attribute gives a wrong shape at one size, and wrong values at another."""
+    if not one.failure.kind == other.failure.kind == "mismatch":
+        return False
     if _covers(one, other) and _covers(other, one) and not set(one.cures).isdisjoint(other.cures):
         return True
     mistakes = {law for law in one.manners if law.startswith(AS_IF)}.intersection(other.manners)

@@ -100,7 +100,7 @@ class Investigation:
                 study = self._family.study(case, failure, self._trials.run, causes)
         entry = entry_of(session, case, failure, self._origin, study)
         entry = replace(entry, reduced=True, lowered_to=lowered)
-        if any(same_cause(entry.witness, witness) for witness in known):
+        if study and any(same_cause(entry.witness, witness) for witness in known):
             return entry  # it is only a further witness, and nobody reads what follows
         with self._budget(seconds):
             by_option = try_options(case, session.traits, self._trials.run)

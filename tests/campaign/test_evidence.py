@@ -42,6 +42,19 @@ def test_a_random_word_in_a_message_makes_no_new_cause(project):
     assert (project.run(), project.findings) == (0, [("known", "error", "ant")])
 
 
+def test_a_new_flaky_failure_does_not_pass(project):
+    project.plant({"ant": "random"})
+    assert project.run() == 2
+    assert "shows only at times" in project.output
+
+
+def test_a_target_knows_the_causes_of_the_one_that_it_is_built_on(project):
+    project.plant({"ant": "wrong"})
+    project.run()
+    project.plant({"ant": "wrong", "bee": "wrong"})
+    assert (project.run(target="layered"), project.findings) == (1, [("new", "mismatch", "bee")])
+
+
 def test_a_run_in_which_every_case_fails_as_known_does_not_pass(project):
     project.plant({"ant": "wrong"})
     project.run()

@@ -32,10 +32,10 @@ def found(project, corpus_with_ant):
     return project
 
 
-def test_the_rest_of_a_partly_mended_bug_is_new(found):
+def test_the_rest_of_a_partly_mended_bug_fails_the_run(found):
     found.plant({"ant bee": "wrong"})
     assert found.run() == 1
-    assert ("new", "mismatch", "ant", "bee") in found.findings
+    assert found.findings == [("regressed", "mismatch", "ant", "bee")]
 
 
 @pytest.mark.parametrize(

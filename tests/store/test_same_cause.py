@@ -1,0 +1,74 @@
+"""The rule for "the same bug". tests/triage/test_labelled.py holds it to real findings."""
+
+import pytest
+
+from parityfuzz.cases.verdict import Failure, Severity
+from parityfuzz.store.same_cause import has_cause_of, same_cause
+from parityfuzz.store.witness import Witness
+from tests.reports.test_reports import entry
+
+WRONG = Failure("mismatch", "run", "wrong values", Severity.WRONG_RESULT)
+SHAPE = Failure("mismatch", "run", "wrong shape", Severity.WRONG_RESULT)
+IGNORED = ("as if .alpha were left out",)
+
+
+def error(*frames, symptom="ValueError: bad dim"):
+    return Failure("error", "compile", symptom, Severity.ERROR, frames=frames)
+
+
+def witness(failure, op, *conditions, facts=(), **learnt):
+    trigger = (f"op: {op}", *conditions)
+    fields = {"cures": conditions, "facts": (*trigger, *facts), "stored_case": {}} | learnt
+    return Witness(failure=failure, ops=(op,), trigger=trigger, **fields)
+
+
+ONE_BUG = {
+    "a wider trigger": (witness(WRONG, "sub"), witness(WRONG, "sub", "rank: at least 3")),
+    "one lowering": (
+        witness(WRONG, "div", ".other: 1", lowered_to=("floor_div",)),
+        witness(WRONG, "remainder", ".other: 1", lowered_to=("floor_div", "mul", "sub")),
+    ),
+    "one op's error": (
+        witness(error("a"), "clamp", ".min: int"),
+        witness(error("a"), "clamp", ".max: int"),
+    ),
+    "one stack": (witness(error("a", "b"), "arange"), witness(error("a", "b"), "full")),
+    "two symptoms": (
+        witness(WRONG, "sub", ".alpha: given", manners=IGNORED),
+        witness(SHAPE, "sub", ".alpha: given", "size: empty", manners=IGNORED),
+    ),
+}
+TWO_BUGS = {
+    "a gross corner": (
+        witness(WRONG, "layer_norm", manners=("slight",)),
+        witness(WRONG, "layer_norm", ".weight: given"),
+    ),
+    "another factor": (
+        witness(WRONG, "sum", manners=("times 2",)),
+        witness(WRONG, "sum", "values: negative", manners=("times -1",)),
+    ),
+    "another attribute": (
+        witness(WRONG, "addmm", ".alpha: given"),
+        witness(WRONG, "addmm", ".beta: given"),
+    ),
+    "another function": (witness(error("a"), "clamp"), witness(error("b"), "clamp")),
+    "another caller": (witness(error("a", "c"), "add"), witness(error("b", "c"), "mul")),
+    "another kernel": (
+        witness(error("run"), "add", lowered_to=("Add",)),
+        witness(error("run"), "mul", lowered_to=("Mul",)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ONE_BUG | TWO_BUGS)
+def test_two_witnesses(name):
+    one, other = (ONE_BUG | TWO_BUGS)[name]
+    assert same_cause(one, other) == same_cause(other, one) == (name in ONE_BUG)
+
+
+def test_a_case_that_no_experiment_has_seen_is_never_taken_for_known():
+    stored = entry("add", Severity.CRASH, studied=True)
+    large = {"facts": ("add", "mul"), "stored_case": {"nodes": 2}}
+    assert not has_cause_of(entry("add", Severity.CRASH, reduced=False, **large), stored)
+    assert has_cause_of(entry("add", Severity.CRASH, studied=True, **large), stored)
+    assert not has_cause_of(stored, entry("add", Severity.CRASH, reduced=False, **large))
