@@ -200,6 +200,9 @@ def _value_facts(tensor: torch.Tensor) -> Iterator[str]:
         yield "values: negative"
     if tensor.is_floating_point() and (0 in numbers if few else not tensor.all()):
         yield "values: zero"
+    first = numbers if few else tensor.flatten()[:64].tolist()
+    if len(set(first)) < len(first):
+        yield "values: ties"
     if 0 < high - low < max(high, -low) / 100:
         yield "values: close together"
     if max(high, -low) > 16:

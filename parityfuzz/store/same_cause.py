@@ -6,6 +6,7 @@ for the other or their keys meet. docs/causes.md gives an example of each.
 
 from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.manners import AS_IF, REORDERED, SLIGHT, follows, laws
+from parityfuzz.cases.verdict import ANY_OP
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.witness import Witness
 
@@ -58,9 +59,12 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
     ours, theirs = set(one.lowered_to), set(other.lowered_to)
     shares_lowering = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
     if one.failure.kind == "error" or ": " in one.failure.symptom:
-        # They have the same words. A runtime has one message for many kernels, and a compiler not.
+        # They have the same words. But a check that names its op, or a runtime, says those of
+        # any op that goes wrong.
+        if same_op or shares_lowering or ANY_OP in one.failure.symptom.split():
+            return same_op or shares_lowering
         same_frames = bool(one.failure.frames) and one.failure.frames == other.failure.frames
-        return same_op or same_cure or shares_lowering or (same_frames and not (ours or theirs))
+        return same_cure or (same_frames and not (ours or theirs))
     if _attributes(one) != _attributes(other):
         return False
     if same_op:

@@ -94,6 +94,8 @@ def _other_values(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
         yield changed(lambda x: torch.where(x.double().abs() > 16, x.fmod(13), x))
     if "values: close together" in facts:
         yield changed(lambda x: x + leaf_edits.ramp(x.shape, x.dtype) * x)
+    if "values: ties" in facts:
+        yield changed(lambda x: x + leaf_edits.ramp(x.shape, x.dtype))
     if "values: zero" in facts:
         yield changed(lambda x: x.masked_fill(x == 0, 0.25) if x.is_floating_point() else x)
         yield changed(lambda x: x.masked_fill(x == 0, -3) if x.is_floating_point() else x)
