@@ -1,6 +1,7 @@
 """How a result is wrong: slightly, by a constant factor, or as if an attribute were left out."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Collection, Iterator
 
@@ -77,6 +78,6 @@ def _gives_what_was_seen(graph: Graph, failure: Failure) -> bool:
     for element in detail["elements"]:
         right, seen = complex(element["expected"]), complex(element["seen"])
         slack = abs(right - seen) * _UNEXPLAINED_SHARE + float(element["tolerance"])
-        if not abs(values[element["index"]].item() - seen) <= slack:
+        if not abs(values[element["index"]].item() - seen) <= slack < math.inf:
             return False
     return True
