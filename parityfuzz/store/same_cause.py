@@ -12,6 +12,8 @@ from parityfuzz.store.witness import Witness
 
 # A bug can seem to need facts of these topics only because other values or sizes hide it.
 _LUCK = ("values: ", "size: an axis")
+# Taking these away changes a case so much that it mends unrelated bugs alike.
+_CURES_OF_MANY = {"graph: several ops", "dtype: floating"}
 
 
 def has_cause_of(found: Entry, stored: Entry) -> bool:
@@ -55,7 +57,7 @@ def _agree_in_manner(one: Witness, other: Witness) -> bool:
 
 def _keys_meet(one: Witness, other: Witness) -> bool:
     same_op = _op(one) == _op(other)
-    same_cure = not set(one.cures).isdisjoint(other.cures)
+    same_cure = _share_a_cure(one, other)
     ours, theirs = set(one.lowered_to), set(other.lowered_to)
     shares_lowering = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
     if one.failure.kind == "error" or ": " in one.failure.symptom:
@@ -76,10 +78,14 @@ def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
     """An ignored attribute gives a wrong shape at one size, and wrong values at another."""
     if not one.failure.kind == other.failure.kind == "mismatch":
         return False
-    if _covers(one, other) and _covers(other, one) and not set(one.cures).isdisjoint(other.cures):
+    if _covers(one, other) and _covers(other, one) and _share_a_cure(one, other):
         return True
     mistakes = {law for law in one.manners if law.startswith(AS_IF)}.intersection(other.manners)
     return bool(mistakes) and (_covers(one, other) or _covers(other, one))
+
+
+def _share_a_cure(one: Witness, other: Witness) -> bool:
+    return bool(set(one.cures).intersection(other.cures) - _CURES_OF_MANY)
 
 
 def _op(witness: Witness) -> set[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from parityfuzz.cases.base import OP_FACT
+from parityfuzz.cases.base import OP_FACT, BadInputError
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.families.graph.causes.op_variants import as_op, with_other_node
@@ -100,15 +100,17 @@ def drawn_like(graph: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
     names += [node.name for node in graph.nodes if node.name in RECIPES]
     if not names:
         return
-    flavours = {RECIPES[name].flavour for name in names} | {x.value.dtype for x in graph.leaves}
+    dtypes = {leaf.value.dtype for leaf in graph.leaves} - {DTYPES[0]}
+    needed = {RECIPES[name].flavour for name in names} - {""}
     odds = Odds(
         recipes={name: 1.0 + 3 * any(n.name == name for n in graph.nodes) for name in names},
-        flavours=dict.fromkeys(flavours - {"", DTYPES[0]}, 0.6),
+        flavours=dict.fromkeys(dtypes, 0.6) | dict.fromkeys(needed, 1.0),
         attribute_share=0.5,
         reruns=2,
     )
     plan = Plan(len(graph.nodes), odds)
-    for seed in range(_FRESH_DRAWS):
-        drawn = draw_graph(RandomDraw(seed), plan, Counter())
-        if holds(drawn, trigger):
-            yield replace(drawn, options=graph.options)
+    with contextlib.suppress(BadInputError):  # some ops cannot stand first in a graph
+        for seed in range(_FRESH_DRAWS):
+            drawn = draw_graph(RandomDraw(seed), plan, Counter())
+            if holds(drawn, trigger):
+                yield replace(drawn, options=graph.options)

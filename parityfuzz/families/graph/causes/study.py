@@ -141,6 +141,8 @@ class _Search:
         """The fewest facts of one topic that every failing variant has, and no other variant."""
         suspects = {fact for fact in self._suspects if topic(split(fact)[1]) == about}
         every, sound = set(suspects), []
+        # A const or an attribute that the reducer could not take away is needed until shown not.
+        was_tried_by_the_reducer = about == "role" or f"{about}: given" in suspects
         for variant in filter(self._experiments.is_fair, variants_of(self._graph, about)):
             facts = self._facts_of(variant)
             missing = suspects - facts
@@ -150,7 +152,7 @@ class _Search:
                 outcome = self._experiments.outcome(variant, other_values=about != "values")
                 if outcome is Outcome.FAILS:
                     suspects &= facts
-                elif outcome.lacks_the_bug:
+                elif outcome.lacks_the_bug or was_tried_by_the_reducer:
                     sound.append((facts, outcome))
         self._suspects -= every - suspects
         if about in _LEFT_BY_THE_REDUCER:
