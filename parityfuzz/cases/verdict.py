@@ -8,7 +8,6 @@ from typing import Any, Literal
 from parityfuzz.cases.base import Option, Record
 
 Kind = Literal["mismatch", "crash", "error", "hang", "contract"]
-ANY_OP = "OP"  # stands in a symptom for the name of an op
 VARIES = "…"  # stands in a symptom for words that change from one run to the next
 
 

@@ -4,16 +4,18 @@ Two witnesses have one cause when they fail in the same way, and either the trig
 for the other or their keys meet. docs/causes.md gives an example of each.
 """
 
+import re
+
 from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.manners import AS_IF, REORDERED, SLIGHT, follows, laws
-from parityfuzz.cases.verdict import ANY_OP
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.witness import Witness
 
 # A bug can seem to need facts of these topics only because other values or sizes hide it.
 _LUCK = ("values: ", "size: an axis")
 # Taking these away changes a case so much that it mends unrelated bugs alike.
-_CURES_OF_MANY = {"graph: several ops", "dtype: floating"}
+_CURES_OF_MANY = {"graph: several ops", "dtype: floating", "operands: at least 2"}
+_NAMES_AN_OP = re.compile(r"\baten(\.|::)\w")
 
 
 def has_cause_of(found: Entry, stored: Entry) -> bool:
@@ -56,6 +58,8 @@ def _agree_in_manner(one: Witness, other: Witness) -> bool:
 
 
 def _keys_meet(one: Witness, other: Witness) -> bool:
+    if not (_op(one) or _op(other)):  # keys tell where in a graph the bug lies
+        return False
     same_op = _op(one) == _op(other)
     same_cure = _share_a_cure(one, other)
     ours, theirs = set(one.lowered_to), set(other.lowered_to)
@@ -63,7 +67,7 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
     if one.failure.kind == "error" or ": " in one.failure.symptom:
         # They have the same words. But a check that names its op, or a runtime, says those of
         # any op that goes wrong.
-        if same_op or shares_lowering or ANY_OP in one.failure.symptom.split():
+        if same_op or shares_lowering or _NAMES_AN_OP.search(one.failure.message):
             return same_op or shares_lowering
         same_frames = bool(one.failure.frames) and one.failure.frames == other.failure.frames
         return same_cure or (same_frames and not (ours or theirs))
@@ -85,7 +89,8 @@ def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
 
 
 def _share_a_cure(one: Witness, other: Witness) -> bool:
-    return bool(set(one.cures).intersection(other.cures) - _CURES_OF_MANY)
+    fewer, more = sorted((set(w.cures) - _CURES_OF_MANY for w in (one, other)), key=len)
+    return bool(fewer) and fewer <= more
 
 
 def _op(witness: Witness) -> set[str]:

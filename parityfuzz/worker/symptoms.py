@@ -5,8 +5,6 @@ import sys
 import tempfile
 import traceback
 
-from parityfuzz.cases.verdict import ANY_OP
-
 _MESSAGE_LIMIT = 3000
 _SYMPTOM_LIMIT = 160
 _FRAMES_KEPT = 12
@@ -24,7 +22,7 @@ _VARYING = [
         (r"\bnamed \w+,", "named _,"),
         (r"(?:[\w.~+-]*/)+([\w.+-]+\.(?:c|cc|cpp|h|hpp|py))\b", r"\1"),
         (r"(?<![\w)])(?:/[\w.~+-]+){2,}", "PATH"),
-        (r"\b(?:aten|prims)(?:\.|::|_)[\w.]+", ANY_OP),
+        (r"\b(?:aten|prims)(?:\.|::|_)[\w.]+", "OP"),
         (rf"\b(?:torch\.)?(?:{_DTYPES})\b", "DTYPE"),
         (r"\b0x[0-9a-f]+\b|(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?\b", "N"),
         (r"%[\w.]+|\b\w*\d\w*\b", "_"),  # generated names, such as add_3
