@@ -1,6 +1,5 @@
 """Exits non-zero while the bug lives: GgmlCompilerRuntimeError: cannot read GGUF _."""
 
-import subprocess
 import tempfile
 import ggml_compiler
 import torch
