@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from parityfuzz.campaign.events import Found, Listener, Notice
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.verdict import Failure
-from parityfuzz.checks.hunt import search
+from parityfuzz.checks.hunt import search, thinning
 from parityfuzz.checks.hunt.entries import Entries
 from parityfuzz.checks.hunt.pieces import Pieces, Trial
 from parityfuzz.checks.hunt.search import Positions
+from parityfuzz.checks.hunt.units import Units
 from parityfuzz.checks.model import opaque
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.sandbox.session import Session
@@ -23,6 +24,7 @@ from parityfuzz.store.corpus import Finding
 
 _MOST_CAUSES = 5  # a back end with more is broken throughout, and a run finds those faster
 _OPS_NAMED = 5
+_BULKY_SECONDS = 10.0  # to reduce a piece whose failure needs its large tensors
 _PROGRESS_SECONDS = 10
 OUT_OF_TIME = "the hunt ran out of time: give it more --time"
 
@@ -42,7 +44,7 @@ class Hunt:
     ) -> None:
         self._pieces, self._session = pieces, session
         self._entries, self._listener = entries, listener
-        self._catch, self._count = Catch(), 0
+        self._catch, self._count, self._units = Catch(), 0, Units(pieces.model)
         self._started = self._reported = time.monotonic()
         pieces.on_trial = self._report_progress
 
@@ -77,13 +79,13 @@ class Hunt:
             fails = self._fails_like(trial.failure, plain=plain)
             guilty = search.first_guilty(search.windows(left), fails)
             if guilty is not None and self._fails_like(trial.failure, plain=True)(guilty):
-                return guilty
+                return self._units.whole(guilty)
         catch.note = "no piece of the model fails by itself"
         return None
 
     def _fails_like(self, failure: Failure | None, *, plain: bool) -> Callable[[Positions], bool]:
         def fails(positions: Positions) -> bool:
-            seen = self._pieces.trial(positions, plain=plain).failure
+            seen = self._pieces.trial(self._units.whole(positions), plain=plain).failure
             # A wrong result can show downstream as an error.
             is_same = seen and failure and seen.signature == failure.signature
             return bool(is_same or (seen and seen.kind == "mismatch"))
@@ -98,11 +100,11 @@ class Hunt:
         while pending:
             window = pending.pop()
             if fails(window):
-                guilty = search.narrowed(window, fails)
+                guilty = self._units.whole(search.narrowed(window, fails))
                 if self._fails_like(None, plain=True)(guilty):
                     self._catch.leftover = self._pieces.trial(guilty, plain=True).failure
                     return guilty
-            trial = self._pieces.trial(window)
+            trial = self._pieces.trial(self._units.whole(window))
             if reason := trial.failure.symptom if trial.failure else trial.doubt:
                 if must_judge and len(window) > 1:
                     pending += [window[len(window) // 2 :], window[: len(window) // 2]]
@@ -123,7 +125,11 @@ class Hunt:
             catch.note += "; an entry cannot hold an op that is not ATen's"
             return []
         self._listener(Notice(f"{catch.note}: reducing it"))
-        findings = self._entries.causes_of(piece, self._session)
+        if failure := self._pieces.trial(guilty, plain=True).failure:
+            piece = thinning.thinned(piece, failure, self._pieces)
+        seconds = self._session.settings.reduce_time
+        seconds = min(seconds, _BULKY_SECONDS) if thinning.is_bulky(piece) else seconds
+        findings = self._entries.causes_of(piece, self._session, seconds)
         if not findings:
             return []
         places = [guilty]

@@ -26,8 +26,8 @@ class Entries:
         stored = (finding for name in self._targets for finding in self._corpus.findings(name))
         return [one for one in stored if one.status == "known" and one.entry.reduced]
 
-    def causes_of(self, piece: Graph, session: Session) -> list[Finding]:
-        """The entries of the piece's bugs, new or known. None where it does not fail again."""
+    def causes_of(self, piece: Graph, session: Session, seconds: float) -> list[Finding]:
+        """The entries of the piece's bugs, new or known. Empty where it does not fail again."""
         verdict = session.plain_verdict(piece)
         if not verdict.failures:
             return []
@@ -40,13 +40,18 @@ class Entries:
             return found
         case, failure = recognition.left
         assert isinstance(case, Graph)
-        new = self._recorded(case, failure, known, session)
+        new = self._recorded(case, failure, known, session, seconds)
         return [*found, new] if new else []
 
     def _recorded(
-        self, case: Graph, failure: Failure, known: Sequence[Witness], session: Session
+        self,
+        case: Graph,
+        failure: Failure,
+        known: Sequence[Witness],
+        session: Session,
+        seconds: float,
     ) -> Finding | None:
-        investigation, seconds = Investigation(session, case, failure), session.settings.reduce_time
+        investigation = Investigation(session, case, failure)
         try:
             confirmed = investigation.confirm()
         except UndecidedError:

@@ -48,6 +48,7 @@ class Pieces:
         self.on_trial: Callable[[Positions], None] = lambda positions: None
         self._session, self._path = session, path
         self._trials: dict[tuple[Positions, bool], Trial] = {}
+        self._judged: dict[tuple[Positions, int | None], Trial] = {}
 
     def cut(self, positions: Positions) -> Graph:
         model = self.model
@@ -117,7 +118,11 @@ class Pieces:
         if (positions, plain) not in self._trials:
             self.on_trial(positions)
             graph = self.cut(positions)
-            self._trials[positions, plain] = self.judged(graph, self.observe(graph, plain=plain))
+            seen = self.observe(graph, plain=plain)
+            key = positions, hash(seen) if isinstance(seen, Round) else None
+            if key[1] is None or key not in self._judged:  # both ways mostly give the same bytes
+                self._judged[key] = self.judged(graph, seen)
+            self._trials[positions, plain] = self._judged[key]
         return self._trials[positions, plain]
 
     def judged(self, graph: Graph, seen: Round | Refused | Failure) -> Trial:

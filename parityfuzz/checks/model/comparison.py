@@ -27,6 +27,7 @@ _TIMES_EAGER = 8  # how much further from float64 than eager torch an honest tar
 _MOST_USUAL_SHARE = 0.02  # of an element, or of a typical one: no larger error counts as usual
 _USEFUL_SHARE = 0.5  # likewise, for a tolerance
 _PLAUSIBLE_SHARE = 0.25  # of the largest element, for an error that only pieces can judge
+_GROSS_TOLERANCES = 100
 _LARGE_ELEMENTS = 1 << 24  # of weights or of one tensor; the oracle then costs more than a compile
 
 
@@ -88,16 +89,19 @@ def compare(
             if item.is_open and (item.judgement.drifts or not is_large):
                 doubtful.append(item)
         if doubtful:
-            _ask_oracle(opaque.for_reference(graph), doubtful, precision, size)
+            _ask_oracle(opaque.for_reference(graph), doubtful, precision, size, is_large)
     return [item.judgement for item in items]
 
 
-def _ask_oracle(graph: Graph, items: Sequence[_Item], precision: Precision, size: int) -> None:
+def _ask_oracle(
+    graph: Graph, items: Sequence[_Item], precision: Precision, size: int, is_large: bool
+) -> None:
     try:
         for expected in expectations(graph, 0, [item.name for item in items], precision, size):
             pairs = list(zip(items, expected, strict=True))
             wrong = [one.wrong(item.seen) & ~item.agrees for item, one in pairs]
-            if not any(mask.any() for mask in wrong):
+            convicted = [pair for pair, mask in zip(pairs, wrong, strict=True) if mask.any()]
+            if not convicted or (is_large and all(_is_gross(*pair) for pair in convicted)):
                 break
     except (UnjudgeableError, *aten.REJECTIONS):
         for item in items:
@@ -109,6 +113,21 @@ def _ask_oracle(graph: Graph, items: Sequence[_Item], precision: Precision, size
         _note_judged(item, item.agrees | mask | useful)
         if mask.any():
             _note_fault(item, one, mask)
+
+
+def _is_gross(item: _Item, expected: Expected) -> bool:
+    """Most elements are so far out that the oracle's later, wider tolerances cannot matter."""
+    value, tolerance, *_ = expected.nearest(item.seen)
+    is_far = (_distance(item.seen, value) > _GROSS_TOLERANCES * tolerance) & (tolerance > 0)
+    return 2 * int(is_far.sum()) > is_far.numel()
+
+
+def are_alike(first: Array | None, second: Array) -> bool:
+    """Whether two results of a target differ by rounding at most."""
+    if first is None or (first.dtype, first.shape) != (second.dtype, second.shape):
+        return False
+    item = _Item("", first, second.torch(), Precision())
+    return not item.is_open or _is_usual(item, item.eager, False)
 
 
 def _note_judged(item: _Item, judged: Tensor) -> None:

@@ -15,7 +15,7 @@ from parityfuzz.checks.hunt.entries import Entries
 from parityfuzz.checks.hunt.pieces import Pieces, Trial
 from parityfuzz.checks.hunt.refusals import refused_ops
 from parityfuzz.checks.model import opaque
-from parityfuzz.checks.model.comparison import mismatch
+from parityfuzz.checks.model.comparison import are_alike, mismatch
 from parityfuzz.checks.model.layers import layer_errors
 from parityfuzz.checks.model.progress import Checking
 from parityfuzz.checks.model.repro import write_repro
@@ -128,7 +128,9 @@ class ModuleCheck:
             return isinstance(rebuilt, Failure) and rebuilt.signature == seen.signature
         arrays = tuple(seen.calls[result.call].get(result.label) for result in self._returned)
         is_shown = all(fault.is_returned for fault in whole.faults)
-        return is_shown and isinstance(rebuilt, Round) and rebuilt.outputs == arrays
+        if not is_shown or not isinstance(rebuilt, Round) or len(rebuilt.outputs) != len(arrays):
+            return False
+        return all(map(are_alike, arrays, rebuilt.outputs))
 
     def _conclude(self, catch: Catch, whole: Whole, failure: Failure | None) -> None:
         check = self._check

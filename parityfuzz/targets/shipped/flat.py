@@ -5,7 +5,6 @@ The reference, the target's process and repro.py all run this text, so it import
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import importlib
 import inspect
@@ -53,7 +52,7 @@ def with_tensors(value: Any, tensors: list[Any]) -> Any:
     parts = {key: with_tensors(child, tensors) for key, child in children(value)}
     kind: Any = type(value)
     if isinstance(value, Mapping):
-        return kind(**parts) if dataclasses.is_dataclass(kind) else kind(parts)
+        return kind(**parts) if hasattr(kind, "__dataclass_fields__") else kind(parts)
     if isinstance(value, (list, tuple)):
         return kind(*parts.values()) if hasattr(kind, "_fields") else kind(list(parts.values()))
     if not parts:

@@ -138,3 +138,7 @@ def fixes_dynamic_sizes(module, inputs, dynamic_shapes=None):
         module.rows = getattr(module, "rows", len(inputs[0]))
         return module(inputs[0][: module.rows])
     return module(*inputs)
+
+
+def rolls_long_rows(module, inputs):
+    return [y.roll(1, -1) if y.shape[-1:] == (2000,) else y for y in module(*inputs)]

@@ -119,6 +119,15 @@ def test_a_fault_inside_the_tolerance_of_the_whole_is_found_in_its_piece(check, 
     assert [finding.entry.ops for finding in summary.findings] == [("sin",)]
 
 
+@pytest.mark.slow
+def test_a_huge_weight_is_thinned_even_where_one_axis_must_stay(check, tmp_path):
+    path = model_file(
+        tmp_path, "self.f(x)", "torch.randn(1, 9000)", "self.f = torch.nn.Linear(9000, 2000)"
+    )
+    (finding,) = check(path, "rolls_long_rows").findings
+    assert max(leaf.value.size for leaf in finding.entry.case.leaves) <= 4000
+
+
 def test_a_custom_op_is_named_but_never_stored(check, tmp_path):
     summary = check(SHIPPED / "right_custom_op.py", "wrong_custom_op")
     assert (summary.exit_status, summary.findings) == (1, [])
