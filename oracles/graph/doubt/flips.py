@@ -74,5 +74,8 @@ def _picks(offsets: Tensor, centre: Tensor, noise: Noise) -> Tensor:
     picks = noise.choices(len(offsets), len(centre))
     picks[0] = offsets.abs().argmax(0)  # chance alone could miss the outcome that matters most
     # Most outcomes equal the centre, but at a tie an honest back end flips every other element.
-    picks[2::2] = torch.where(noise.choices(2, len(centre))[2::2] == 0, highest, lowest)
+    # Neighbours share operands and code paths, so these replicas flip in runs of 1, 2, 4 and so on.
+    coins = noise.choices(2, len(centre))[2::2]
+    runs = torch.arange(len(centre)) >> torch.arange(len(coins))[:, None]
+    picks[2::2] = torch.where(coins.gather(1, runs) == 0, highest, lowest)
     return picks

@@ -238,3 +238,13 @@ def test_equal_values_may_flip_together_while_the_others_stay():
     graph = traced(function, [-50.0] * 400 + [50.0] * 400)  # 400 zeros, less 400 ones
     assert verdict_on(graph, 0.0).passed  # a sigmoid that never quite reaches 1
     assert not verdict_on(graph, 12345.0).passed
+
+
+def test_neighbours_may_flip_together():
+    def function(x):
+        steps = aten.floor.default(blurred(x))
+        return aten.sub.Tensor(*map(aten.sum.default, aten.chunk.default(steps, 2)))
+
+    graph = traced(function, [3.0] * 512)
+    assert verdict_on(graph, 256.0).passed  # as where two loops use different code
+    assert not verdict_on(graph, 12345.0).passed
