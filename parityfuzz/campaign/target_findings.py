@@ -57,14 +57,16 @@ class TargetFindings:
                         learnt = {name: getattr(entry, name) for name in _LEARNT_BY_STUDY}
                         findings[path] = replace(finding, entry=replace(finding.entry, **learnt))
 
-    def note_partly_mended(self, path: Path, entry: Entry | None = None) -> None:
-        """Its user must hear of this once. Then `entry`, a case that fails, takes its place."""
-        finding = replace(self._findings[path], status="regressed")
+    def note_partly_mended(self, path: Path) -> None:
+        """Its user must hear of this once."""
+        self._findings[path] = replace(self._findings[path], status="regressed")
+        self._listener(Found(self._findings[path]))
+
+    def replace_case(self, path: Path, entry: Entry | None) -> None:
+        """Put a case that still fails in the place of one that passes, if one was found."""
         if entry:
-            finding = replace(finding, entry=self._corpus.rewrite(path, entry))
-        else:
-            self._listener(Found(finding))
-        self._findings[path] = finding
+            entry = self._corpus.rewrite(path, entry)
+            self._findings[path] = replace(self._findings[path], entry=entry)
 
     def note_unreplayed(self, path: Path) -> None:
         self._findings[path] = replace(self._findings[path], note="not replayed in this run")

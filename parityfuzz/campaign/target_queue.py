@@ -185,7 +185,7 @@ class TargetQueue:
             self._ready.append(
                 Assignment(
                     Reduce(suspect, self.found.known(but=path)),
-                    lambda done: done.entry and self.found.note_partly_mended(path, done.entry),
+                    lambda done: self.found.replace_case(path, done.entry),
                 )
             )
         elif replayed.result == "reproduces" and finding.status == "known":

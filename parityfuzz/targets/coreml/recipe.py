@@ -22,7 +22,7 @@ def capture(
     inputs = tuple(x.clone(memory_format=torch.contiguous_format) for x in inputs)
     if frontend == "trace":
         types = [ct.TensorType(shape=x.shape, dtype=x.numpy().dtype.type) for x in inputs]
-        return torch.jit.trace(model, inputs, check_trace=False), types  # type: ignore[no-untyped-call]
+        return torch.jit.trace(model, inputs, check_trace=False), types
     return torch.export.export(model, inputs).run_decompositions(None if core_aten else {}), None
 
 

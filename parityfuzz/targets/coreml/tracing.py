@@ -36,8 +36,8 @@ def faithful_trace(graph: Graph) -> torch.nn.Module:
     consts = [*model.parameters(), *model.buffers()]
     versions = [const._version for const in consts]
     try:
-        traced: torch.nn.Module = torch.jit.trace(model, _inputs(graph, 0), check_trace=False)  # type: ignore[no-untyped-call]
-        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined, no-untyped-call]
+        traced: torch.nn.Module = torch.jit.trace(model, _inputs(graph, 0), check_trace=False)
+        with torch.jit.optimized_execution(False):
             rounds = [
                 (traced(*_inputs(graph, index)), model(*_inputs(graph, index)))
                 for index in set(graph.rounds)

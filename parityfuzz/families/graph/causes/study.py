@@ -140,7 +140,7 @@ class _Search:
     def _needed(self, about: str) -> set[str]:
         """The fewest facts of one topic that every failing variant has, and no other variant."""
         suspects = {fact for fact in self._suspects if topic(split(fact)[1]) == about}
-        every, sound = set(suspects), []
+        every, sound = set(suspects), list[tuple[frozenset[str], Outcome]]()
         # A const or an attribute that the reducer could not take away is needed until shown not.
         was_tried_by_the_reducer = about == "role" or f"{about}: given" in suspects
         for variant in filter(self._experiments.is_fair, variants_of(self._graph, about)):
