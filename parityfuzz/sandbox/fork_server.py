@@ -90,8 +90,10 @@ class Sandbox:
         worker = WorkerHandle(self._answer("cannot start a worker"), ours)
         self._workers.add(worker.pid)
         if self._spawns:  # waited for here, so that loading never counts against a case's time
-            for request in [("load", self._info, {}), *[("instrument",)] * bool(inputs)]:
-                ours.send(request)
+            ours.send(("load", self._info, self._notes))
+            self._answer("cannot start a worker", worker)
+            if inputs:
+                ours.send(("instrument",))
                 self._answer("cannot start a worker", worker)
             ours.send(("work", inputs))
         return worker

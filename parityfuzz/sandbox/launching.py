@@ -85,6 +85,5 @@ def _plug_in_locations(info: TargetInfo) -> list[str]:
     modules = [name.rpartition(":")[0] for name in (info.factory, info.family)]
     names = {name.partition(".")[0] for name in modules if not name.endswith(".py")}
     specs = map(importlib.util.find_spec, filter(str.isidentifier, names - {"parityfuzz"}))
-    return [
-        str(next(iter(spec.submodule_search_locations or [spec.origin]))) for spec in specs if spec
-    ]
+    places = (spec.submodule_search_locations or [str(spec.origin)] for spec in specs if spec)
+    return [next(iter(place)) for place in places]
