@@ -44,9 +44,9 @@ def _is_a_corner(narrow: Witness, wide: Witness) -> bool:
     """Whether `narrow` is a second bug within the trigger of `wide`, wrong in its own manner."""
     if not _covers(wide, narrow) or follows(narrow.manners, wide.manners):
         return False
-    if laws(narrow.manners) - laws(wide.manners):
-        return True
     own_facts = set(narrow.trigger) - set(wide.trigger)
+    if own_facts and laws(narrow.manners) - laws(wide.manners):
+        return True
     # Rounding hides the law of a slight error, and a slice hides that values were reordered.
     if SLIGHT in narrow.manners or set(wide.manners) == {REORDERED}:
         return False
