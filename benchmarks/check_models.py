@@ -82,7 +82,7 @@ def passes_quickly(model, folder):
 
 def names(model, fault, op, folder):
     run = check(model, folder, "--target", f"{FAULTS}:{fault}")
-    named = [op in f["ops"] and len(f["ops"]) <= MAX_NODES for f in run.findings]
+    named = [op in f["note"] and len(f["ops"]) <= MAX_NODES for f in run.findings]
     return run, run.status == 1 and (not op or named == [True]) and run.seconds < MAX_CPU_SECONDS
 
 

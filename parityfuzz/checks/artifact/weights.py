@@ -34,9 +34,9 @@ def missing_weights(weights: Mapping[str, torch.Tensor], files: Iterable[Path]) 
 
 
 def _probes(weight: torch.Tensor) -> NDArray[Any]:
-    values = weight.detach().flatten().numpy()
+    values: NDArray[Any] = weight.detach().flatten().numpy()
     values = values[(values != 0) & (values != 1)]  # a converter may drop these
-    return values[:: max(len(values) // _PROBES, 1)].view(np.uint32)
+    return np.asarray(values[:: max(len(values) // _PROBES, 1)].view(np.uint32))
 
 
 def _words_among(file: Path, wanted: NDArray[Any]) -> set[int]:

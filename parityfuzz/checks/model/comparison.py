@@ -19,7 +19,7 @@ from parityfuzz.checks.model import opaque
 from parityfuzz.checks.model.running import exact_values
 from parityfuzz.ops import aten
 from parityfuzz.oracles.graph import Expected, expectations
-from parityfuzz.oracles.graph.reference import UnjudgeableError
+from parityfuzz.oracles.graph.doubt.assessment import UnjudgeableError
 
 _OWN_ROUNDINGS = 4  # of an element itself
 _USUAL_ROUNDINGS = 32  # of a float32 output's largest element; ResNet-50 is 7 from float64

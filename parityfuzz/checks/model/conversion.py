@@ -181,7 +181,7 @@ class _Converter:
             raise BadInputError("it is random, so it has no right value")
         refs, call = _closed_over(target, args, kwargs)
         written = [refs.index(ref) for ref in _written(target, args, kwargs)]
-        returned = []
+        returned: list[Any] = []
 
         def kernel(operands: Sequence[torch.Tensor]) -> list[torch.Tensor]:
             tensors = [x.clone() if i in written else x for i, x in enumerate(operands)]
