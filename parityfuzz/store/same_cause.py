@@ -5,9 +5,11 @@ for the other or their keys meet. docs/causes.md gives an example of each.
 """
 
 import re
+from collections.abc import Iterable
 
-from parityfuzz.cases.base import OP_FACT
+from parityfuzz.cases.base import OP_FACT, replace
 from parityfuzz.cases.manners import AS_IF, REORDERED, SLIGHT, follows, laws
+from parityfuzz.cases.verdict import Failure
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.witness import Witness
 
@@ -15,6 +17,7 @@ from parityfuzz.store.witness import Witness
 _LUCK = ("values: ", "size: an axis")
 # Taking these away changes a case so much that it mends unrelated bugs alike.
 _CURES_OF_MANY = {"graph: several ops", "dtype: floating", "operands: at least 2"}
+_OPS_IN_A_TRIGGER = 4
 _NAMES_AN_OP = re.compile(r"\baten(\.|::)\w")
 
 
@@ -30,6 +33,8 @@ def has_cause_of(found: Entry, stored: Entry) -> bool:
 
 def same_cause(one: Witness, other: Witness) -> bool:
     if not one.failure.is_like(other.failure):
+        if _without_own_ops(one).is_like(_without_own_ops(other)):
+            return _covers(one, other) or _covers(other, one)
         return _is_one_bug_with_two_symptoms(one, other)
     if _covers(one, other) or _covers(other, one):
         return not _is_a_corner(one, other) and not _is_a_corner(other, one)
@@ -37,7 +42,11 @@ def same_cause(one: Witness, other: Witness) -> bool:
 
 
 def _covers(wide: Witness, narrow: Witness) -> bool:
-    return set(wide.trigger).issubset(narrow.facts)
+    # A trigger describes only the end of a long pattern, and two patterns can end alike.
+    is_long = len(wide.ops) > _OPS_IN_A_TRIGGER
+    return set(wide.trigger) <= set(narrow.facts) and (
+        not is_long or set(wide.ops) == set(narrow.ops)
+    )
 
 
 def _is_a_corner(narrow: Witness, wide: Witness) -> bool:
@@ -89,8 +98,24 @@ def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
 
 
 def _share_a_cure(one: Witness, other: Witness) -> bool:
-    fewer, more = sorted((set(w.cures) - _CURES_OF_MANY for w in (one, other)), key=len)
-    return bool(fewer) and fewer <= more
+    return _cure_applies(one, other) or _cure_applies(other, one)
+
+
+def _cure_applies(one: Witness, other: Witness) -> bool:
+    """Whether all that mends `one` is true of `other`, and was seen to matter there."""
+    cures = set(one.cures) - _CURES_OF_MANY
+    return bool(cures) and cures <= set(other.facts) and _topics(cures) <= _topics(other.cures)
+
+
+def _topics(facts: Iterable[str]) -> set[str]:
+    return {fact.partition(": ")[0] for fact in facts}
+
+
+def _without_own_ops(witness: Witness) -> Failure:
+    """A runtime says the same of Floor as of Ceil, but for the name."""
+    words = re.split(r"(\W+)", witness.failure.symptom)
+    symptom = "".join("OP" if word in witness.lowered_to else word for word in words)
+    return replace(witness.failure, symptom=symptom)
 
 
 def _op(witness: Witness) -> set[str]:
@@ -98,4 +123,4 @@ def _op(witness: Witness) -> set[str]:
 
 
 def _attributes(witness: Witness) -> set[str]:
-    return {fact.partition(": ")[0] for fact in witness.trigger if fact.startswith(".")}
+    return _topics(fact for fact in witness.trigger if fact.startswith("."))

@@ -18,8 +18,8 @@ def error(*frames, symptom="ValueError: bad dim"):
 
 def witness(failure, op, *conditions, facts=(), **learnt):
     trigger = (f"op: {op}", *conditions)
-    fields = {"cures": conditions, "facts": (*trigger, *facts), "stored_case": {}} | learnt
-    return Witness(failure=failure, ops=(op,), trigger=trigger, **fields)
+    fields = {"ops": (op,), "cures": conditions, "facts": (*trigger, *facts), "stored_case": {}}
+    return Witness(failure=failure, trigger=trigger, **fields | learnt)
 
 
 ONE_BUG = {
@@ -50,6 +50,10 @@ TWO_BUGS = {
     "another attribute": (
         witness(WRONG, "addmm", ".alpha: given"),
         witness(WRONG, "addmm", ".beta: given"),
+    ),
+    "another pattern": (
+        witness(WRONG, "mul", ops=("pow", "mean", "sqrt", "div", "mul")),
+        witness(WRONG, "mul", ops=("sub", "pow", "mean", "sqrt", "div", "mul")),
     ),
     "another function": (witness(error("a"), "clamp"), witness(error("b"), "clamp")),
     "another caller": (witness(error("a", "c"), "add"), witness(error("b", "c"), "mul")),
