@@ -24,13 +24,14 @@ FLAGS = {
     "check": """target fix timeout memory corpus json precision release path python
         artifact inputs dtype option layers html time""",
     "draw": "seed index corpus",
+    "install": "release",
     "mute": "reason link",
     "note": "title link",
-    "replay": "target update timeout memory json precision release",
+    "replay": "target update timeout memory json precision release path python",
     "report": "corpus html junit markdown",
     "run": """time cases seed ops jobs timeout reduce-time memory max-findings corpus json markdown
         precision release guided scheduler
-        op dtype option baseline no-shortcuts""",
+        op dtype option baseline no-shortcuts path python""",
     "show": "",
     "targets": "",
     "unmute": "",
