@@ -1,1 +1,1 @@
-collect_ignore = ["1"]  # stored data to open, not bugs to replay
+collect_ignore_glob = ["[0-9]*"]  # stored data to open, not bugs to replay

@@ -47,7 +47,7 @@ def repro(target, case, failure):
 def run_script(source):
     limits = resource.getrlimit(resource.RLIMIT_AS)
     try:
-        exec(source, {})
+        exec(source, {"__file__": __file__})
     except SystemExit as stop:
         return stop.code
     except (AssertionError, ValueError):

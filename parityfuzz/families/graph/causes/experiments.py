@@ -81,7 +81,9 @@ class Experiments:
     def _is_another_cause(self, variant: Graph, failure: Failure) -> bool:
         return not self._resembles_known and self._known.resembles_in_manner(variant, failure)
 
-    def outcome(self, variant: Graph, *, other_values: bool = True) -> Outcome:
+    def outcome(
+        self, variant: Graph, *, other_values: bool = True, may_be_slighter: bool = False
+    ) -> Outcome:
         """With `other_values`, one call tries several, lest a single set hide the bug by chance."""
         variant = edits.without_new_unused_leaves(variant, self.graph)
         if not self.is_fair(variant):
@@ -95,7 +97,7 @@ class Experiments:
         if failure is None:
             return Outcome.UNKNOWN
         shown = manners(variant, failure, self._manners)
-        if self._is_gross and SLIGHT in shown:
+        if self._is_gross and SLIGHT in shown and not may_be_slighter:
             return Outcome.FAILS_OTHERWISE
         if self._is_another_cause(variant, failure):
             return Outcome.FAILS_OTHERWISE

@@ -149,7 +149,9 @@ class _Search:
             # One choice of values can hide a bug by chance, so those are tried twice.
             repeats = about != "values" and any(suspects - other == missing for other, _ in sound)
             if missing and not repeats:
-                outcome = self._experiments.outcome(variant, other_values=about != "values")
+                outcome = self._experiments.outcome(
+                    variant, other_values=about != "values", may_be_slighter=about == "values"
+                )
                 if outcome is Outcome.FAILS:
                     suspects &= facts
                 elif outcome.lacks_the_bug or was_tried_by_the_reducer:

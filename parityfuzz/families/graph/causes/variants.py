@@ -10,7 +10,13 @@ from msgspec.structs import replace
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Layout, Leaf, Node, Ref
 from parityfuzz.families.graph.causes.attribute_variants import attribute_variants
-from parityfuzz.families.graph.editing import attribute_edits, edits, leaf_edits, shape_edits
+from parityfuzz.families.graph.editing import (
+    attribute_edits,
+    edits,
+    enrichment,
+    leaf_edits,
+    shape_edits,
+)
 from parityfuzz.ops import aten
 from parityfuzz.ops.dtypes import kin_of
 from parityfuzz.ops.facts import graph_facts
@@ -50,7 +56,9 @@ def _other_dtypes(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
 
 def _other_ranks(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
     if "rank: at least 3" in facts:
-        yield from (lower for _, lower in shape_edits.lower_ranks(graph, largest=3))
+        yield from (
+            lower for _, lower in shape_edits.lower_ranks(graph, largest=enrichment.LONGEST_GROWN)
+        )
     if "rank: at least 3" in facts or "rank: a scalar operand" in facts:
         yield from shape_edits.higher_ranks(graph)
     if "rank: a scalar operand" in facts:
@@ -95,10 +103,15 @@ def _other_values(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
     if "values: close together" in facts:
         yield changed(lambda x: x + leaf_edits.ramp(x.shape, x.dtype) * x)
     if "values: ties" in facts:
-        yield changed(lambda x: x + leaf_edits.ramp(x.shape, x.dtype))
+        yield changed(_without_ties)
     if "values: zero" in facts:
         yield changed(lambda x: x.masked_fill(x == 0, 0.25) if x.is_floating_point() else x)
         yield changed(lambda x: x.masked_fill(x == 0, -3) if x.is_floating_point() else x)
+
+
+def _without_ties(tensor: torch.Tensor) -> torch.Tensor:
+    steps = leaf_edits.ramp(tensor.shape, tensor.dtype)
+    return tensor + (steps / 64 if tensor.is_floating_point() else steps)
 
 
 def _other_roles(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:

@@ -14,6 +14,7 @@ from parityfuzz.families.graph.editing.leaf_edits import is_floating, mapped
 
 Refill = Callable[[Tensor, Tensor], Tensor]  # from the old values and normal noise
 
+LONGEST_GROWN = 5
 _MOST_ELEMENTS = 600
 
 
@@ -33,8 +34,8 @@ REFILLS: tuple[Refill, ...] = (
 def grown(graph: Graph) -> Graph:
     """With each short axis a little longer, where torch accepts that."""
     for axis in list(shape_edits.axes_of(graph))[:16]:
-        if 0 < shape_edits.axes_of(graph)[axis] < 4:
-            for larger in shape_edits.with_size(graph, axis, 4 + axis[1] % 2)[:1]:
+        if 0 < shape_edits.axes_of(graph)[axis] < LONGEST_GROWN - 1:
+            for larger in shape_edits.with_size(graph, axis, LONGEST_GROWN - 1 + axis[1] % 2)[:1]:
                 if all(math.prod(leaf.value.shape) <= _MOST_ELEMENTS for leaf in larger.leaves):
                     graph = larger
     return graph
