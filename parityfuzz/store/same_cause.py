@@ -89,6 +89,9 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
 
 def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
     """An ignored attribute gives a wrong shape at one size, and wrong values at another."""
+    if one.failure.kind == other.failure.kind == "error":  # one check, quoting other details
+        same_frames = bool(one.failure.frames) and one.failure.frames == other.failure.frames
+        return same_frames and _covers(one, other) and _covers(other, one)
     if not one.failure.kind == other.failure.kind == "mismatch":
         return False
     if _covers(one, other) and _covers(other, one) and _share_a_cure(one, other):

@@ -114,14 +114,13 @@ class Reducer:
 
     def _seek_wrong_values(self) -> None:
         """A NaN may be the far end of a bug that gives wrong finite values too."""
-        graph, failure, visited = self.graph, self.failure, len(self._visited)
-        if all(leaf.value.torch().isfinite().all() for leaf in graph.leaves):
+        if all(leaf.value.torch().isfinite().all() for leaf in self.graph.leaves):
             for refill in enrichment.REFILLS:
-                self._attempt(enrichment.refilled(graph, refill))
-                if self.failure.symptom == WRONG_VALUES:
+                other = enrichment.refilled(self.graph, refill)
+                failure = self._still_fails(other) if is_sound(other) else None
+                if failure and failure.symptom == WRONG_VALUES and not _is_slight(failure):
+                    self.graph, self.failure = other, failure
                     return
-                self.graph, self.failure = graph, failure
-            del self._visited[visited:]
 
     def _decompose(self) -> bool:
         """Move to a part of a composite op, where that part alone fails."""
