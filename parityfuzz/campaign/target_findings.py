@@ -14,7 +14,16 @@ from parityfuzz.store.same_cause import has_cause_of
 from parityfuzz.store.witness import Witness
 from parityfuzz.targets.catalog import TargetInfo
 
-_LEARNT_BY_STUDY = ("studied", "failure", "trigger", "cures", "manners", "lowered_to", "facts")
+_LEARNT_BY_STUDY = (
+    "studied",
+    "failure",
+    "trigger",
+    "cures",
+    "manners",
+    "sets_apart",
+    "lowered_to",
+    "facts",
+)
 
 
 class TargetFindings:

@@ -25,7 +25,7 @@ class Known(Protocol):
     """What is known of a target's causes."""
 
     def resembles(self, case: Any, failure: Failure) -> bool:
-        """Whether some known cause has its trigger here, and fails this way. It runs nothing."""
+        """Whether some known cause has its trigger here, and fails this way."""
 
     def resembles_in_manner(self, case: Any, failure: Failure) -> bool:
         """Whether it resembles a known cause that is wrong in a manner of its own."""
@@ -52,6 +52,7 @@ class Study:
     trigger: frozenset[str]  # those that the failure needs
     cures: frozenset[str]  # those of the trigger without which the case was seen to pass
     manners: frozenset[str] = frozenset()  # how it is wrong, whatever the values
+    sets_apart: frozenset[str] = frozenset()  # facts without which it is wrong in another way
 
 
 @dataclass
@@ -144,6 +145,12 @@ class Family(ABC, Generic[C]):
     def cured(self, case: C, trigger: frozenset[str], cure: str) -> Iterator[C]:
         """Small changes of `case` that take the fact `cure` away, and so the trigger."""
         return (simpler for simpler in self.shrinks(case) if cure not in self.facts(simpler))
+
+    def is_wrong_only_as_spelled(
+        self, case: C, failure: Failure, trigger: frozenset[str], run: Run[C]
+    ) -> bool:
+        """Whether a plainer spelling, with the trigger and the same values, is wrong otherwise."""
+        return False
 
     def fresh_cases(self, case: C, trigger: frozenset[str]) -> Iterator[C]:
         """Other cases with the trigger, the same ones each time."""

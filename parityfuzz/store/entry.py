@@ -53,6 +53,7 @@ class Entry(Record, frozen=True, kw_only=True):
     trigger: tuple[str, ...]
     cures: tuple[str, ...] = ()
     manners: tuple[str, ...] = ()
+    sets_apart: tuple[str, ...] = ()
     lowered_to: tuple[str, ...] = ()
     facts: tuple[str, ...]
     program: tuple[str, ...]  # lines
@@ -73,6 +74,7 @@ class Entry(Record, frozen=True, kw_only=True):
             trigger=self.trigger if self.studied else self.facts,
             cures=self.cures,
             manners=self.manners,
+            sets_apart=self.sets_apart,
             lowered_to=self.lowered_to,
             facts=self.facts,
             stored_case=self.stored_case,

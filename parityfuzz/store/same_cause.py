@@ -51,9 +51,15 @@ def _covers(wide: Witness, narrow: Witness) -> bool:
 
 def _is_a_corner(narrow: Witness, wide: Witness) -> bool:
     """Whether `narrow` is a second bug within the trigger of `wide`, wrong in its own manner."""
-    if not _covers(wide, narrow) or follows(narrow.manners, wide.manners):
-        return False
     own_facts = set(narrow.trigger) - set(wide.trigger)
+    if not _covers(wide, narrow):
+        return False
+    if own_facts.intersection(narrow.sets_apart):
+        return True
+    if follows(narrow.manners, wide.manners):
+        # An ignored attribute is no instance of a bug that follows no law and needs no attribute.
+        ignores = any(manner.startswith(AS_IF) for manner in narrow.manners)
+        return ignores and not wide.manners and _attributes(narrow) > _attributes(wide)
     if own_facts and laws(narrow.manners) - laws(wide.manners):
         return True
     # Rounding hides the law of a slight error, and a slice hides that values were reordered.

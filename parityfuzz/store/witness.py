@@ -15,6 +15,7 @@ class Witness(Record, frozen=True, kw_only=True):
     trigger: tuple[str, ...]  # the facts that the failure needs
     cures: tuple[str, ...] = ()  # those of the trigger without which the case passes
     manners: tuple[str, ...] = ()  # how it is wrong
+    sets_apart: tuple[str, ...] = ()  # facts without which it is wrong in another way
     lowered_to: tuple[str, ...] = ()  # the target's own ops
     facts: tuple[str, ...]  # of the place that fails
     stored_case: dict[str, Any] = msgspec.field(name="case")

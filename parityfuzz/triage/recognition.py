@@ -41,7 +41,12 @@ class KnownCauses:
         self._trials, self._family, self._witnesses = trials, trials.session.family, witnesses
 
     def resembles(self, case: Case, failure: Failure) -> bool:
-        return any(self._resembled(case, failure))
+        with contextlib.suppress(OutOfTimeError):
+            return any(
+                not self._is_spelled_apart(one, case, failure)
+                for one in self._resembled(case, failure)
+            )
+        return False
 
     def resembles_in_manner(self, case: Case, failure: Failure) -> bool:
         return any(witness.manners for witness in self._resembled(case, failure))
@@ -72,6 +77,10 @@ class KnownCauses:
             return False
         return follows(self._family.manners(case, failure, witness.manners), witness.manners)
 
+    def _is_spelled_apart(self, witness: Witness, case: Case, failure: Failure) -> bool:
+        trigger = without_options(witness.trigger)
+        return self._family.is_wrong_only_as_spelled(case, failure, trigger, self._trials.run)
+
     def _take_one_away(self, recognition: Recognition, case: Case, failure: Failure) -> bool:
         # A wrong value can show further on with another symptom. An error or a crash cannot.
         possible = [
@@ -87,7 +96,10 @@ class KnownCauses:
                 if number >= _PARTS_TRIED and part is not case:
                     continue
                 shown = (failure,) if part is case else self._trials.run(part).failures
-                if any(self._fails_like(witness, part, one) for one in shown):
+                if alike := [one for one in shown if self._fails_like(witness, part, one)]:
+                    if self._is_spelled_apart(witness, part, alike[0]):
+                        recognition.left = part, alike[0]
+                        return False
                     if self._goes_on(recognition, witness, case, part):
                         return True
                 elif shown and part is not case and not self.resembles(part, shown[0]):

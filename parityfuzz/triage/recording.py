@@ -38,6 +38,7 @@ def entry_of(
         trigger=trigger,
         cures=tuple(sorted(study.cures)) if study else (),
         manners=tuple(sorted(study.manners)) if study else (),
+        sets_apart=tuple(sorted(study.sets_apart)) if study else (),
         facts=facts,
         program=tuple(family.describe(case).splitlines()),
         diagram=family.diagram(case),

@@ -42,6 +42,21 @@ def hunt_that_knows(first, example, *others):
             traced(aten.sigmoid.default, X),
             traced(aten.sigmoid.default, IMAGE),
         ),
+        (
+            siblings.cumsum_is_exclusive,
+            traced(lambda x: aten.cumsum.default(x, 0), X),
+            traced(lambda x: aten.cumsum.default(x, -1), X),
+        ),
+        (
+            siblings.var_ignores_correction,
+            traced(lambda x: aten.var.dim(x, [1]), X),
+            traced(lambda x: aten.var.dim(x, [1], keepdim=True), X),
+        ),
+        (
+            siblings.pad_ignores_its_value,
+            traced(lambda x: aten.constant_pad_nd.default(x, [1, 0], 2.0), X),
+            traced(lambda x: aten.constant_pad_nd.default(x, [1, 0, 0, 2]), X),
+        ),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -1,5 +1,6 @@
 """The graph family: ATen op graphs, judged against torch in float64."""
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.families.base import NOTHING_KNOWN, Family, Feedback, Known, Run, StillFails, Study
 from parityfuzz.families.graph import listing, reducer, repro, validation
-from parityfuzz.families.graph.causes import places
+from parityfuzz.families.graph.causes import places, respelling
 from parityfuzz.families.graph.causes.manners import manners
 from parityfuzz.families.graph.causes.study import study
 from parityfuzz.families.graph.differences import differing_outputs
@@ -95,6 +96,18 @@ class GraphFamily(Family[Graph]):
 
     def cured(self, case: Graph, trigger: frozenset[str], cure: str) -> Iterator[Graph]:
         return places.cured(case, trigger, cure)
+
+    def is_wrong_only_as_spelled(
+        self, case: Graph, failure: Failure, trigger: frozenset[str], run: Run[Graph]
+    ) -> bool:
+        if "elements" not in failure.detail or len(case.nodes) > 1:
+            return False
+        plainer = (one for one in respelling.respellings(case) if places.holds(one, trigger))
+        return any(
+            respelling.is_wrong_otherwise(case, failure, other, others)
+            for other in itertools.islice(plainer, 2)
+            for others in run(other).failures
+        )
 
     def fresh_cases(self, case: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
         return places.fresh_graphs(case, trigger)

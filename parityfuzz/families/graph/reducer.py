@@ -10,6 +10,7 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.manners import SLIGHT
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import Known, StillFails
+from parityfuzz.families.graph.causes.respelling import is_wrong_otherwise
 from parityfuzz.families.graph.editing import (
     attribute_edits,
     decomposition,
@@ -272,6 +273,8 @@ class Reducer:
             return False
         was_gross = self.failure.symptom == WRONG_VALUES and not _is_slight(self.failure)
         if was_gross and _is_slight(failure):
+            return True
+        if is_wrong_otherwise(self.graph, self.failure, candidate, failure):
             return True
         resembles = self._known.resembles
         return resembles(candidate, failure) and not resembles(self.graph, self.failure)

@@ -37,7 +37,7 @@ def faithful_trace(graph: Graph) -> torch.nn.Module:
     versions = [const._version for const in consts]
     try:
         traced: torch.nn.Module = torch.jit.trace(model, _inputs(graph, 0), check_trace=False)
-        with torch.jit.optimized_execution(False):
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             rounds = [
                 (traced(*_inputs(graph, index)), model(*_inputs(graph, index)))
                 for index in set(graph.rounds)

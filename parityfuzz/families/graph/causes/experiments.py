@@ -8,6 +8,7 @@ from parityfuzz.cases.manners import A_FACTOR, AN_OFFSET, AS_IF, SLIGHT, follows
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import Known, Run
 from parityfuzz.families.graph.causes.manners import manners
+from parityfuzz.families.graph.causes.respelling import is_wrong_otherwise
 from parityfuzz.families.graph.editing import edits, enrichment
 from parityfuzz.families.graph.editing.soundness import is_sound
 from parityfuzz.ops import aten
@@ -19,11 +20,12 @@ class Outcome(Enum):
     PASSES = auto()
     FAILS = auto()
     FAILS_OTHERWISE = auto()  # with the same symptom, but in another manner
+    FAILS_DIFFERENTLY = auto()  # it has the same right values, and other wrong ones
     UNKNOWN = auto()  # it was refused, or another symptom stood in the way
 
     @property
     def lacks_the_bug(self) -> bool:
-        return self in (Outcome.PASSES, Outcome.FAILS_OTHERWISE)
+        return self not in (Outcome.FAILS, Outcome.UNKNOWN)
 
 
 class Experiments:
@@ -44,7 +46,7 @@ class Experiments:
         with contextlib.suppress(*aten.REJECTIONS):
             larger = enrichment.grown(self.graph)
             if self.is_fair(larger) and (failure := self._same_symptom(larger)):
-                self.graph = larger
+                self.graph, self._failure = larger, failure
                 results.append((larger, failure))
         for refill in enrichment.REFILLS if "elements" in self._failure.detail else ():
             other = enrichment.refilled(self.graph, refill)
@@ -96,6 +98,8 @@ class Experiments:
         failure = self._same_symptom(variant)
         if failure is None:
             return Outcome.UNKNOWN
+        if is_wrong_otherwise(self.graph, self._failure, variant, failure):
+            return Outcome.FAILS_DIFFERENTLY
         shown = manners(variant, failure, self._manners)
         if self._is_gross and SLIGHT in shown and not may_be_slighter:
             return Outcome.FAILS_OTHERWISE

@@ -71,6 +71,7 @@ class _Search:
         self._place = _failing_place(graph, failure)
         self._suspects = set(self._place.facts & self._facts_of(self._graph))
         self._cures: set[str] = set()
+        self._sets_apart: set[str] = set()
         # An error's own words and frames tell its cause from most others.
         self._has_words = failure.kind == "error" or ": " in failure.symptom
 
@@ -92,7 +93,11 @@ class _Search:
             trigger |= self._needed_by_fresh_graphs(frozenset(trigger))
         cures = frozenset(self._cures & trigger)
         return Study(
-            self._place.facts | trigger, frozenset(trigger), cures, self._experiments.manners
+            self._place.facts | trigger,
+            frozenset(trigger),
+            cures,
+            self._experiments.manners,
+            frozenset(self._sets_apart),
         )
 
     def _facts_of(self, variant: Graph) -> frozenset[str]:
@@ -163,6 +168,7 @@ class _Search:
             chosen = set(_fewest_that_exclude([facts for facts, _ in sound], suspects))
         for facts, outcome in sound:
             self._cures |= chosen - facts if outcome is Outcome.PASSES else set()
+            self._sets_apart |= chosen - facts if outcome is Outcome.FAILS_DIFFERENTLY else set()
         return chosen
 
     def _needed_by_fresh_graphs(self, trigger: frozenset[str]) -> set[str]:
