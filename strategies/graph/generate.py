@@ -27,8 +27,8 @@ Step = tuple[Draw, Draw]  # one for the choice of recipe, and one for all that t
 
 _DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes the rest
 _PATIENCE = 20  # recipes in a row that add nothing
-_STEERED_TRIES = 2
-_KEPT_SHARE = 0.7  # of the steps that met a trigger at every try
+_STEERED_TRIES, _TRIES = 2, 5
+_KEPT_SHARE = 0.8  # of the steps that met a trigger at every try
 _UNFIT = contextlib.suppress(UnfitError)
 
 
@@ -78,23 +78,25 @@ def _grown(
 
 def _apply_around_triggers(g: Builder, recipe: Recipe, x: Value | None, *, may_grow: bool) -> None:
     """Steer around the corner, not the op: draw it again, and in the end mostly let it through."""
-    for _ in range(_STEERED_TRIES):
-        count = len(g.nodes)
+    is_kept = False
+    for attempt in range(_TRIES):
+        if attempt == _STEERED_TRIES:
+            is_kept = g.draw.chance(_KEPT_SHARE)
+            if not is_kept:
+                break
+        count, g.steering.ignores_triggers = len(g.nodes), is_kept
         try:
-            g.apply(recipe.name, x)
-        except SteeredError:
-            x = None
-            if may_grow:  # the start of a pattern stays, and must not take its next try's room
-                g.size = max(g.size, min(g.size + len(g.nodes) - count, g.knobs.max_ops))
+            g.apply(recipe.name, None if attempt else x)
+        except UnfitError as error:
+            if not attempt and not isinstance(error, SteeredError):
+                raise
         else:
             return
-    if not g.draw.chance(_KEPT_SHARE):
-        raise UnfitError
-    g.steering.ignores_triggers = True
-    try:
-        g.apply(recipe.name)
-    finally:
-        g.steering.ignores_triggers = False
+        finally:
+            g.steering.ignores_triggers = False
+        if may_grow:  # the start of a pattern stays, and must not take its next try's room
+            g.size = max(g.size, min(g.size + len(g.nodes) - count, g.knobs.max_ops))
+    raise UnfitError
 
 
 def _read_inside(g: Builder, intermediates: list[Value]) -> None:
