@@ -18,7 +18,8 @@ from parityfuzz.strategies.graph import ops, patterns  # noqa: F401  (registers 
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.knobs import Knobs, Table, knobs_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
-from parityfuzz.strategies.graph.tape import SteeredError, UnfitError
+from parityfuzz.strategies.graph.retrying import apply_around_triggers
+from parityfuzz.strategies.graph.tape import UnfitError
 from parityfuzz.strategies.graph.value import Value
 
 ALL_OPS = tuple(sorted(name for name, recipe in RECIPES.items() if recipe.is_op))
@@ -27,8 +28,6 @@ Step = tuple[Draw, Draw]  # one for the choice of recipe, and one for all that t
 
 _DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes the rest
 _PATIENCE = 20  # recipes in a row that add nothing
-_STEERED_TRIES, _TRIES = 2, 5
-_KEPT_SHARE = 0.8  # of the steps that met a trigger at every try
 _UNFIT = contextlib.suppress(UnfitError)
 
 
@@ -66,7 +65,7 @@ def _grown(
         if recipe.nodes <= g.room or stuck > _PATIENCE:
             with _UNFIT:
                 made = len(g.results)
-                _apply_around_triggers(g, recipe, x, may_grow=not plan.size)
+                apply_around_triggers(g, recipe.name, x)
                 if not recipe.is_op:
                     _read_inside(g, g.results[made:-1])
         stuck = stuck + 1 if len(g.nodes) == count else 0
@@ -74,29 +73,6 @@ def _grown(
         if stuck > 50 * _PATIENCE:
             raise BadInputError("no graph can be made of these ops at these dtypes and ranks")
     return g
-
-
-def _apply_around_triggers(g: Builder, recipe: Recipe, x: Value | None, *, may_grow: bool) -> None:
-    """Steer around the corner, not the op: draw it again, and in the end mostly let it through."""
-    is_kept = False
-    for attempt in range(_TRIES):
-        if attempt == _STEERED_TRIES:
-            is_kept = g.draw.chance(_KEPT_SHARE)
-            if not is_kept:
-                break
-        count, g.steering.ignores_triggers = len(g.nodes), is_kept
-        try:
-            g.apply(recipe.name, None if attempt else x)
-        except UnfitError as error:
-            if not attempt and not isinstance(error, SteeredError):
-                raise
-        else:
-            return
-        finally:
-            g.steering.ignores_triggers = False
-        if may_grow:  # the start of a pattern stays, and must not take its next try's room
-            g.size = max(g.size, min(g.size + len(g.nodes) - count, g.knobs.max_ops))
-    raise UnfitError
 
 
 def _read_inside(g: Builder, intermediates: list[Value]) -> None:

@@ -2,6 +2,7 @@
 
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.recipe import RECIPES
+from parityfuzz.strategies.graph.retrying import apply_around_triggers
 from parityfuzz.strategies.graph.value import Value
 from parityfuzz.strategies.values import Domain
 
@@ -21,7 +22,7 @@ def then(g: Builder, x: Value, names: str, odds: float = 1.0) -> Value:
         return x
     for name in g.draw.shuffled(names.split())[:3]:
         if g.knobs.allows(name) and g.meets(x, RECIPES[name].need):
-            return g.apply(name, x)
+            return apply_around_triggers(g, name, x, keeps_operand=True)
     return x
 
 
