@@ -28,6 +28,8 @@ class Counts:
     ops_compared: Counter[str] = field(default_factory=Counter)
     ops_refused: Counter[str] = field(default_factory=Counter)  # in refused cases
     ops_known: set[str] = field(default_factory=set)  # all that the family draws
+    passes_fired: Counter[str] = field(default_factory=Counter)  # the cases that each changed
+    passes_known: set[str] = field(default_factory=set)  # that can fire; none where it cannot tell
     reasons: Counter[str] = field(default_factory=Counter)  # why cases were not compared
     by_oracle: Counter[str] = field(default_factory=Counter)  # `Verdict.counts`, summed
     mended: Counter[Mended] = field(default_factory=Counter)  # cases, under --baseline
@@ -58,6 +60,10 @@ class Counts:
     @property
     def never_reached(self) -> list[str]:
         return sorted(self.ops_known - self.ops_compared.keys() - self.ops_refused.keys())
+
+    @property
+    def passes_never_fired(self) -> list[str]:
+        return sorted(self.passes_known - self.passes_fired.keys())
 
     @property
     def masked_share(self) -> float | None:

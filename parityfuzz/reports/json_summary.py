@@ -36,8 +36,18 @@ def _target(counts: Counts) -> dict[str, Any]:
         "ops_compared": sorted(counts.ops_compared),
         "ops_refused": counts.never_compared,
         "ops_never_reached": counts.never_reached,
+        **_passes(counts),
         "environment": counts.setup,
         **comparison_json(counts),
+    }
+
+
+def _passes(counts: Counts) -> dict[str, list[str]]:
+    if not counts.passes_known:
+        return {}
+    return {
+        "passes_fired": sorted(counts.passes_fired),
+        "passes_never_fired": counts.passes_never_fired,
     }
 
 
@@ -60,6 +70,9 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "title": entry.headline,
         "stage": entry.failure.stage,
         "severity": entry.failure.severity.name.lower(),
+        "guilty_pass": entry.blame.guilty_pass or None,
+        "owner": entry.blame.owner or None,
+        "project": entry.blame.project or None,
         "muted": bool(entry.muted),
         "note": finding.note,
     }

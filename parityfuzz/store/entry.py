@@ -12,6 +12,7 @@ import msgspec
 from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.store import codec
+from parityfuzz.store.blame import Blame
 from parityfuzz.store.damage import check_checkout, damaged
 from parityfuzz.store.witness import Witness
 from parityfuzz.targets.catalog import all_targets
@@ -49,6 +50,7 @@ class Entry(Record, frozen=True, kw_only=True):
     fails_with: tuple[str, ...] = ()  # the case's own values too
     refused_with: tuple[str, ...] = ()
     second_opinion: str = ""
+    blame: Blame = Blame()
     ops: tuple[str, ...]
     trigger: tuple[str, ...]
     cures: tuple[str, ...] = ()
@@ -76,6 +78,7 @@ class Entry(Record, frozen=True, kw_only=True):
             manners=self.manners,
             sets_apart=self.sets_apart,
             lowered_to=self.lowered_to,
+            guilty_pass=self.blame.guilty_pass,
             facts=self.facts,
             stored_case=self.stored_case,
         )

@@ -17,6 +17,7 @@ class Witness(Record, frozen=True, kw_only=True):
     manners: tuple[str, ...] = ()  # how it is wrong
     sets_apart: tuple[str, ...] = ()  # facts without which it is wrong in another way
     lowered_to: tuple[str, ...] = ()  # the target's own ops
+    guilty_pass: str = ""  # the target's pass without which the case passes
     facts: tuple[str, ...]  # of the place that fails
     stored_case: dict[str, Any] = msgspec.field(name="case")
 
