@@ -84,7 +84,7 @@ def passing_cases(seed: int) -> Iterator[Graph]:
             graph = draw_case(FAMILY, traits, plan, seed, index, Counter())
             assert isinstance(graph, Graph)
             yield graph
-            feedback.compared.update(FAMILY.features(graph))
+            feedback.compared.update(FAMILY.marks(graph))
         first += traits.stretch
 
 

@@ -31,6 +31,7 @@ class _Table(Record, frozen=True, rename="kebab"):
     ops: Annotated[int, msgspec.Meta(ge=1, le=MAX_OPS)] | None = None
     op: str | tuple[str, ...] | None = None
     dtype: str | tuple[str, ...] | None = None
+    feature: str | tuple[str, ...] | None = None
     option: str | tuple[str, ...] | dict[str, bool | int | str] | None = None
     jobs: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] | None = None
     timeout: str | float | None = None
@@ -103,7 +104,7 @@ def _values(table: Any) -> dict[str, Any]:
             raise BadInputError(f"{key.replace('_', '-')}: {error}") from error
     if isinstance(values["option"], dict):
         values["option"] = tuple(f"{key}={value}" for key, value in values["option"].items())
-    for key in ("op", "dtype", "option"):
+    for key in ("op", "dtype", "feature", "option"):
         values[key] = (values[key],) if isinstance(values[key], str) else values[key]
     for key in _PATH_KEYS:
         values[key] = None if values[key] is None else Path(values[key])

@@ -18,6 +18,7 @@ class Settings(Record, frozen=True, kw_only=True):
     ops: int | None = None
     op: tuple[str, ...] = ()  # each item is NAME or NAME,NAME,...
     dtype: tuple[str, ...] = ()  # likewise
+    feature: tuple[str, ...] = ()  # likewise
     option: tuple[str, ...] = ()  # each item is KEY=VALUE
     jobs: int | None = None
     timeout: float = 30.0

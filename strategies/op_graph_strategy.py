@@ -9,7 +9,7 @@ from hypothesis.errors import InvalidArgument
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.cases.plan import FEATURES, Odds, Plan
 from parityfuzz.ops.dtypes import DTYPES, FLOATS
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.shapes import MAX_RANK, require_range
@@ -46,12 +46,14 @@ def op_graphs(
     ops: Collection[str] | None = None,
     dtypes: Collection[str] | None = None,
     max_rank: int = MAX_RANK,
+    features: Collection[str] | None = None,
 ) -> st.SearchStrategy[Graph]:
     """Valid graphs of ATen calls, with their tensors. They shrink to few ops on small float32.
 
     `max_ops` is at most 500, and defaults to 8 or `min_ops`. `ops` holds ATen names without
     namespace or overload, such as "conv2d". `dtypes` holds names, such as "float16"; an index, a
     mask or a comparison has the dtype that its op demands. No tensor exceeds `max_rank`.
+    With `features`, such as ["dynamic"], every graph has one of those.
     """
     from parityfuzz.strategies.graph import ALL_OPS, draw_graph
     from parityfuzz.strategies.graph.generate import grow
@@ -76,16 +78,20 @@ def op_graphs(
         )
         if wanted <= set(FLOATS) and ops is None:
             odds |= Odds(flavours={"exact": 0.0})
+    asked = [""] if features is None else sorted(_known("features", features, FEATURES))
     try:
-        draw_graph(RandomDraw(0), Plan(min_ops, odds), Counter())
+        for feature in asked:
+            draw_graph(RandomDraw(0), Plan(min_ops, odds, feature=feature), Counter())
     except BadInputError as error:
         raise InvalidArgument(f"{error}: {ops=}, {dtypes=}, {max_rank=}") from None
 
-    def graph(start: _Choice, choices: list[_Choice]) -> Graph:
+    def graph(start: _Choice, choices: list[_Choice], feature: str) -> Graph:
         steps = [choice.draws() for choice in choices]
-        return grow(start.draws()[1], Plan(len(steps), odds), Counter(), steps).finish()
+        plan = Plan(len(steps), odds, feature=feature)
+        return grow(start.draws()[1], plan, Counter(), steps).finish()
 
-    return st.builds(graph, _CHOICES, st.lists(_CHOICES, min_size=min_ops, max_size=max_ops))
+    choices = st.lists(_CHOICES, min_size=min_ops, max_size=max_ops)
+    return st.builds(graph, _CHOICES, choices, st.sampled_from(asked))
 
 
 def _known(argument: str, given: Collection[str], known: Collection[str]) -> set[str]:

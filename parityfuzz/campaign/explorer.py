@@ -157,18 +157,18 @@ class Explorer:
         counts.by_oracle.update(verdict.counts)
         counts.mended.update(filter(None, [verdict.mended]))
         if verdict.inconclusive == BASELINE_WRONG:  # an old bug may hide a new one in its case
-            feedback.refused.update(self._family.features(case))
+            feedback.refused.update(self._family.marks(case))
         if verdict.compared:
             counts.compared += 1
             counts.failed += bool(verdict.failures)
             counts.ops_compared.update(ops)
             learnt = feedback.failed if verdict.failures else feedback.compared
-            learnt.update(self._family.features(case))
+            learnt.update(self._family.marks(case))
         elif verdict.unsupported:
             counts.unsupported += 1
             counts.ops_refused.update(ops)
             counts.reasons[symptoms.gist(verdict.unsupported)] += 1
-            feedback.refused.update(self._family.features(case))
+            feedback.refused.update(self._family.marks(case))
             feedback.named.update(verdict.refused_ops)
         else:
             counts.inconclusive += 1

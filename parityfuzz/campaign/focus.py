@@ -1,4 +1,4 @@
-"""What --op, --dtype and --option ask of every case, checked against one target."""
+"""What --op, --dtype, --feature and --option ask of every case, checked against one target."""
 
 import difflib
 import random
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from parityfuzz.campaign.summary import Summary
 from parityfuzz.cases.base import BadInputError, Option
-from parityfuzz.cases.plan import Focus, Odds
+from parityfuzz.cases.plan import FEATURES, Focus, Odds
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.ops.dtypes import DTYPES
 from parityfuzz.settings import Settings
@@ -25,21 +25,51 @@ _DTYPE_ALIASES = {
 def focus_of(settings: Settings, info: TargetInfo, traits: Traits, ops: Collection[str]) -> Focus:
     """`ops` are those that the target's family draws."""
     if not suits(settings, info):
-        raise BadInputError(f"--op and --dtype are for graphs, and {info.name} runs none")
+        raise BadInputError(
+            f"--op, --dtype and --feature are for graphs, and {info.name} runs none"
+        )
     op_names = (_bare(name) for name in _names("--op", settings.op))
     dtypes = (_bare(name) for name in _names("--dtype", settings.dtype))
+    options = fixed_options(settings.option, info.name, traits)
     return Focus(
         ops=_unique(_choice(name, ops, "--op: no graph has the op") for name in op_names),
         dtypes=_unique(
             _choice(_DTYPE_ALIASES.get(name, name), DTYPES, "--dtype: no graph has the dtype")
             for name in dtypes
         ),
-        options=fixed_options(settings.option, info.name, traits),
+        options=options,
+        features=_features(settings, info.name, traits, options),
+    )
+
+
+def _features(
+    settings: Settings, target: str, traits: Traits, options: dict[str, Option]
+) -> tuple[str, ...]:
+    wanted = _unique(
+        _choice(name, FEATURES, "--feature: there is no feature")
+        for name in _names("--feature", settings.feature)
+    )
+    offered = offered_features(traits, options)
+    if lacking := [name for name in wanted if name not in offered]:
+        why = " with these options" * (lacking[0] in traits.features)
+        raise BadInputError(
+            f"--feature: {target} does not support {lacking[0]}{why}; "
+            f"it supports {', '.join(offered) or 'no feature'}"
+        )
+    return wanted
+
+
+def offered_features(traits: Traits, fixed: dict[str, Option]) -> tuple[str, ...]:
+    """Those of the target's features that go with the options that the user has fixed."""
+    return tuple(
+        name
+        for name in traits.features
+        if all(fixed.get(k, v) == v for k, v in traits.feature_options.get(name, {}).items())
     )
 
 
 def suits(settings: Settings, info: TargetInfo) -> bool:
-    return info.family == "graph" or not (settings.op or settings.dtype)
+    return info.family == "graph" or not (settings.op or settings.dtype or settings.feature)
 
 
 def missed_ops(settings: Settings, summary: Summary) -> Iterator[str]:

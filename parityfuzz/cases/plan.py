@@ -5,6 +5,14 @@ from typing import Any
 
 from parityfuzz.cases.base import BadInputError, Option, Record, asdict
 
+DYNAMIC, STATE, GRADIENTS, QUANTIZED, ALIASING = FEATURES = (
+    "dynamic",
+    "state",
+    "gradients",
+    "quantized",
+    "aliasing",
+)
+
 _SETTINGS = {
     "attributes": "attribute_share",
     **{name: name for name in ("reruns", "usual_ops", "max_ops", "max_rank", "closed")},
@@ -18,7 +26,7 @@ class Odds(Record, frozen=True, kw_only=True):
     attributes: dict[str, dict[str, float]] = {}  # by op: how often it sets each attribute
     followers: dict[str, dict[str, float]] = {}  # by op: how often each consumer directly follows
     flavours: dict[str, float] = {}  # the share of graphs with each, such as "empty"
-    shunned: dict[str, float] = {}  # the share of nodes with a feature that are let through
+    shunned: dict[str, float] = {}  # the share of nodes with a mark that are let through
     overloads: tuple[str, ...] = ()  # where there are any, no others are drawn
     dtypes: dict[str, bool] = {}  # False: only as the index, mask or result that an op demands
     attribute_share: float | None = None  # how often an optional attribute is set
@@ -79,6 +87,7 @@ class Focus(Record, frozen=True):
     ops: tuple[str, ...] = ()  # it has one of these
     dtypes: tuple[str, ...] = ()  # it has no others, but as an op's index, mask or result
     options: dict[str, Option] = {}
+    features: tuple[str, ...] = ()  # it has one of these
 
 
 class Plan(Record, frozen=True):
@@ -87,3 +96,4 @@ class Plan(Record, frozen=True):
     avoid: tuple[tuple[str, ...], ...] = ()  # the triggers of known causes
     focus: Focus = Focus()
     let_through: float = 0.1  # the share of nodes with such a trigger that are drawn all the same
+    feature: str = ""  # the one of FEATURES that the case has, if any

@@ -117,3 +117,6 @@ class Traits(Record, frozen=True):
     weights: dict[str, float] = {}  # laid over each plan's, such as {"=max_ops": 40} for graphs
     instrument: tuple[str, ...] = ()  # module prefixes whose coverage guides --guided
     option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`
+    features: tuple[str, ...] = ()  # those that it supports, such as "dynamic"
+    feature_share: float = 0.06  # of the cases that get each, where a run has no --feature
+    feature_options: dict[str, dict[str, Option]] = {}  # the options that a feature needs

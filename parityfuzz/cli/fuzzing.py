@@ -19,6 +19,12 @@ from parityfuzz.settings import MAX_JOBS, MAX_OPS, Settings
 @click.option("--ops", type=click.IntRange(1, MAX_OPS), help="Ops per graph.  [default: mixed]")
 @click.option("--op", multiple=True, metavar="NAME,...", help="Every graph has one of these ops.")
 @click.option("--dtype", multiple=True, metavar="NAME,...", help="Draw tensors of these dtypes.")
+@click.option(
+    "--feature",
+    multiple=True,
+    metavar="NAME,...",
+    help="Give each graph one of these: dynamic, state, gradients, quantized, aliasing.",
+)
 @options.option
 @click.option(
     "--jobs", type=click.IntRange(1, MAX_JOBS), help="[default: one for each usable core]"

@@ -57,10 +57,10 @@ class Study:
 
 @dataclass
 class Feedback:
-    """What a run has learnt of one target, by `Family.features`."""
+    """What a run has learnt of one target, by `Family.marks`."""
 
     compared: Counter[str] = field(default_factory=Counter)
-    refused: Counter[str] = field(default_factory=Counter)  # features of refused cases
+    refused: Counter[str] = field(default_factory=Counter)  # marks of refused cases
     named: Counter[str] = field(default_factory=Counter)  # ops that refusals named
     failed: Counter[str] = field(default_factory=Counter)
     triggers: tuple[tuple[str, ...], ...] = ()  # of the known causes
@@ -161,7 +161,7 @@ class Family(ABC, Generic[C]):
     def ops(self, case: C) -> tuple[str, ...]:
         """The names that a user knows the case's steps by, in order."""
 
-    def features(self, case: C) -> Iterable[str]:
+    def marks(self, case: C) -> Iterable[str]:
         """What `Feedback` counts."""
         return set(self.ops(case))
 

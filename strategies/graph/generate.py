@@ -14,7 +14,7 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import Plan
 from parityfuzz.ops.aten import without_onednn
 from parityfuzz.strategies.draw import Draw, RandomDraw
-from parityfuzz.strategies.graph import ops, patterns  # noqa: F401  (registers the recipes)
+from parityfuzz.strategies.graph import features, ops, patterns  # noqa: F401  (registers the recipes)
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.knobs import Knobs, Table, knobs_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from parityfuzz.cases.base import OP_FACT
-from parityfuzz.cases.plan import Plan
+from parityfuzz.cases.plan import FEATURES, Plan
 from parityfuzz.ops.dtypes import DTYPES
 from parityfuzz.ops.situations import split
 from parityfuzz.ops.table import groups_of
@@ -33,7 +33,8 @@ FLAVOURS = {
     "long": 0.004,
 }
 USUAL_OPS = 12
-_TABLE_FLAVOURS = frozenset(("exact", "writes", "cond", *THEMES))  # these change the recipes' odds
+# These change the recipes' odds.
+_TABLE_FLAVOURS = frozenset(("exact", "writes", "cond", *THEMES, *FEATURES))
 
 T = TypeVar("T")
 Table = tuple[list[Recipe], list[float]]
@@ -60,8 +61,8 @@ class Knobs:
             name: RECIPES[name].weight for name in usable
         }
         self.shunned: dict[str, dict[str, float]] = defaultdict(dict)
-        for feature, share in odds.shunned.items():
-            self.shunned[feature.partition(":")[0]][feature] = share
+        for mark, share in odds.shunned.items():
+            self.shunned[mark.partition(":")[0]][mark] = share
         self.followers = {
             producer: [(RECIPES[name], share) for name, share in consumers.items()]
             for producer, consumers in odds.followers.items()

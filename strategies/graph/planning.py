@@ -20,7 +20,7 @@ _NEVER_DRAWN = {"layout", "device", "pin_memory", "non_blocking", "dropout_p", "
 
 
 class _Evidence:
-    """What the counts of a run say about each feature."""
+    """What the counts of a run say about each mark."""
 
     def __init__(
         self,
@@ -35,23 +35,23 @@ class _Evidence:
         self.accepted = (taken + 5) / (tried + 5)  # the share of drawn ops that the target ran
         self._typical = taken / len(RECIPES)
 
-    def taken(self, feature: str) -> int:
-        """The cases with this feature that the target ran, rightly or wrongly."""
-        return self._passed[feature] + self._failed[feature]
+    def taken(self, mark: str) -> int:
+        """The cases with this mark that the target ran, rightly or wrongly."""
+        return self._passed[mark] + self._failed[mark]
 
-    def welcome(self, feature: str) -> float:
+    def welcome(self, mark: str) -> float:
         """From 0 to 1: how an attribute fares against its op, or an op against all ops.
 
-        A refusal that names nothing blames every feature of its case. So a feature is held to be
+        A refusal that names nothing blames every mark of its case. So a mark is held to be
         the cause only when it is taken far less often than its peers would have been.
         """
-        taken, refused = self.taken(feature), self.refused[feature]
-        op, _, attribute = feature.partition(":")
+        taken, refused = self.taken(mark), self.refused[mark]
+        op, _, attribute = mark.partition(":")
         usual = self.accepted
         if attribute:
             usual = self.taken(op) / (self.taken(op) + self.refused[op] + 1)
         share = min(1.0, (1.6 * taken + 0.7) / ((taken + refused) * usual + 0.7)) ** 2
-        if named := self._named[feature]:
+        if named := self._named[mark]:
             share = min(share, ((2 * taken + 0.3) / (taken + named + 0.3)) ** 2)
         return max(share, _LEAST_SHARE)
 
@@ -70,16 +70,16 @@ def plan_batch(
     failed: Counter[str],
     triggers: Sequence[tuple[str, ...]],
 ) -> Plan:
-    """Each batch has its own subset of ops and flavours, since features crowd one another out.
+    """Each batch has its own subset of ops and flavours, since they crowd one another out.
 
-    The counters hold `features` of cases: those that passed, were refused and failed.
+    The counters hold `marks` of cases: those that passed, were refused and failed.
     `named` holds the ops that refusals named.
     """
     evidence = _Evidence(compared, refused, named, failed)
     shunned = {
-        feature: share
-        for feature in sorted(feature for feature in {*refused, *named} if ">" not in feature)
-        if (share := evidence.welcome(feature)) < 0.5
+        mark: share
+        for mark in sorted(mark for mark in {*refused, *named} if ">" not in mark)
+        if (share := evidence.welcome(mark)) < 0.5
     }
     weights = _swarm(draw, evidence, shunned)
     swarm = [RECIPES[name] for name in weights if RECIPES[name].is_op and name not in shunned]
@@ -90,10 +90,9 @@ def plan_batch(
         flavours=_rounded(_flavours(draw, shunned)),
         shunned=_rounded(
             {
-                feature: share
-                for feature, share in shunned.items()
-                if (op := feature.partition(":")[0]) in RECIPES
-                and (op == feature or op not in shunned)
+                mark: share
+                for mark, share in shunned.items()
+                if (op := mark.partition(":")[0]) in RECIPES and (op == mark or op not in shunned)
             }
         ),
         attribute_share=draw.choice((0.45, 0.2, 0.75)),
@@ -138,8 +137,7 @@ def _neglected_attributes(swarm: list[Recipe], evidence: _Evidence) -> dict[str,
         for recipe in swarm
         if evidence.taken(recipe.name)
         for attribute in _optional_attributes(recipe.name)
-        if not evidence.taken(feature := f"{recipe.name}:{attribute}")
-        and not evidence.refused[feature]
+        if not evidence.taken(mark := f"{recipe.name}:{attribute}") and not evidence.refused[mark]
     ]
     by_op: dict[str, dict[str, float]] = {}
     for op, attribute in neglected[:_PAIRS]:

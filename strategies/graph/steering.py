@@ -8,8 +8,8 @@ from parityfuzz.ops.facts import SEVERAL_OPS, node_facts
 from parityfuzz.ops.situations import as_producer
 from parityfuzz.ops.table import computed_by
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.graph.features import node_features
 from parityfuzz.strategies.graph.knobs import Knobs
+from parityfuzz.strategies.graph.marks import node_marks
 from parityfuzz.strategies.graph.value import Value
 
 # Of the graph as a whole, which is not there yet. A trigger with any other such fact cannot steer.
@@ -35,7 +35,7 @@ class Steering:
         shares = self._knobs.shunned.get(name)
         if not shares or self.yields:
             return False
-        share = min(shares.get(feature, 1.0) for feature in node_features(name, op, args))
+        share = min(shares.get(mark, 1.0) for mark in node_marks(name, op, args))
         return not self.draw.chance(share)
 
     def vetoes(self, node: Node, operands: Sequence[Value]) -> bool:

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from parityfuzz.campaign.focus import focused_options
+from parityfuzz.campaign.focus import focused_options, offered_features, with_fixed
 from parityfuzz.cases.base import OPTION_FACT, Case, Option
-from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.cases.plan import Focus, Odds, Plan
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.families.base import Family
 from parityfuzz.strategies.draw import Draw, RandomDraw
@@ -23,30 +23,42 @@ def draw_case(
     index: int,
     steered: Counter[tuple[str, ...]],
 ) -> Case:
-    """The case at `index` of a run. The cases of one pack get the same options."""
-    options = {}
+    """The case at `index` of a run. The cases of one pack get the same options and feature."""
+    options, pack = {}, f"{seed}:options:{index // traits.pack}"
+    feature = _feature(traits, plan.focus, f"{pack}:feature")
     if traits.options:
-        pack = f"{seed}:options:{index // traits.pack}"
         options = _options(traits, RandomDraw(pack))
         options = focused_options(options, plan.focus, traits, f"{pack}:op")
-    case: Case = family.draw(RandomDraw(f"{seed}:{index}"), _under(options, plan, traits), steered)
+        options = with_fixed(options, traits.feature_options.get(feature, {}), traits)
+    plan = _under(options, feature, plan, traits)
+    case: Case = family.draw(RandomDraw(f"{seed}:{index}"), plan, steered)
     return replace(case, options=options) if options else case
 
 
-_variants: dict[tuple[str, ...], tuple[Plan, Plan]] = {}  # of the latest plan, by options
+def _feature(traits: Traits, focus: Focus, seed: str) -> str:
+    if not traits.features:
+        return ""
+    draw, offered = RandomDraw(seed), offered_features(traits, focus.options)
+    if focus.features:
+        return draw.choice(focus.features)
+    return draw.choice(offered) if draw.chance(traits.feature_share * len(offered)) else ""
 
 
-def _under(options: dict[str, Option], plan: Plan, traits: Traits) -> Plan:
+_variants: dict[tuple[str, ...], tuple[Plan, Plan]] = {}  # of the latest plan
+
+
+def _under(options: dict[str, Option], feature: str, plan: Plan, traits: Traits) -> Plan:
     """The plan for cases with these options. A bug that needs other options steers nothing."""
     settings = tuple(f"{name}={value}" for name, value in options.items())
-    if settings not in _variants or _variants[settings][0] is not plan:
+    key = (feature, *settings)
+    if key not in _variants or _variants[key][0] is not plan:
         odds, facts = plan.odds, {OPTION_FACT + setting for setting in settings}
         for setting in settings:
             odds |= Odds.parse(traits.option_weights.get(setting, {}))
         avoid = (tuple(fact for fact in trigger if fact not in facts) for trigger in plan.avoid)
         ours = (t for t in avoid if not any(fact.startswith(OPTION_FACT) for fact in t))
-        _variants[settings] = plan, replace(plan, odds=odds, avoid=tuple(ours))
-    return _variants[settings][1]
+        _variants[key] = plan, replace(plan, odds=odds, avoid=tuple(ours), feature=feature)
+    return _variants[key][1]
 
 
 def with_options(case: Case, traits: Traits, draw: Draw) -> Case:

@@ -115,8 +115,8 @@ class GraphFamily(Family[Graph]):
     def ops(self, case: Graph) -> tuple[str, ...]:
         return tuple(node.name for node in all_nodes(case.nodes))
 
-    def features(self, case: Graph) -> Iterable[str]:
-        return generator.features(case)
+    def marks(self, case: Graph) -> Iterable[str]:
+        return generator.marks(case)
 
     def describe(self, case: Graph) -> str:
         return listing.describe(case)

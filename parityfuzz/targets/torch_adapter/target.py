@@ -10,6 +10,8 @@ import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Round, all_nodes
+from parityfuzz.cases.plan import FEATURES
+from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets import user_code
@@ -27,6 +29,7 @@ class TorchAdapter(Target[Graph]):
     """Every round of a case gets the same module, so the function may cache what it compiled."""
 
     shows_inputs = False
+    traits = Traits(features=FEATURES, feature_share=0.0)  # only where --feature asks
 
     def __init__(self, location: str, function: str) -> None:
         # Export, compile and dispatch modes all load this on first use, which would cost every

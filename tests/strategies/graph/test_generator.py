@@ -20,7 +20,7 @@ from parityfuzz.ops.dtypes import DTYPES
 from parityfuzz.ops.facts import graph_facts
 from parityfuzz.oracles.graph import has_undefined_behaviour
 from parityfuzz.strategies.draw import BytesDraw, RandomDraw
-from parityfuzz.strategies.graph import ALL_OPS, draw_graph, features
+from parityfuzz.strategies.graph import ALL_OPS, draw_graph, marks
 from parityfuzz.strategies.graph.generate import grow
 from parityfuzz.strategies.graph.knobs import FLAVOURS
 from parityfuzz.strategies.graph.recipe import RECIPES
@@ -166,7 +166,7 @@ def test_most_graphs_are_plain_float32():
     ],
 )
 def test_optional_attributes_are_set_and_left_out(name, attributes):
-    each = [features(g.finish()) for g in alone(name, 60)]
+    each = [marks(g.finish()) for g in alone(name, 60)]
     for attribute in attributes.split():
         assert {f"{name}:{attribute}" in found for found in each} == {True, False}, attribute
 

@@ -9,7 +9,7 @@ from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.strategies.draw import RandomDraw
-from parityfuzz.strategies.graph import ALL_OPS, draw_graph, features
+from parityfuzz.strategies.graph import ALL_OPS, draw_graph, marks
 
 
 def run(refusal, batches, feedback=None):
@@ -19,7 +19,7 @@ def run(refusal, batches, feedback=None):
         plan, compared = FAMILY.plan(RandomDraw(f"plan {batch}"), feedback, None), 0
         assert len(msgspec.json.encode(plan)) < 16_000
         for index in range(40):
-            found = features(draw_graph(RandomDraw(f"{batch} {index}"), plan, Counter()))
+            found = marks(draw_graph(RandomDraw(f"{batch} {index}"), plan, Counter()))
             named = refusal(found)
             (feedback.compared if named is None else feedback.refused).update(found)
             feedback.named.update(named or ())
@@ -57,9 +57,7 @@ def test_a_refused_attribute_is_dropped_and_its_op_kept():
     shunned = FAMILY.plan(RandomDraw(0), feedback, 2).odds.shunned
     assert list(shunned) == ["conv2d:dilation"]
     plan = Plan(2, Odds(recipes={"conv2d": 1}, shunned=shunned))
-    seen = Counter(
-        f for s in range(40) for f in features(draw_graph(RandomDraw(s), plan, Counter()))
-    )
+    seen = Counter(f for s in range(40) for f in marks(draw_graph(RandomDraw(s), plan, Counter())))
     assert seen["conv2d:dilation"] < 3 < seen["conv2d:stride"]
 
 
@@ -80,7 +78,7 @@ def test_a_planned_pair_is_drawn():
         graphs = (
             draw_graph(RandomDraw(s), Plan(6, Odds.parse(weights)), Counter()) for s in range(60)
         )
-        return sum("sin>tril" in features(graph) for graph in graphs)
+        return sum("sin>tril" in marks(graph) for graph in graphs)
 
     assert count(ops | {"sin>tril": 0.9}) > 3 * count(ops)
 

@@ -11,7 +11,7 @@ from hypothesis.errors import InvalidArgument
 from parityfuzz.cases.graph import Layout
 from parityfuzz.ops import aten
 from parityfuzz.strategies import layouts, op_graphs, tensor_shapes
-from parityfuzz.strategies.graph import ALL_OPS, features
+from parityfuzz.strategies.graph import ALL_OPS, marks
 
 quick = settings(
     max_examples=40,
@@ -45,7 +45,7 @@ def test_graphs_are_varied():
     @settings(quick, max_examples=100)
     @given(op_graphs())
     def collect(graph):
-        seen.update(features(graph))
+        seen.update(marks(graph))
 
     collect()
     assert len(seen & set(ALL_OPS)) > 50

@@ -7,7 +7,7 @@ from parityfuzz.cases.graph import COND, Argument, Graph, Ref, TorchConstant, al
 from parityfuzz.ops import aten
 
 
-def features(graph: Graph) -> set[str]:
+def marks(graph: Graph) -> set[str]:
     """Ops ("pad"), attributes ("pad:value", "pad:mode=reflect"), pairs ("pad>relu") and the
     flavours that show without running it ("+empty").
     """
@@ -15,7 +15,7 @@ def features(graph: Graph) -> set[str]:
     producers: dict[str, str] = {}
     for node in all_nodes(graph.nodes):
         name = node.name
-        found.update(node_features(name, node.op, node.args))
+        found.update(node_marks(name, node.op, node.args))
         found.update(f"{producers[i]}>{name}" for i in node.operands() if i in producers)
         producers.update(dict.fromkeys(node.results, name))
     for leaf in graph.leaves:
@@ -31,7 +31,7 @@ def features(graph: Graph) -> set[str]:
     return found
 
 
-def node_features(name: str, op: str, args: Mapping[str, Argument]) -> Iterator[str]:
+def node_marks(name: str, op: str, args: Mapping[str, Argument]) -> Iterator[str]:
     yield name
     if op == COND:
         return
