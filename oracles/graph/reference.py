@@ -11,10 +11,10 @@ from torch import Tensor
 
 from parityfuzz.cases.graph import COND, Graph, Leaf, Node, Ref
 from parityfuzz.cases.verdict import Precision
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 from parityfuzz.ops.op import Rounding, Undefined
 from parityfuzz.oracles.graph import rounding
-from parityfuzz.oracles.graph.doubt import flips, ranges
+from parityfuzz.oracles.graph.doubt import flips, quantized, ranges
 from parityfuzz.oracles.graph.doubt.assessment import Doubt, UnjudgeableError, assess
 from parityfuzz.oracles.graph.doubt.edges import is_discrete
 from parityfuzz.oracles.graph.doubt.spreading import INDEX_ARGUMENTS
@@ -145,6 +145,8 @@ class Reference:
                 if results[0].dtype == operand.eager.dtype:
                     return [Value(result, operand.storage) for result in results]
                 return [_reinterpreted(call, result, operand) for result in results]
+        if grids.has_grid(node):
+            return [self._quantized(call, results[0])]
         target = call.operand("self") if call.writes else None
         doubts = assess(call, results, self._precision, self._noise)
         rows, settled = self._rows(call, results, doubts)
@@ -160,11 +162,18 @@ class Reference:
             else:
                 value = Value(result.clone() if 0 in result.stride() else result, Storage(computed))
                 value.storage.settled = settled
+                value.storage.spacing = quantized.spacing(call)
             self._record(value, its_rows, doubt.mask)
             if doubt.allowed:
                 value.storage.allowed = value.eager, doubt.allowed
             values.append(value)
         return values
+
+    def _quantized(self, call: Call, result: Tensor) -> Value:
+        value = Value(result, Storage(computed=True))
+        value.storage.spacing = quantized.spacing(call)
+        self._record(value, *quantized.rows_and_mask(call, result, self._precision, self._noise))
+        return value
 
     def _rows(
         self, call: Call, results: aten.Results, doubts: Sequence[Doubt]
@@ -207,7 +216,8 @@ class Reference:
         )
         if is_exact and not declares:
             return None
-        return rounding.error_of(call, result, self._precision)
+        error = rounding.error_of(call, result, self._precision)
+        return error._replace(absolute=error.absolute + quantized.bias_error(call))
 
     def _stacks(self, call: Call, result: Tensor, error: Error | None) -> list[Tensor]:
         stacks = []
@@ -247,6 +257,8 @@ class Reference:
     def _is_settled(self, call: Call, result: Tensor) -> bool:
         precision = self._precision
         if not call.op.exact_on_short_numbers or precision.relative or precision.per_op:
+            return False
+        if quantized.bias_error(call):
             return False
         if not result.is_floating_point() or rounding.limits_of(result.dtype, precision).bits < 32:
             return False

@@ -74,10 +74,17 @@ class Allowed(NamedTuple):
     axis: int | None = None
 
 
+class Spacing(NamedTuple):
+    """Between the values that the integers of a fused quantized kernel stand for."""
+
+    step: float
+    is_sum: bool = False  # of products of quantized values
+
+
 class Storage:
     """Flat, and laid out as the eager storage is."""
 
-    __slots__ = ("allowed", "computed", "doubt", "rows", "settled")
+    __slots__ = ("allowed", "computed", "doubt", "rows", "settled", "spacing")
 
     def __init__(self, computed: bool) -> None:
         self.rows: Tensor | None = None  # None: every honest back end has eager's values
@@ -85,6 +92,7 @@ class Storage:
         self.computed = computed  # by arithmetic, which need not keep the sign of a zero
         self.settled = False  # exact in any order, although fusing it with a consumer may round
         self.allowed: tuple[Tensor, Allowed] | None = None  # for that very tensor, until a write
+        self.spacing: Spacing | None = None
 
 
 class Value:

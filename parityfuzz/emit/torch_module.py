@@ -76,7 +76,9 @@ def _assignment(node: Node) -> str:
     if len(spelled) < len(node.args):
         raise BadInputError(f"{node.op} has no argument {min(node.args.keys() - prefixes)!r}")
     results = _id(node.results[0]) if single else _tuple(node.results)
-    return f"{results} = aten.{node.op}({', '.join(spelled)})"
+    namespace = aten.namespace_of(node.name)
+    home = "aten" if namespace == "aten" else f"torch.ops.{namespace}"
+    return f"{results} = {home}.{node.op}({', '.join(spelled)})"
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -27,6 +28,24 @@ _IMPURE = re.compile(
 # torch tags these as random, but they are not while the named argument is zero or false.
 _RANDOM_UNLESS_OFF = ("dropout_p", "train", "training")
 
+# A node names its op without a namespace. These are PT2E's: ATen's ops of the same names make
+# tensors of a quantized dtype, which no graph can hold.
+QUANTIZED = "quantized_decomposed"
+QUANTIZED_MODULE = "torch.ao.quantization.fx._decomposed"  # importing it registers them
+_QUANTIZED_NAMES = re.compile(r"(de)?quantize_per_(tensor|channel|token)")
+
+
+def namespace_of(name: str) -> str:
+    return QUANTIZED if _QUANTIZED_NAMES.fullmatch(name) else "aten"
+
+
+def packet(name: str) -> Any:
+    """The overloads of the op `name`, or None."""
+    namespace = namespace_of(name)
+    if namespace == QUANTIZED:
+        importlib.import_module(QUANTIZED_MODULE)
+    return getattr(getattr(torch.ops, namespace), name, None)
+
 
 @functools.cache
 def resolve(op: str) -> Any:
@@ -34,7 +53,7 @@ def resolve(op: str) -> Any:
     name, _, overload = op.partition(".")
     found = None
     if re.fullmatch(r"\w+\.\w+", op, re.ASCII):
-        found = getattr(getattr(torch.ops.aten, name, None), overload, None)
+        found = getattr(packet(name), overload, None)
     if not isinstance(found, torch._ops.OpOverload):
         raise BadInputError(f"{op!r} is not an ATen op of torch {torch.__version__}")
     schema = found._schema

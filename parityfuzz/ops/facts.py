@@ -1,8 +1,8 @@
 """What is true of a graph, in words that two cases with one cause share.
 
-A fact reads "topic: class". A topic is "op", "edge", "spelling", a property of the operands
- ("dtype", "rank",
-"size", "shape", "layout", "values", "role", "operands") or, after a dot, an attribute (".dim").
+A fact reads "topic: class". A topic is "op", "edge", "spelling", "grid", a property of the
+operands ("dtype", "rank", "size", "shape", "layout", "values", "role", "operands") or, after a
+dot, an attribute (".dim").
 Entries store facts, so a released spelling stays.
 """
 
@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from parityfuzz.cases.graph import COND, Argument, Graph, Leaf, Node, Ref, TorchConstant
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 from parityfuzz.ops.table import computed_by, groups_of, record
 
 SEVERAL_OPS = "graph: several ops"
@@ -213,6 +213,9 @@ def _value_facts(tensor: torch.Tensor) -> Iterator[str]:
 
 def _attribute_facts(node: Node, name: str, values: Mapping[str, torch.Tensor]) -> Iterator[str]:
     defaults, names = aten.defaults(node.op), aten.parameter_names(node.op)
+    if grids.has_grid(node):
+        names = tuple(one for one in names if one not in grids.ARGUMENTS)
+        yield from grids.facts(node, values)
     first = next(node.operands(), None)
     rank = values[first].ndim if first else 0
     for attribute in (*names[1 if first else 0 :], *record(name).implied):

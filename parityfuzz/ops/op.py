@@ -26,6 +26,8 @@ class Rounding(Enum):
     INTERPOLATION = auto()
     ATTENTION = auto()
     RANGE = auto()
+    QUANTIZE = auto()
+    DEQUANTIZE = auto()
     INEXACT = auto()
 
 
@@ -41,6 +43,7 @@ class Undefined(Enum):
     OVERLAP = auto()  # on an operand that holds one element twice
     CAST_RANGE = auto()  # where a float does not fit the integer dtype
     SHIFT_RANGE = auto()  # for a shift below zero or past the dtype's width
+    OFF_GRID = auto()  # for a NaN, or a scale, zero point or range that no quantizer gives
 
 
 @dataclass(frozen=True, slots=True)

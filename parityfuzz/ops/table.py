@@ -9,13 +9,19 @@ from parityfuzz.cases.graph import Node
 from parityfuzz.ops import aten
 from parityfuzz.ops.groups import GROUPS
 from parityfuzz.ops.op import ELEMENTWISE, MOVEMENT, REDUCTION, Op, Rounding
-from parityfuzz.ops.records import elementwise, layers, movement, reductions
+from parityfuzz.ops.records import elementwise, layers, movement, quantized, reductions
 
 _BY_KIND = {
     ELEMENTWISE: elementwise.ELEMENTWISE,
     REDUCTION: reductions.REDUCTION,
     MOVEMENT: movement.MOVEMENT,
-    "": (*movement.COPYING, *movement.FACTORIES, *layers.LAYERS, *layers.OTHERS),
+    "": (
+        *movement.COPYING,
+        *movement.FACTORIES,
+        *layers.LAYERS,
+        *layers.OTHERS,
+        *quantized.QUANTIZED,
+    ),
 }
 KINDS = (ELEMENTWISE, REDUCTION, MOVEMENT)
 RECORDS = {

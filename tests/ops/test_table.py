@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from parityfuzz.cases.graph import COND
-from parityfuzz.ops import dtypes
+from parityfuzz.ops import aten, dtypes
 from parityfuzz.ops.groups import GROUPS
 from parityfuzz.ops.op import ELEMENTWISE, REDUCTION
 from parityfuzz.ops.table import _BY_KIND, RECORDS, computation, record
@@ -15,7 +15,7 @@ from parityfuzz.strategies.graph import ALL_OPS
 
 def overloads(name):
     """Under any of the spellings that `computation` strips."""
-    packets = (getattr(torch.ops.aten, one, None) for one in (name, f"_{name}", f"__{name}__"))
+    packets = (aten.packet(one) for one in (name, f"_{name}", f"__{name}__"))
     real = (packet for packet in packets if isinstance(packet, torch._ops.OpOverloadPacket))
     return [getattr(packet, overload) for packet in real for overload in packet.overloads()]
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.cases.verdict import Precision
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 from parityfuzz.ops.op import Rounding, Undefined
 from parityfuzz.oracles.graph.doubt import torch_bugs
 from parityfuzz.oracles.graph.doubt.sets import written_twice
@@ -48,6 +48,8 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
     where = call.op.undefined
     if (call.writes and _reads_what_it_writes(call)) or torch_bugs.garbles(call):
         return EVERYWHERE
+    if where is Undefined.OFF_GRID:
+        return None if grids.is_well_formed(call.name, call.eager_arguments()) else EVERYWHERE
     if is_real(result) or result.dtype == torch.bool or not call.operands:
         return None
     if where is Undefined.SHIFT_RANGE:

@@ -7,6 +7,7 @@ A part of that is a program that the user does not ship, and that a target need 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.checks.hunt.search import Positions
 from parityfuzz.checks.model import opaque
+from parityfuzz.ops import aten
 
 
 class Units:
@@ -14,7 +15,7 @@ class Units:
         self._of: dict[int, set[int]] = {}
         open_values: dict[str, int] = {}  # dequantized, by the node that made each
         for position, node in enumerate(model.nodes):
-            name = opaque.name_of(node).removeprefix("quantized_decomposed.")
+            name = opaque.name_of(node).removeprefix(f"{aten.QUANTIZED}.")
             makers = [open_values[value] for value in node.operands() if value in open_values]
             if makers or name.startswith("dequantize_"):
                 unit = {position}.union(*(self._of[maker] for maker in makers))

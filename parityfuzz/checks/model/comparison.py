@@ -15,7 +15,6 @@ from parityfuzz.campaign.check_summary import Errors
 from parityfuzz.cases.array import Array, dtype_name
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Failure, Precision, Severity
-from parityfuzz.checks.model import opaque
 from parityfuzz.checks.model.running import exact_values
 from parityfuzz.ops import aten
 from parityfuzz.oracles.graph import Expected, expectations
@@ -89,7 +88,7 @@ def compare(
             if item.is_open and (item.judgement.drifts or not is_large):
                 doubtful.append(item)
         if doubtful:
-            _ask_oracle(opaque.for_reference(graph), doubtful, precision, size, is_large)
+            _ask_oracle(graph, doubtful, precision, size, is_large)
     return [item.judgement for item in items]
 
 

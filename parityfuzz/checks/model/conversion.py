@@ -142,7 +142,7 @@ class _Converter:
             if _gives_no_tensor(target):  # a size, an item, an assertion, or arithmetic on those
                 args, kwargs = self.real((args, kwargs))
                 return target(*args, **kwargs)
-            if getattr(target, "namespace", None) == "aten":
+            if getattr(target, "namespace", None) == aten.namespace_of(name.partition(".")[0]):
                 with contextlib.suppress(BadInputError):
                     return self._aten(target, args, kwargs, origin, nodes)
             return self._opaque(target, args, kwargs, origin, nodes)
@@ -191,16 +191,13 @@ class _Converter:
 
         name = opaque.stand_in(kernel, [tensor.dtype for tensor in self.real(refs)])
         node = Node(f"{name}.default", {"operands": tuple(refs)}, (), origin=origin)
-        results, inner, real = self._append(node, nodes), list[Node](), None
-        if formula := _formula_of(target):
-            results = self._inlined(formula, args, kwargs, origin, inner)
-            nodes[-1] = replace(node, results=_ids(results))
+        results, real = self._append(node, nodes), None
         if isinstance(target, torch._ops.OpOverload) and not written:
             with contextlib.suppress(BadInputError):
                 named = {k: _argument(v) for k, v in _named(target, args, kwargs).items()}
                 real = Node(f"{name}.{target._overloadname}", named, _ids(results))
         real_name = str(getattr(target, "overloadpacket", target))
-        opaque.BY_NAME[name] = opaque.Opaque(real_name, real, tuple(inner))
+        opaque.BY_NAME[name] = opaque.Opaque(real_name, real)
         for position, result in zip(written, results[len(results) - len(written) :], strict=True):
             arguments: dict[str, Argument] = {"self": refs[position], "src": result}
             self._append(Node("copy_.default", arguments, (), origin=origin), nodes)
@@ -272,16 +269,6 @@ def _closed_over(
         return function(*real_args, **real_kwargs)
 
     return refs, call
-
-
-def _formula_of(target: Any) -> Any:
-    """torch defines quantizing by ATen ops, through which the oracle can follow a flipped step."""
-    if getattr(target, "namespace", None) != "quantized_decomposed":
-        return None
-    from torch.ao.quantization.fx import _decomposed
-
-    name = target.__name__.removesuffix(".default")
-    return getattr(_decomposed, name, None) if name.endswith(("_tensor", "_channel")) else None
 
 
 def _argument(value: Any) -> Argument:

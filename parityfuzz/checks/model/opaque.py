@@ -23,7 +23,6 @@ _NUMBERS = itertools.count()
 class Opaque:
     name: str  # the real one, such as "mylib.scale"
     call: Node | None = None  # with the real overload and arguments, where a graph can hold those
-    spelled_out: tuple[Node, ...] = ()  # the same in ATen ops, for a tolerance that follows them
 
 
 BY_NAME: dict[str, Opaque] = {}
@@ -53,24 +52,17 @@ def opaque_nodes(graph: Graph) -> list[Node]:
     return [node for node in all_nodes(graph.nodes) if node.name in BY_NAME]
 
 
-def for_reference(graph: Graph) -> Graph:
-    return _rewritten(graph, lambda node: BY_NAME[node.name].spelled_out or (node,))
-
-
 def for_target(graph: Graph) -> Graph | None:
     """With the real arguments of each op. None where a graph cannot hold them."""
     if any(BY_NAME[node.name].call is None for node in opaque_nodes(graph)):
         return None
-    return _rewritten(graph, lambda node: (BY_NAME[node.name].call or node,))
+    return replace(graph, nodes=tuple(_with_real_calls(graph.nodes)))
 
 
-def _rewritten(graph: Graph, rewrite: Callable[[Node], Sequence[Node]]) -> Graph:
-    def each(nodes: Sequence[Node]) -> Iterator[Node]:
-        for node in nodes:
-            if node.name in BY_NAME:
-                yield from rewrite(node)
-            else:
-                arms = (replace(arm, nodes=tuple(each(arm.nodes))) for arm in node.branches)
-                yield replace(node, branches=tuple(arms))
-
-    return replace(graph, nodes=tuple(each(graph.nodes)))
+def _with_real_calls(nodes: Sequence[Node]) -> Iterator[Node]:
+    for node in nodes:
+        if node.name in BY_NAME:
+            yield BY_NAME[node.name].call or node
+        else:
+            arms = (replace(arm, nodes=tuple(_with_real_calls(arm.nodes))) for arm in node.branches)
+            yield replace(node, branches=tuple(arms))

@@ -6,8 +6,7 @@ import torch
 from msgspec.structs import replace
 
 from parityfuzz.cases.graph import Graph, Node, TorchConstant
-from parityfuzz.checks.model import opaque
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 
 _NARROW = tuple(TorchConstant(name) for name in ("float16", "bfloat16", "float32"))
 
@@ -19,6 +18,9 @@ def widened(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _wide_step(node: Node, values: aten.Values) -> aten.Results:
+    if grids.quantizes(node):  # torch has no float64 kernel for it
+        read = {name: values[name] for name in node.operands()}
+        values = {name: x.float() if x.is_floating_point() else x for name, x in read.items()}
     if node.args.get("dtype") in _NARROW and node.name != "view":
         node = replace(node, args=node.args | {"dtype": TorchConstant("float64")})
     return tuple(map(widened, aten.run_node(node, values)))
@@ -36,11 +38,7 @@ def steps(graph: Graph, kept: Sequence[str] = (), *, wide: bool) -> Iterator[ate
 
     for node in graph.nodes:
         load(list(node.operands()))
-        if wide:
-            alone = opaque.for_reference(Graph((), (node,), ()))
-            aten.run_nodes(alone.nodes, values, _wide_step)
-        else:
-            aten.run_nodes([node], values)
+        aten.run_nodes([node], values, _wide_step if wide else aten.run_node)
         yield values
         for name in [name for name in values if last_use.get(name, node) is node]:
             if name not in keep:

@@ -149,7 +149,7 @@ def narrowly(x):
         ("bumped(x)", [2.0, 7.0], ["checked.bump"]),
         ("narrowly(x)", [[37.0]], []),
         ("torch.view_as_real(x * 2j).sum(0)", [0.0, 14.0], ["aten.mul"]),
-        ("QD.quantize_per_tensor(x, *GRID)", [2, 7], ["quantized_decomposed.quantize_per_tensor"]),
+        ("QD.quantize_per_tensor(x, *GRID)", [2, 7], []),
     ],
 )
 def test_any_op_with_an_eager_kernel_has_a_reference(tmp_path, result, expected, names):

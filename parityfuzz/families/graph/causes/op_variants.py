@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-import torch
 from msgspec.structs import replace
 
 from parityfuzz.cases.graph import Argument, Graph, Node, Ref
 from parityfuzz.families.graph.editing import attribute_edits, edits
+from parityfuzz.ops import aten
 from parityfuzz.ops.op import ELEMENTWISE, MOVEMENT, REDUCTION
 from parityfuzz.ops.table import computed_by
 
@@ -29,7 +29,7 @@ _STAND_INS: dict[str, tuple[tuple[str, dict[str, Argument]], ...]] = {
 def as_op(node: Node, name: str) -> Node | None:
     """The call of another op with the same arguments, as far as it has them."""
     for packet in (name, f"_{name}"):
-        overloads = getattr(torch.ops.aten, packet, None)
+        overloads = aten.packet(packet)
         preferred = node.op.partition(".")[2]
         for overload in sorted(overloads.overloads(), key=preferred.__ne__) if overloads else ():
             schema = getattr(overloads, overload)._schema.arguments
