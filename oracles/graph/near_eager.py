@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import COND, Graph
+from parityfuzz.cases.graph import Graph
 from parityfuzz.ops import aten, dtypes
 from parityfuzz.ops.table import computed_by, is_pointwise, record
 
@@ -49,7 +49,7 @@ class NearEager:
         found, written = {"": _EXACT}, _EXACT
         for node in self._graph.nodes:
             own = _EXACT
-            if node.op != COND and not record(name := computed_by(node)).is_exact:
+            if not node.branches and not record(name := computed_by(node)).is_exact:
                 own = _POINTWISE if is_pointwise(node.op, name) else _ACCUMULATING
             own = max([own, *[found.get(operand, _EXACT) for operand in node.operands()]])
             found.update(dict.fromkeys(node.results, own))

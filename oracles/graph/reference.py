@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Sequence
 import torch
 from torch import Tensor
 
-from parityfuzz.cases.graph import COND, Graph, Leaf, Node, Ref
+from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref
 from parityfuzz.cases.verdict import Precision
-from parityfuzz.ops import aten, grids
+from parityfuzz.ops import aten, grids, loops
 from parityfuzz.ops.op import Rounding, Undefined
 from parityfuzz.oracles.graph import rounding
 from parityfuzz.oracles.graph.doubt import flips, quantized, ranges
@@ -96,7 +96,8 @@ class Reference:
     ) -> list[Value]:
         last_use = {name: node for node in nodes for name in (*node.results, *node.operands())}
         for node in nodes:
-            results = self._cond(node, scope) if node.op == COND else self._node(node, scope)
+            run = self._cond if node.op == COND else self._loop if node.branches else self._node
+            results = run(node, scope)
             scope.update(zip(node.results, results, strict=True))
             if self._watcher:
                 self._watcher(node, results)
@@ -104,6 +105,34 @@ class Reference:
                 if last_use[name] is node and name not in wanted:
                     scope.pop(name, None)
         return [scope[name] for name in wanted]
+
+    def _loop(self, node: Node, scope: dict[str, Value]) -> list[Value]:
+        """Trip by trip. Where rounding decides when it ends, its results may be anything."""
+        tests: list[Value] = []
+
+        def trip(block: Block, given: list[Value]) -> list[Value]:
+            inner = dict(zip(block.parameters, given, strict=True))
+            return self._run_block(block.nodes, inner, block.outputs)
+
+        def holds(test: Value) -> bool:
+            tests.append(test)
+            return bool(test.eager)
+
+        def unbind(value: Value) -> list[Value]:
+            return [Value(row, value.storage) for row in value.eager.unbind()]
+
+        def stack(rows: Sequence[Value]) -> Value:
+            named = {f"v{number}": row for number, row in enumerate(rows)}
+            call = Node("stack.default", {"tensors": tuple(map(Ref, named))}, ("x0",))
+            return self._node(call, named)[0]
+
+        operands = aten.from_argument(node.args["operands"], scope)
+        results = loops.run(node, operands, trip, holds, unbind, stack)
+        if any(test.is_masked_somewhere or test.varies().any() for test in tests):
+            results = [Value(result.eager.clone(), Storage(computed=True)) for result in results]
+            for result in results:
+                result.write(None, EVERYWHERE)
+        return results
 
     def _cond(self, node: Node, scope: dict[str, Value]) -> list[Value]:
         predicate = aten.from_argument(node.args["pred"], scope)

@@ -6,7 +6,14 @@ from typing import Literal
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Case, Record
 
-COND = "cond"  # the one op that is not ATen's: args `pred` and `operands`, and two branches
+# The ops that hold blocks. Each has the argument `operands`, which its blocks take as parameters.
+COND = "cond"  # also has `pred`, and runs its first block where that is true, or else its second
+# Runs its second block while its first gives true. It carries as many operands as it has results.
+WHILE_LOOP = "while_loop"
+# Runs its block on each row. Its first `carried` operands are the state, and the next `scanned`
+# ones have the rows. The block returns the new state, and then a row of each further result.
+SCAN = "scan"
+CONTROL = {COND: ("then", "else"), WHILE_LOOP: ("test", "body"), SCAN: ("body",)}  # their blocks
 
 
 class Ref(Record, frozen=True, tag="ref"):
@@ -31,7 +38,7 @@ class Node(Record, frozen=True):
     op: str  # name and overload, such as "add.Tensor" or "relu.default"
     args: dict[str, Argument]  # by the schema's names; an argument left out has its default
     results: tuple[str, ...]  # one id for each tensor that the op returns
-    branches: tuple["Block", ...] = ()  # of COND: true, then false
+    branches: tuple["Block", ...] = ()  # of an op in CONTROL
     origin: str = ""  # the module path in a user's model
 
     @property
@@ -49,7 +56,7 @@ class Node(Record, frozen=True):
 
 
 class Block(Record, frozen=True):
-    """A branch. It sees only its parameters, which are the operands of its COND."""
+    """A branch, or a part of a loop. It sees only its parameters."""
 
     parameters: tuple[str, ...]
     nodes: tuple[Node, ...]

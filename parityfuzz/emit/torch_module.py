@@ -13,8 +13,19 @@ from typing import Any
 import torch
 
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.cases.graph import COND, Argument, Graph, Leaf, Node, Ref, TorchConstant
-from parityfuzz.ops import aten
+from parityfuzz.cases.graph import (
+    COND,
+    CONTROL,
+    SCAN,
+    WHILE_LOOP,
+    Argument,
+    Graph,
+    Leaf,
+    Node,
+    Ref,
+    TorchConstant,
+)
+from parityfuzz.ops import aten, loops
 
 _ID = re.compile(r"[a-z][0-9]+", re.ASCII)
 
@@ -52,22 +63,66 @@ def forward_lines(graph: Graph) -> Iterator[str]:
 
 def _body(nodes: Sequence[Node], outputs: Sequence[str]) -> Iterator[str]:
     for node in nodes:
-        for line in _cond(node) if node.op == COND else [_assignment(node)]:
+        for line in _CONTROL[node.op](node) if node.branches else [_assignment(node)]:
             yield f"    {line}"
     yield f"    return {_tuple(outputs)}"
 
 
-def _cond(node: Node) -> Iterator[str]:
-    names = [f"{arm}_{_id(node.results[0])}" for arm in ("then", "else")]
-    for name, branch in zip(names, node.branches, strict=True):
+def _block_names(node: Node) -> list[str]:
+    return [f"{role}_{_id(node.results[0])}" for role in CONTROL[node.op]]
+
+
+def _blocks(node: Node) -> Iterator[str]:
+    for name, branch in zip(_block_names(node), node.branches, strict=True):
         yield f"def {name}({', '.join(map(_id, branch.parameters))}):"
         yield from _body(branch.nodes, branch.outputs)
+
+
+def _cond(node: Node) -> Iterator[str]:
+    yield from _blocks(node)
+    names = _block_names(node)
     pred, operands = literal(node.args["pred"]), literal(node.args["operands"])
     # Eager torch.cond compiles its branches, which takes seconds, so only tracers get it.
     yield "if torch.compiler.is_compiling():"
     yield f"    {_tuple(node.results)} = torch.cond({pred}, {', '.join(names)}, {operands})"
     yield "else:"
     yield f"    {_tuple(node.results)} = ({names[0]} if {pred} else {names[1]})(*{operands})"
+
+
+def _while_loop(node: Node) -> Iterator[str]:
+    yield from _blocks(node)
+    carried, _, fixed = loops.parts(node, list(node.operands()))
+    given = ", ".join(["*state", *map(_id, fixed)])
+    test, step = (f"{name}({given})" for name in _block_names(node))
+    yield f"state = {_tuple(carried)}"
+    yield "if torch.compiler.is_compiling():"
+    yield f"    state = torch.while_loop(lambda *state: {test}[0], lambda *state: {step}, state)"
+    yield "else:"
+    yield f"    while {test}[0]:"
+    yield f"        state = {step}"
+    yield f"{_tuple(node.results)} = state"
+
+
+def _scan(node: Node) -> Iterator[str]:
+    yield from _blocks(node)
+    carried, scanned, fixed = loops.parts(node, list(node.operands()))
+    (body,), step, count = _block_names(node), f"step_{_id(node.results[0])}", len(carried)
+    yield f"def {step}(state, rows):"
+    yield f"    results = {body}({', '.join(['*state', '*rows', *map(_id, fixed)])})"
+    yield f"    return results[:{count}], results[{count}:]"
+    yield f"state, scanned = {_tuple(carried)}, {_tuple(scanned)}"
+    yield "if torch.compiler.is_compiling():"
+    yield f"    state, stacks = torch._higher_order_ops.scan({step}, state, scanned)"
+    yield "else:"
+    yield "    steps = []"
+    yield "    for rows in zip(*scanned):"
+    yield f"        state, emitted = {step}(state, rows)"
+    yield "        steps.append(emitted)"
+    yield "    stacks = map(torch.stack, zip(*steps))"
+    yield f"{_tuple(node.results)} = (*state, *stacks)"
+
+
+_CONTROL = {COND: _cond, WHILE_LOOP: _while_loop, SCAN: _scan}
 
 
 def _assignment(node: Node) -> str:

@@ -11,7 +11,18 @@ import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.cases.graph import COND, Argument, Graph, Layout, Node, Ref, TorchConstant
+from parityfuzz.cases.graph import (
+    COND,
+    CONTROL,
+    Argument,
+    Block,
+    Graph,
+    Layout,
+    Node,
+    Ref,
+    TorchConstant,
+)
+from parityfuzz.ops import loops
 
 Values = dict[str, torch.Tensor]
 Results = tuple[torch.Tensor, ...]
@@ -89,11 +100,11 @@ def writes_in_place(op: str) -> bool:
 
 @functools.cache
 def _mutates(op: str) -> bool:
-    return op != COND and bool(resolve(op)._schema.is_mutable)
+    return op not in CONTROL and bool(resolve(op)._schema.is_mutable)
 
 
 def writes(node: Node) -> bool:
-    return node.op != COND and writes_in_place(node.op)
+    return not node.branches and writes_in_place(node.op)
 
 
 def live_nodes(nodes: Sequence[Node], wanted: Iterable[str]) -> tuple[Node, ...]:
@@ -163,17 +174,20 @@ def run_nodes(
 ) -> Values:
     """Run `nodes` in order, adding their results to `values`. `step` runs one ATen node."""
     for node in nodes:
-        if node.op == COND:
-            branch = node.branches[0 if from_argument(node.args["pred"], values) else 1]
-            operands = from_argument(node.args["operands"], values)
-            inner = run_nodes(
-                branch.nodes, dict(zip(branch.parameters, operands, strict=True)), step
-            )
-            results = tuple(inner[name] for name in branch.outputs)
-        else:
-            results = step(node, values)
+        results = _run_control(node, values, step) if node.branches else step(node, values)
         values.update(zip(node.results, results, strict=True))
     return values
+
+
+def _run_control(node: Node, values: Values, step: Callable[[Node, Values], Results]) -> Results:
+    def run_block(block: Block, given: Sequence[torch.Tensor]) -> Results:
+        inner = run_nodes(block.nodes, dict(zip(block.parameters, given, strict=True)), step)
+        return tuple(inner[name] for name in block.outputs)
+
+    operands = from_argument(node.args["operands"], values)
+    if node.op != COND:
+        return tuple(loops.run(node, operands, run_block))
+    return run_block(node.branches[0 if from_argument(node.args["pred"], values) else 1], operands)
 
 
 @contextlib.contextmanager

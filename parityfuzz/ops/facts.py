@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from parityfuzz.cases.graph import COND, Argument, Graph, Leaf, Node, Ref, TorchConstant
+from parityfuzz.cases.graph import Argument, Graph, Leaf, Node, Ref, TorchConstant
 from parityfuzz.ops import aten, grids
 from parityfuzz.ops.table import computed_by, groups_of, record
 
@@ -43,7 +43,7 @@ def node_facts(
     """The facts of one call. `values` needs only its operands; `leaves` adds their roles."""
     name, ids = computed_by(node), list(node.operands())
     facts = {f"op: {name}", *(f"op: {group}" for group in groups_of(name))}
-    if node.op != COND:
+    if not node.branches:
         facts.add(f"spelling: {node.name.strip('_')}")
         facts.add("op writes: in place" if node.name.endswith("_") else "op writes: a new value")
         facts.update(_attribute_facts(node, name, values))
@@ -70,7 +70,7 @@ def graph_facts(graph: Graph) -> frozenset[str]:
     facts = set(whole_graph_facts(graph))
     for leaf in graph.leaves:
         facts.update(leaf_facts(leaf))
-    read = {operand for node in graph.nodes if node.op != COND for operand in node.operands()}
+    read = {operand for node in graph.nodes if not node.branches for operand in node.operands()}
 
     def step(node: Node, values: aten.Values) -> aten.Results:
         facts.update(node_facts(node, values, producers, leaves))
@@ -99,8 +99,7 @@ def whole_graph_facts(graph: Graph) -> Iterator[str]:
     if len(graph.nodes) > 1:
         yield SEVERAL_OPS
     yield from (f"ops: over {count}" for count in _SIZES if len(graph.nodes) > count)
-    if any(node.op == COND for node in graph.nodes):
-        yield f"op: {COND}"
+    yield from (f"op: {node.op}" for node in graph.nodes if node.branches)
     if len(graph.rounds) > 1:
         yield "rounds: several"
     if len(graph.outputs) > 1:

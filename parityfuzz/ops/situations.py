@@ -6,7 +6,7 @@ A producer's fact begins with "from ", so "from op: permute" says that a permute
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from parityfuzz.cases.graph import COND, Graph, Node
+from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.ops import aten
 from parityfuzz.ops.facts import leaf_facts, node_facts, operand_facts, whole_graph_facts
 
@@ -24,7 +24,7 @@ def situations(graph: Graph) -> list[Situation]:
     """One for each node that runs, in any round, and in the order in which they run."""
     leaves = {leaf.id: leaf for leaf in graph.leaves}
     shared = set(whole_graph_facts(graph))
-    read = {operand for node in graph.nodes if node.op != COND for operand in node.operands()}
+    read = {operand for node in graph.nodes if not node.branches for operand in node.operands()}
     nodes: dict[tuple[str, ...], Node] = {}
     own: dict[tuple[str, ...], set[str]] = {}
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 
-from parityfuzz.cases.graph import COND, Argument, Graph, Ref, TorchConstant, all_nodes
+from parityfuzz.cases.graph import CONTROL, Argument, Graph, Ref, TorchConstant, all_nodes
 from parityfuzz.ops import aten
 
 
@@ -33,7 +33,7 @@ def marks(graph: Graph) -> set[str]:
 
 def node_marks(name: str, op: str, args: Mapping[str, Argument]) -> Iterator[str]:
     yield name
-    if op == COND:
+    if op in CONTROL:
         return
     if not op.endswith(".default"):
         yield f"{name}:{op[len(name) :]}"

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Option
-from parityfuzz.cases.graph import COND, Graph, Leaf, Round
+from parityfuzz.cases.graph import Graph, Leaf, Round
 from parityfuzz.cases.shipped import OpaqueRun
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.checks.hunt.search import Positions
@@ -95,7 +95,7 @@ class Pieces:
             for name in node.operands():
                 if values[name]._version != versions.get(name):
                     seen[position, name] = values[name].detach()
-            if node.op != COND and aten.writes(node):
+            if not node.branches and aten.writes(node):
                 memory = values[next(node.operands())].untyped_storage().data_ptr()
                 for key, tensor in seen.items():
                     if tensor.untyped_storage().data_ptr() == memory:

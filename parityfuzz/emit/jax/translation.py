@@ -13,12 +13,12 @@ import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import replace
-from parityfuzz.cases.graph import COND, Graph, Node, Ref
+from parityfuzz.cases.graph import COND, CONTROL, Graph, Node, Ref
 from parityfuzz.emit.jax import arithmetic, layer_library, layers, library, movement
 from parityfuzz.emit.jax.call import Call, InexpressibleError, dtype_source
 from parityfuzz.emit.quoting import global_names, quoted_with_callees
 from parityfuzz.emit.torch_module import literal
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, loops
 
 _IMPORTS = "import jax\nimport jax.numpy as jnp\nimport numpy as np\nfrom jax import lax\n"
 _COMPUTED = arithmetic.RULES | layers.RULES
@@ -84,6 +84,8 @@ class _Writer:
         for position, node in enumerate(nodes):
             if node.op == COND:
                 lines = list(self._cond(node, values))
+            elif node.branches:
+                lines = list(self._loop(node, values))
             elif _writes(node):
                 read_later = {name for later in nodes[position + 1 :] for name in later.operands()}
                 lines = list(self._in_place(node, values, read_later.union(outputs)))
@@ -95,17 +97,38 @@ class _Writer:
 
     def _cond(self, node: Node, values: aten.Values) -> Iterator[str]:
         operands = aten.from_argument(node.args["operands"], values)
-        names = [f"{arm}_{_id(node.results[0])}" for arm in ("then", "else")]
-        for name, branch in zip(names, node.branches, strict=True):
-            if any(map(_writes, branch.nodes)):
-                raise InexpressibleError("the JAX reference has no in-place op in a branch", COND)
-            inner = dict(zip(branch.parameters, operands, strict=True))
-            yield f"def {name}({_ids(branch.parameters).rstrip(',')}):"
-            yield from self.body(branch.nodes, branch.outputs, inner)
+        names = _block_names(node)
+        yield from self._blocks(node, operands)
         aten.run_nodes([node], values)
         pred = f"jnp.squeeze(jnp.asarray({literal(node.args['pred'])}, bool))"
         arguments = f"{', '.join(names)}, *{literal(node.args['operands'])}"
         yield f"{_ids(node.results)} = lax.cond({pred}, {arguments})"
+
+    def _loop(self, node: Node, values: aten.Values) -> Iterator[str]:
+        starts, stacks, others = loops.parts(node, [values[name] for name in node.operands()])
+        yield from self._blocks(node, [*starts, *(stack[0] for stack in stacks), *others])
+        aten.run_nodes([node], values)
+        carried, scanned, fixed = loops.parts(node, list(node.operands()))
+        given = ", ".join(["*state", *["*rows"] * bool(scanned), *map(_id, fixed)])
+        *test, step = (f"{name}({given})" for name in _block_names(node))
+        if test:
+            functions = f"lambda state: {test[0]}[0], lambda state: {step}"
+            yield f"{_ids(node.results)} = lax.while_loop({functions}, ({_ids(carried)}))"
+            return
+        yield "def step(state, rows):"
+        yield f"    results = {step}"
+        yield f"    return results[:{len(carried)}], results[{len(carried)}:]"
+        yield f"state, stacks = lax.scan(step, ({_ids(carried)}), ({_ids(scanned)}))"
+        yield f"{_ids(node.results)} = (*state, *stacks)"
+
+    def _blocks(self, node: Node, operands: Sequence[torch.Tensor]) -> Iterator[str]:
+        for name, branch in zip(_block_names(node), node.branches, strict=True):
+            if any(map(_writes, branch.nodes)):
+                reason = "the JAX reference has no in-place op in a branch"
+                raise InexpressibleError(reason, node.op)
+            inner = dict(zip(branch.parameters, operands, strict=True))
+            yield f"def {name}({_ids(branch.parameters).rstrip(',')}):"
+            yield from self.body(branch.nodes, branch.outputs, inner)
 
     def _in_place(self, node: Node, values: aten.Values, live: set[str]) -> Iterator[str]:
         """The op's pure form, and then a new value for each alias that is read later."""
@@ -174,8 +197,12 @@ def _computes_in(call: Call) -> torch.dtype:
     return dtype
 
 
+def _block_names(node: Node) -> list[str]:
+    return [f"{role}_{_id(node.results[0])}" for role in CONTROL[node.op]]
+
+
 def _writes(node: Node) -> bool:
-    return node.op != COND and bool(aten.resolve(node.op)._schema.is_mutable)
+    return not node.branches and bool(aten.resolve(node.op)._schema.is_mutable)
 
 
 def _place(tensor: torch.Tensor) -> tuple[Any, ...]:

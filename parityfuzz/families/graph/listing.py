@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import COND, Graph, Leaf, Node
+from parityfuzz.cases.graph import CONTROL, Graph, Leaf, Node
 from parityfuzz.emit.torch_module import literal
 from parityfuzz.ops import aten
 
 _VALUES_SHOWN = 12
+_CONTROL_ARGUMENTS = ("pred", "operands", "carried", "scanned")
 
 
 def number_text(number: complex, dtype: str) -> str:
@@ -90,7 +91,7 @@ def _block_lines(
         results = ", ".join(f"{n}: {types[n]}" if n in types else n for n in node.results)
         origin = f"  # {node.origin!r}" if node.origin else ""
         yield f"{results} = {node.name}({', '.join(_arguments(node))}){origin}"
-        for arm, block in zip(("then", "else"), node.branches, strict=False):
+        for arm, block in zip(CONTROL.get(node.op, ()), node.branches, strict=True):
             yield f"    {arm} ({', '.join(block.parameters)}):"
             yield from (
                 f"        {line}" for line in _block_lines(block.nodes, block.outputs, types)
@@ -101,7 +102,7 @@ def _block_lines(
 def _arguments(node: Node) -> Iterator[str]:
     """In the schema's order: the leading tensors bare, and the rest by name."""
     bare = True
-    for arg_name in ("pred", "operands") if node.op == COND else aten.parameter_names(node.op):
+    for arg_name in _CONTROL_ARGUMENTS if node.branches else aten.parameter_names(node.op):
         value = node.args.get(arg_name)
         bare = bare and next(Node("", {arg_name: value}, ()).operands(), None) is not None
         if arg_name in node.args:

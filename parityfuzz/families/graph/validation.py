@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.cases.graph import COND, Graph, Leaf, Node, Ref
+from parityfuzz.cases.graph import COND, CONTROL, SCAN, Block, Graph, Leaf, Node, Ref
 from parityfuzz.emit.torch_module import const_name, forward_lines
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, loops
 from parityfuzz.ops.table import record
 
 MAX_NODES = 20_000
@@ -95,8 +95,10 @@ def _check_block(given: Sequence[str], nodes: Sequence[Node], outputs: Sequence[
         read(list(node.operands()))
         if node.op == COND:
             _check_cond(node)
+        elif node.op in CONTROL:
+            _check_loop(node)
         elif node.branches:
-            raise BadInputError(f"{node.op!r} has branches: only cond can")
+            raise BadInputError(f"{node.op!r} has branches: only cond and the loops can")
         else:
             aten.require_pure(node)
         if not node.results:
@@ -117,11 +119,27 @@ def _check_cond(node: Node) -> None:
         _check_block(block.parameters, block.nodes, block.outputs)
 
 
+def _check_loop(node: Node) -> None:
+    counts = ("carried", "scanned") if node.op == SCAN else ()
+    operands, blocks = node.args.get("operands"), CONTROL[node.op]
+    if node.args.keys() != {"operands", *counts} or len(node.branches) != len(blocks):
+        arguments = ", ".join(("operands", *counts))
+        raise BadInputError(f"{node.op} needs {arguments}, and the blocks {', '.join(blocks)}")
+    if not isinstance(operands, tuple) or not all(isinstance(one, Ref) for one in operands):
+        raise BadInputError(f"the operands of {node.op} must be a list of values")
+    if any(node.args[count] not in range(1, len(operands)) for count in counts):
+        raise BadInputError("scan must carry some of its operands, and scan some")
+    for block, outputs in zip(node.branches[::-1], (len(node.results), 1), strict=False):
+        if (len(block.parameters), len(block.outputs)) != (len(operands), outputs):
+            raise BadInputError(f"a block does not match the operands and results of {node.op}")
+        _check_block(block.parameters, block.nodes, block.outputs)
+
+
 class _CarefulRun:
     """Runs each node, but first makes sure that its results will be of a bearable size."""
 
     def __init__(self, must_succeed: bool) -> None:
-        self._must_succeed, self._elements = must_succeed, 0
+        self._must_succeed, self._elements, self._trips = must_succeed, 0, 0
 
     def run(self, nodes: Sequence[Node], values: aten.Values) -> None:
         try:
@@ -140,6 +158,9 @@ class _CarefulRun:
                 for arm, (block, scope) in enumerate(zip(node.branches, scopes, strict=True)):
                     (self._run if arm == taken else _CarefulRun(False).run)(block.nodes, scope)
                 results = tuple(scopes[taken][name] for name in node.branches[taken].outputs)
+            elif node.branches:
+                operands = aten.from_argument(node.args["operands"], values)
+                results = tuple(loops.run(node, operands, self._run_trip))
             else:
                 _refuse_if_huge(node, values)
                 results = aten.run_node(node, values)
@@ -147,6 +168,14 @@ class _CarefulRun:
             if self._elements > MAX_TOTAL_ELEMENTS:
                 raise BadInputError(f"the graph makes more than {MAX_TOTAL_ELEMENTS:,} elements")
             values.update(zip(node.results, results, strict=True))
+
+    def _run_trip(self, block: Block, given: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        self._trips += 1
+        if self._trips > MAX_NODES:  # loops in loops multiply
+            raise BadInputError(f"the graph's loops make more than {MAX_NODES:,} trips")
+        scope = dict(zip(block.parameters, given, strict=True))
+        self._run(block.nodes, scope)
+        return [scope[name] for name in block.outputs]
 
 
 def _refuse_if_huge(node: Node, values: Mapping[str, torch.Tensor]) -> None:

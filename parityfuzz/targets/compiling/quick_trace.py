@@ -19,7 +19,6 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from parityfuzz.cases.graph import COND
 from parityfuzz.targets.compiling.shortcuts import TooHardError
 
 Table = Mapping[Any, Callable[..., Any]]
@@ -28,7 +27,7 @@ _is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 
 
 def export(model: torch.nn.Module, inputs: Sequence[torch.Tensor], **_: Any) -> ExportedProgram:
-    if COND in model.forward.__code__.co_names:
+    if "is_compiling" in model.forward.__code__.co_names:  # it has a branch or a loop
         raise TooHardError
     kinds, names = signature.InputKind, model.forward.__code__.co_varnames[1:]
     leaves = [

@@ -2,7 +2,7 @@
 
 import torch
 
-from parityfuzz.cases.graph import COND, Graph
+from parityfuzz.cases.graph import Graph
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError
@@ -22,8 +22,9 @@ _NEVER_PASSED = {"elu.default": ("scale", "input_scale")}
 def require_traceable(graph: Graph) -> None:
     """Raise UnsupportedError for a call that the trace of a user's model cannot hold."""
     for node in graph.nodes:
-        if node.op == COND:
-            raise UnsupportedError("torch.jit.trace records only one branch of a cond", [COND])
+        if node.branches:
+            reason = f"torch.jit.trace records only one branch of a {node.op}, or one run of it"
+            raise UnsupportedError(reason, [node.op])
         given = {name for name, value in node.args.items() if value is not None}
         lacks = not given.issuperset(_ALWAYS_PASSED.get(node.op, ()))
         if lacks or given.intersection(_NEVER_PASSED.get(node.op, ())):

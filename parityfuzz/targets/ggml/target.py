@@ -145,6 +145,8 @@ def lower_directly(case: Graph) -> lowering.Program:
 def _block(
     parameters: Sequence[str], nodes: Sequence[Node], outputs: Sequence[str]
 ) -> source.Block:
+    if loop := next((node for node in nodes if node.branches and node.op != source.COND), None):
+        raise lowering.UnsupportedOpError(loop.op, "ggml has no loops")
     ops = [
         source.Op(
             node.op,

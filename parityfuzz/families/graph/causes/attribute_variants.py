@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from parityfuzz.cases.graph import COND, Argument, Graph, Node, Ref, TorchConstant
+from parityfuzz.cases.graph import Argument, Graph, Node, Ref, TorchConstant
 from parityfuzz.families.graph.causes.op_variants import as_op
 from parityfuzz.families.graph.editing import attribute_edits, edits, shape_edits
 from parityfuzz.families.graph.editing.attribute_edits import schema_type, with_argument
@@ -24,7 +24,7 @@ _OTHER_WORDS = {
 def attribute_variants(graph: Graph, position: int, arg_name: str) -> Iterator[Graph]:
     """The plainest first."""
     node = graph.nodes[position]
-    if node.op == COND:
+    if node.branches:
         return
     if arg_name not in aten.parameter_names(node.op):  # as clamp_min has no `max`
         main = as_op(node, computed_by(node))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import COND, Graph, Node, Ref
+from parityfuzz.cases.graph import Graph, Node, Ref
 from parityfuzz.cases.manners import AS_IF
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.graph.causes.attribute_variants import attribute_variants
@@ -40,7 +40,7 @@ def manners(graph: Graph, failure: Failure, among: Collection[str] | None = None
 def _mistakes(graph: Graph) -> Iterator[tuple[str, Graph]]:
     """Graphs that a careless target might compute in place of this one."""
     for position, node in enumerate(graph.nodes):
-        if node.op == COND:
+        if node.branches:
             continue
         for arg_name in aten.parameter_names(node.op):
             if not attribute_edits.does_nothing(node, arg_name):

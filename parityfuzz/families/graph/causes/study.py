@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 
-from parityfuzz.cases.graph import COND, Graph, Node
+from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import Known, Run, Study
 from parityfuzz.families.graph.causes import op_variants, places
@@ -79,8 +79,7 @@ class _Search:
         distances = _upstream(self._graph, self._failure)
         scopes = {position: self._scope(position) for position in distances}
         trigger = {f"{FROM * distances[p]}op: {scope}" for p, scope in scopes.items() if scope}
-        if any(node.op == COND for node in self._graph.nodes):
-            trigger |= self._suspects & {f"op: {COND}"}
+        trigger |= self._suspects & {f"op: {n.op}" for n in self._graph.nodes if n.branches}
         # Where unrelated ops fail in a node's place, its attributes cannot matter.
         particular = {distances[p] for p, scope in scopes.items() if scope not in ("", *KINDS)}
         for fact in list(self._suspects):
@@ -109,7 +108,7 @@ class _Search:
         """The widest group of ops that all fail in the place of this node. Empty for any op."""
         node = self._graph.nodes[position]
         scope = name = computed_by(node)
-        if node.op == COND:
+        if node.branches:
             return scope
         tested = {name}
         for group in (group for group in groups_of(name) if group in GROUPS):

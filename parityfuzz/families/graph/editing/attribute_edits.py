@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from parityfuzz.cases.graph import COND, Argument, Graph, Node, Ref
+from parityfuzz.cases.graph import Argument, Graph, Node, Ref
 from parityfuzz.families.graph.editing import shape_edits
 from parityfuzz.families.graph.editing.edits import Edit, with_node
 from parityfuzz.ops import aten
@@ -45,7 +45,7 @@ def does_nothing(node: Node, arg_name: str) -> bool:
 
 def fewer_attributes(graph: Graph) -> Iterator[Edit]:
     for position, node in enumerate(graph.nodes):
-        if node.op == COND:
+        if node.branches:
             continue
         optional = [arg_name for arg_name in node.args if at_default(node, arg_name)]
         idle = [arg_name for arg_name in optional if does_nothing(node, arg_name)]
@@ -81,7 +81,7 @@ def shorter_lists(graph: Graph, position: int) -> Iterator[Edit]:
 def smaller_attributes(graph: Graph) -> Iterator[Edit]:
     ranks = shape_edits.operand_ranks(graph)
     for position, node in enumerate(graph.nodes):
-        for arg_name, value in node.args.items() if node.op != COND else ():
+        for arg_name, value in node.args.items() if not node.branches else ():
             if arg_name in AXIS_ARGUMENTS:
                 choices = _non_negative(value, ranks[position] + record(node.name).adds_axis)
             else:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.cases.graph import COND, Graph, Node
+from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.families.graph.editing import edits
 from parityfuzz.ops import aten
 from parityfuzz.ops.table import computed_by
@@ -73,7 +73,7 @@ class _Recorder(TorchDispatchMode):
 def decomposed(graph: Graph) -> Iterator[Graph]:
     values = aten.leaf_tensors(graph)
     for position, node in enumerate(graph.nodes):
-        if node.op != COND and not aten.writes(node):
+        if not node.branches and not aten.writes(node):
             try:
                 parts, names = _parts(node, values, int(edits.fresh_id(graph)[1:]))
             except (*aten.REJECTIONS, BadInputError):  # some part is no pure ATen call

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import Argument, Block, Graph, Leaf, Node, Ref, all_nodes
+from parityfuzz.cases.graph import COND, Argument, Block, Graph, Leaf, Node, Ref, all_nodes
 from parityfuzz.ops import aten
 
 # A label for what was changed, so that a change which made the failure vanish is tried only once.
@@ -179,10 +179,10 @@ def bypassed(graph: Graph) -> Iterator[Edit]:
 
 
 def inlined(graph: Graph) -> Iterator[Edit]:
-    """Each `cond` replaced by one of its branches."""
+    """Each `cond` replaced by one of its branches, and each loop by one trip."""
     for position, node in enumerate(graph.nodes):
         operands = node.args.get("operands")
-        for arm, block in enumerate(node.branches):
+        for arm, block in enumerate(node.branches if node.op == COND else node.branches[-1:]):
             ids = (
                 [a.id for a in operands if isinstance(a, Ref)]
                 if isinstance(operands, tuple)

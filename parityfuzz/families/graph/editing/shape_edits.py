@@ -11,7 +11,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from parityfuzz.cases.graph import COND, Argument, Graph, Layout, Leaf, Node, Ref
+from parityfuzz.cases.graph import Argument, Graph, Layout, Leaf, Node, Ref
 from parityfuzz.families.graph.editing.edits import Edit, with_leaves, with_node
 from parityfuzz.families.graph.editing.leaf_edits import mapped, ramp
 from parityfuzz.families.graph.editing.soundness import output_types
@@ -232,7 +232,7 @@ def _with_axis_arguments(graph: Graph, before: Graph, dim: int, change: int) -> 
     """Guesses at the nodes after an axis was removed (-1) or added (1) at `dim`."""
     ranks = operand_ranks(before)
     moved = [
-        node if node.op == COND else _moved_axes(node, rank, dim, change)
+        node if node.branches else _moved_axes(node, rank, dim, change)
         for node, rank in zip(graph.nodes, ranks, strict=True)
     ]
     for count in dict.fromkeys((len(moved), 1, 0)):

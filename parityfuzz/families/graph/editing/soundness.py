@@ -3,9 +3,11 @@
 import warnings
 from collections.abc import Sequence
 
+import torch
+
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.cases.graph import COND, Graph, Node
-from parityfuzz.ops import aten
+from parityfuzz.cases.graph import COND, WHILE_LOOP, Graph, Node
+from parityfuzz.ops import aten, loops
 from parityfuzz.oracles.graph import has_undefined_behaviour
 
 Signature = list[tuple[object, tuple[int, ...]]]
@@ -41,8 +43,11 @@ def _output_types(graph: Graph, index: int) -> Signature:
 
 def _run_every_branch(nodes: Sequence[Node], values: aten.Values) -> None:
     for node in nodes:
-        if node.op == COND:
+        if node.branches:
             operands = aten.from_argument(node.args["operands"], values)
+            if node.op != COND:
+                carried, scanned, fixed = loops.parts(node, operands)
+                operands = [*carried, *(tensor[0] for tensor in scanned), *fixed]
             types = []
             for block in node.branches:
                 inner = dict(zip(block.parameters, operands, strict=True))
@@ -51,7 +56,15 @@ def _run_every_branch(nodes: Sequence[Node], values: aten.Values) -> None:
                 storages = [x.untyped_storage()._cdata for x in (*operands, *results)]
                 if any(storages.count(x) > 1 for x in storages[len(operands) :]):
                     raise ValueError("a branch may not return an alias")
-                types.append([(x.dtype, x.shape, x.stride()) for x in results])
-            if types[0] != types[1]:
+                types.append(_types(results))
+            if node.op == COND and types[0] != types[1]:
                 raise ValueError("the branches must return alike tensors")
+            if node.op != COND and types[-1][: len(carried)] != _types(carried):
+                raise ValueError("a loop must hand on tensors like those that it was given")
+            if node.op == WHILE_LOOP and types[0] != _types([torch.tensor(True)]):
+                raise ValueError("a loop's test must give one boolean")
         aten.run_nodes([node], values)
+
+
+def _types(tensors: Sequence[torch.Tensor]) -> list[object]:
+    return [(x.dtype, x.shape, x.stride()) for x in tensors]
