@@ -3,9 +3,12 @@
 import ast
 import functools
 import inspect
+import re
 from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
+
+STAGE_COMMENT = "# stage: "
 
 
 def quoted(definition: Any, name: str = "", defaults: Sequence[bool | int | str] = ()) -> str:
@@ -14,7 +17,7 @@ def quoted(definition: Any, name: str = "", defaults: Sequence[bool | int | str]
     tree.name = name or tree.name
     if defaults:
         tree.args.defaults = [ast.Constant(value) for value in defaults]
-    return ast.unparse(tree) + "\n"
+    return _source(tree) + "\n"
 
 
 def quoted_with_callees(names: Iterable[str], modules: tuple[ModuleType, ...]) -> list[str]:
@@ -33,10 +36,15 @@ def global_names(tree: ast.AST) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name)} - parameters
 
 
+def _source(tree: ast.AST) -> str:
+    """With a comment in the place of each call of `stage`."""
+    return re.sub(r"(?m)^( +)stage\('(.*)'\)$", rf"\1{STAGE_COMMENT}\2", ast.unparse(tree))
+
+
 @functools.cache
 def _functions(modules: tuple[ModuleType, ...]) -> dict[str, tuple[str, set[str]]]:
     return {
-        statement.name: (ast.unparse(_ForScript().visit(statement)), global_names(statement))
+        statement.name: (_source(_ForScript().visit(statement)), global_names(statement))
         for module in modules
         for statement in ast.parse(inspect.getsource(module)).body
         if isinstance(statement, ast.FunctionDef)
@@ -44,7 +52,7 @@ def _functions(modules: tuple[ModuleType, ...]) -> dict[str, tuple[str, set[str]
 
 
 class _ForScript(ast.NodeTransformer):
-    """Drops annotations, docstrings and calls of `stage`."""
+    """Drops annotations, docstrings and calls of `stage` that name no fixed stage."""
 
     def visit_arg(self, node: ast.arg) -> ast.arg:
         return ast.arg(node.arg)
@@ -53,7 +61,7 @@ class _ForScript(ast.NodeTransformer):
         return ast.Assign([node.target], node.value, lineno=node.lineno) if node.value else node
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        return None if ast.unparse(node).startswith("stage(") else node
+        return None if re.match(r"stage\((?!'[^']*'\)$)", ast.unparse(node)) else node
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         node.returns = None

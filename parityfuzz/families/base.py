@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Case
 from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
@@ -53,6 +54,14 @@ class Study:
     cures: frozenset[str]  # those of the trigger without which the case was seen to pass
     manners: frozenset[str] = frozenset()  # how it is wrong, whatever the values
     sets_apart: frozenset[str] = frozenset()  # facts without which it is wrong in another way
+
+
+@dataclass(frozen=True)
+class Script:
+    """repro.py, and any file that it reads, by name."""
+
+    files: dict[str, bytes]
+    oddity: str = ""  # what makes a bug exotic, if this script shows it and no plainer one does
 
 
 @dataclass
@@ -178,6 +187,16 @@ class Family(ABC, Generic[C]):
     ) -> dict[str, bytes]:
         """repro.py, and any file that it reads, by name. It exits non-zero while the bug lives."""
         return {"repro.py": target_part.encode()}
+
+    def readable_repros(
+        self, case: C, failure: Failure, traits: Traits, target_part: str
+    ) -> Iterable[Script]:
+        """Plainer scripts, the best first. Triage runs them, and keeps one that fails alike."""
+        return ()
+
+    def shows(self, failure: Failure, seen: Array) -> bool:
+        """Whether the variable `seen` of such a script is the wrong result of `failure`."""
+        return False
 
     @abstractmethod
     def validate(self, case: C) -> None:

@@ -5,13 +5,14 @@ A `Run` is what the target did. A verdict has also passed the audit and the base
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from msgspec.structs import replace
 
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Case
 from parityfuzz.cases.verdict import Failure, Verdict
 from parityfuzz.sandbox.audit import Audit
@@ -29,6 +30,7 @@ from parityfuzz.sandbox.selection import require_installed
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import NO_SHORTCUTS_VARIABLE, TargetInfo
 from parityfuzz.worker.loop import Mode, Observed, Refused
+from parityfuzz.worker.scripts import ScriptRun
 from parityfuzz.worker.server import Ready
 
 _CASES_PER_TIMEOUT = 4  # in a pack, which is far cheaper than its cases one by one
@@ -153,6 +155,11 @@ class Session:
 
     def repro_part(self, case: Case) -> str:
         return str(self._sandbox.ask("repro", case))
+
+    def run_script(self, files: Mapping[str, bytes]) -> Failure | Array | None:
+        """A reproducer's error or crash in a fresh worker, or the wrong result that it saw."""
+        ending = self.observe(ScriptRun(dict(files)), fresh=True)
+        return ending if isinstance(ending, Failure) else getattr(ending, "observation", None)
 
     def renew_if_worn(self) -> None:
         """Keeps memory and temporary files flat over a long run."""

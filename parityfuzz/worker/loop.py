@@ -15,6 +15,7 @@ from parityfuzz.cases.shipped import Shipped
 from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage_listeners
 from parityfuzz.targets.shipped.dispatch import run_shipped
 from parityfuzz.worker import provenance, stacks, symptoms
+from parityfuzz.worker.scripts import ScriptRun, run_script
 from parityfuzz.worker.wire import Channel, WireError
 
 STAGE_BYTES = 64
@@ -81,6 +82,8 @@ class Worker:
 
     def _run(self, cases: Sequence[Case], mode: Mode) -> Reply:
         try:
+            if isinstance(cases[0], ScriptRun):
+                return [Observed(run_script(cases[0].files))]
             if isinstance(cases[0], Shipped):
                 return [Observed(run_shipped(self._target, cases[0]))]
             one = self._target.run if mode == "plain" else self._target.lowered_ops

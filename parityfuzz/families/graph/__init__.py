@@ -5,10 +5,20 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
-from parityfuzz.families.base import NOTHING_KNOWN, Family, Feedback, Known, Run, StillFails, Study
+from parityfuzz.families.base import (
+    NOTHING_KNOWN,
+    Family,
+    Feedback,
+    Known,
+    Run,
+    Script,
+    StillFails,
+    Study,
+)
 from parityfuzz.families.graph import listing, reducer, repro, validation
 from parityfuzz.families.graph.causes import places, respelling
 from parityfuzz.families.graph.causes.manners import manners
@@ -128,6 +138,14 @@ class GraphFamily(Family[Graph]):
         self, case: Graph, failure: Failure, traits: Traits, target_part: str
     ) -> dict[str, bytes]:
         return repro.repro_files(case, failure, traits, target_part)
+
+    def readable_repros(
+        self, case: Graph, failure: Failure, traits: Traits, target_part: str
+    ) -> Iterable[Script]:
+        return repro.readable_scripts(case, failure, traits, target_part)
+
+    def shows(self, failure: Failure, seen: Array) -> bool:
+        return repro.shows(failure, seen)
 
     def validate(self, case: Graph) -> None:
         validation.validate(case)
