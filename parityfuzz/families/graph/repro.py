@@ -39,6 +39,7 @@ _IMPORTS = {
     r"\bnp\.": "import numpy as np",
     r"\btorch\.": "import torch",
     r"\bF\.": "import torch.nn.functional as F",
+    rf"\.{aten.QUANTIZED}\.": f"import {aten.QUANTIZED_MODULE}",
     r"[\[ (-](nan|inf)\b": "from math import inf, nan",
 }
 # Status 1 would read as the live bug.
