@@ -16,8 +16,8 @@ NAMES = {
     "parityfuzz.strategies": """const_names layouts misaligned_kernels misaligned_modules
         multifunction_calls multifunction_programs op_graphs runner_calls sidecar_accidents
         storage_layouts storage_offsets tensor_files tensor_shapes""",
-    "parityfuzz.targets": """Precision Target TargetInfo Traits UnavailableError UnsupportedError
-        observe_rounds stage to_module""",
+    "parityfuzz.targets": """Compiler Precision Target TargetInfo Traits UnavailableError
+        UnsupportedError observe_rounds stage to_module""",
 }
 FLAGS = {
     "bisect": "package releases timeout",

@@ -9,9 +9,11 @@ from parityfuzz.targets.catalog import TargetInfo
 
 if TYPE_CHECKING:
     from parityfuzz.emit.torch_module import to_module
+    from parityfuzz.targets.compiling.compiler import Compiler
     from parityfuzz.targets.graph_runs import observe_rounds
 
 __all__ = [
+    "Compiler",
     "Precision",
     "Target",
     "TargetInfo",
@@ -25,5 +27,10 @@ __all__ = [
 
 # These import torch, and listing the targets must not.
 __getattr__ = lazy_names(
-    __name__, {"observe_rounds": "targets.graph_runs", "to_module": "emit.torch_module"}
+    __name__,
+    {
+        "Compiler": "targets.compiling.compiler",
+        "observe_rounds": "targets.graph_runs",
+        "to_module": "emit.torch_module",
+    },
 )

@@ -15,10 +15,11 @@ from parityfuzz.cases.graph import Graph, Leaf, Node, Ref
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
-from parityfuzz.targets.base import UnavailableError, UnsupportedError
+from parityfuzz.targets.base import UnavailableError
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation, PackingTarget
-from parityfuzz.targets.compiling.refusals import causes, export_limit, is_slip, named_ops
+from parityfuzz.targets.compiling.recipe_source import needs_of
+from parityfuzz.targets.compiling.refusals import line_with, refusals_told
 from parityfuzz.targets.compiling.shortcuts import Shortcut, Shortcuts, TooHardError, taking
 from parityfuzz.targets.graph_runs import observe_rounds
 
@@ -42,10 +43,12 @@ class Compiler(PackingTarget):
     """`run` calls the recipe, and repro.py quotes it, so the two cannot drift.
 
     A recipe is `function(model, inputs, ...)`, which returns a callable on input tensors. Its
-    further parameters are options. It uses nothing but its preamble, and `stage`.
+    further parameters are options. It may use the imports, constants and top-level functions of
+    its module, and `stage`.
     """
 
-    shows_inputs = False
+    refusal_words = ""  # a regular expression for the target's ways to say "not supported"
+    shows_inputs = False  # it promises to write to its inputs as torch does
     offered_shortcuts: tuple[Shortcut, ...] = EXPORT
 
     def __init__(self) -> None:
@@ -85,16 +88,16 @@ class Compiler(PackingTarget):
     @abstractmethod
     def recipe(self, case: Graph) -> Callable[..., Compiled]: ...
 
-    @abstractmethod
     def preamble(self, case: Graph) -> list[str]:
         """The lines before the recipe in repro.py."""
+        return needs_of(self.recipe(case))
 
     def refusal(self, error: BaseException) -> str:
         """The reason, where `error` is the target's way to say "not supported".
 
         Search `own_words(error)`, since a wrapper may quote an accident.
         """
-        return ""
+        return line_with(self.refusal_words, error)
 
     def shortcuts(self) -> contextlib.AbstractContextManager[object]:
         """Those that leave the real torch.export in place."""
@@ -132,16 +135,8 @@ class Compiler(PackingTarget):
 
     @contextlib.contextmanager
     def telling_refusals(self, graph: Graph) -> Iterator[None]:
-        try:
+        with refusals_told(graph, self.refusal):
             yield
-        except (UnsupportedError, UnavailableError):
-            raise
-        except Exception as error:
-            stated = (self.refusal(cause) for cause in causes(error) if not is_slip(cause))
-            if reason := next(filter(None, stated), "") or export_limit(error):
-                text = "\n".join(map(str, causes(error)))
-                raise UnsupportedError(reason, named_ops(graph, text)) from error
-            raise
 
     def arguments(self, case: Graph) -> dict[str, Option]:
         names = list(inspect.signature(self.recipe(case)).parameters)[2:]

@@ -1,12 +1,14 @@
 """Tells a compiler's deliberate "not supported" from an accident that is worded like one."""
 
+import contextlib
 import dis
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.emit.torch_module import forward_lines
+from parityfuzz.targets.base import UnavailableError, UnsupportedError
 
 # What Python and NumPy raise when code slips, as in "unsupported operand type(s) for +".
 _SLIPS = (TypeError, ValueError, AttributeError, LookupError, NameError, ArithmeticError)
@@ -21,6 +23,27 @@ _EXPORT_LIMITS = {
     "UnsupportedOperatorException",
     "UserError",
 }
+
+
+@contextlib.contextmanager
+def refusals_told(graph: Graph, refusal: Callable[[BaseException], str]) -> Iterator[None]:
+    """Turns each error for which `refusal` gives a reason into an UnsupportedError."""
+    try:
+        yield
+    except (UnsupportedError, UnavailableError):
+        raise
+    except Exception as error:
+        stated = (refusal(cause) for cause in causes(error) if not is_slip(cause))
+        if reason := next(filter(None, stated), "") or export_limit(error):
+            text = "\n".join(map(str, causes(error)))
+            raise UnsupportedError(reason, named_ops(graph, text)) from error
+        raise
+
+
+def line_with(words: str, error: BaseException) -> str:
+    """The first line of the error that matches `words`. The first one begins with its class."""
+    lines = f"{type(error).__name__}: {own_words(error).strip()}".splitlines() if words else []
+    return next((line.strip()[:300] for line in lines if re.search(words, line)), "")
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
