@@ -43,6 +43,8 @@ class Explorer:
         self._hypotheses = Hypotheses()
         self._let_through, self._recent = _MOST_LET_THROUGH / 2, Counts()
         self._fatal_inputs: set[bytes] = set()
+        watched = {} if session.settings.no_shortcuts else session.ready.passes
+        self._passes = {name for name, one in watched.items() if not one.left_out}
 
     def explore(self, task: Explore) -> Explored:
         session, counts = self._session, Counts()
@@ -74,6 +76,7 @@ class Explorer:
                             counts.known += 1
                 if suspects or time.monotonic() > until:
                     break
+        counts.passes_known.update(self._passes)
         counts.steered = steered.total()
         self._adjust_let_through(counts)
         return Explored(plan, counts, tuple(suspects))
@@ -155,6 +158,7 @@ class Explorer:
         feedback, ops = self._feedback, set(self._family.ops(case))
         counts.cases += 1
         counts.by_oracle.update(verdict.counts)
+        counts.passes_fired.update(verdict.passes)
         counts.mended.update(filter(None, [verdict.mended]))
         if verdict.inconclusive == BASELINE_WRONG:  # an old bug may hide a new one in its case
             feedback.refused.update(self._family.marks(case))

@@ -21,6 +21,7 @@ _LEARNT_BY_STUDY = (
     "cures",
     "manners",
     "sets_apart",
+    "blame",
     "lowered_to",
     "facts",
 )

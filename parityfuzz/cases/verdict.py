@@ -82,6 +82,7 @@ class Verdict(Record, frozen=True):
     inconclusive: str = ""  # why the oracle could not judge it
     counts: dict[str, int] = {}  # summed over a run; "elements" and "masked" give the masked share
     mended: Mended | None = None
+    passes: tuple[str, ...] = ()  # those of the target that changed the case, in order
 
     @property
     def compared(self) -> bool:

@@ -239,7 +239,8 @@ class Session:
             return Verdict((result,))
         if isinstance(result, Refused):
             return Verdict(unsupported=result.reason, refused_ops=result.ops)
-        return self.family.judge(case, result.observation, self.traits)
+        verdict = self.family.judge(case, result.observation, self.traits)
+        return replace(verdict, passes=result.passes) if result.passes else verdict
 
     def close(self) -> None:
         self._sandbox.close()

@@ -32,6 +32,8 @@ def has_cause_of(found: Entry, stored: Entry) -> bool:
 
 
 def same_cause(one: Witness, other: Witness) -> bool:
+    if one.guilty_pass and other.guilty_pass and one.guilty_pass != other.guilty_pass:
+        return False
     if not one.failure.is_like(other.failure):
         if _without_own_ops(one).is_like(_without_own_ops(other)):
             return _covers(one, other) or _covers(other, one)
@@ -79,6 +81,7 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
     same_cure = _share_a_cure(one, other)
     ours, theirs = set(one.lowered_to), set(other.lowered_to)
     shares_lowering = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
+    shares_lowering |= bool(one.guilty_pass) and one.guilty_pass == other.guilty_pass
     if one.failure.kind == "error" or ": " in one.failure.symptom:
         # They have the same words. But a check that names its op, or a runtime, says those of
         # any op that goes wrong.

@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from parityfuzz.cases.base import Case, Option
 from parityfuzz.cases.verdict import Traits
+from parityfuzz.targets.passes import Optimizer
 
 C = TypeVar("C", bound=Case)
 
@@ -40,6 +41,8 @@ class Target(ABC, Generic[C]):
     traits = Traits()
     # "spawn" gives each worker a new interpreter, as a GPU needs. None is "fork", where forks work.
     start_method: Literal["fork", "spawn"] | None = None
+    # The projects of its exporter and of its runtime, which own its bugs. Empty for none.
+    projects = ("", "")
 
     @abstractmethod
     def run(self, case: C) -> Any:
@@ -69,6 +72,14 @@ class Target(ABC, Generic[C]):
         Leave out mere plumbing, such as constants. Two ops that share one here may share a bug.
         """
         return ()
+
+    def optimizers(self) -> Sequence[Optimizer]:
+        """Its passes, where it can tell which of them change a case."""
+        return ()
+
+    def run_as_exported(self, case: C) -> Any:
+        """`run`, with a reference interpreter in place of its optimizers and its runtime."""
+        raise UnsupportedError("nothing else runs what its exporter makes")
 
     def environment(self) -> dict[str, str]:
         """What a result depends on besides the packages' versions, such as the CPU."""

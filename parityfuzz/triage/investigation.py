@@ -15,6 +15,7 @@ from parityfuzz.sandbox.session import Session
 from parityfuzz.store.entry import Entry, Origin
 from parityfuzz.store.same_cause import same_cause
 from parityfuzz.store.witness import Witness
+from parityfuzz.triage.blame import blame
 from parityfuzz.triage.option_trials import try_options
 from parityfuzz.triage.recognition import KnownCauses
 from parityfuzz.triage.recording import entry_of
@@ -98,8 +99,10 @@ class Investigation:
                 lowered = session.lowered_ops(case) if failure.kind != "hang" else ()
                 causes = KnownCauses(self._trials, known)
                 study = self._family.study(case, failure, self._trials.run, causes)
+        with self._budget(seconds):
+            blamed = blame(case, failure, session.ready, self._trials.run)
         entry = entry_of(session, case, failure, self._origin, study)
-        entry = replace(entry, reduced=True, lowered_to=lowered)
+        entry = replace(entry, reduced=True, lowered_to=lowered, blame=blamed)
         if study and any(same_cause(entry.witness, witness) for witness in known):
             return entry  # it is only a further witness, and nobody reads what follows
         with self._budget(seconds):

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from parityfuzz.cases.base import Case, Record
 from parityfuzz.cases.shipped import Shipped
+from parityfuzz.targets import passes
 from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage_listeners
 from parityfuzz.targets.shipped.dispatch import run_shipped
 from parityfuzz.worker import provenance, stacks, symptoms
@@ -23,6 +24,7 @@ STAGE_BYTES = 64
 
 class Observed(Record, frozen=True):
     observation: Any
+    passes: tuple[str, ...] = ()
 
 
 class Refused(Record, frozen=True):
@@ -46,8 +48,15 @@ Reply = list[Observed | Refused] | Refused | Raised | Unavailable
 
 
 class Worker:
-    def __init__(self, target: Target[Any], connection: Channel, scratch: Path) -> None:
+    def __init__(
+        self,
+        target: Target[Any],
+        optimizers: Sequence[passes.Optimizer],
+        connection: Channel,
+        scratch: Path,
+    ) -> None:
         self._target, self._connection, self._scratch = target, connection, scratch
+        self._optimizers = optimizers
         with (scratch / "stage").open("r+b") as file:
             self._stage = mmap.mmap(file.fileno(), STAGE_BYTES)
         self._module_count, self._inherited = len(sys.modules), provenance.top_level_modules()
@@ -86,8 +95,7 @@ class Worker:
                 return [Observed(run_script(cases[0].files))]
             if isinstance(cases[0], Shipped):
                 return [Observed(run_shipped(self._target, cases[0]))]
-            one = self._target.run if mode == "plain" else self._target.lowered_ops
-            results = self._target.run_packed(cases) if mode == "packed" else [one(cases[0])]
+            results = self._watched(cases, mode)
         except UnsupportedError as refusal:
             return _refused(refusal)
         except UnavailableError as error:
@@ -100,7 +108,22 @@ class Worker:
             return lacking(error) or Raised(
                 *symptoms.of_exception(error), symptoms.frames_of(error), stacks.stack_of(error)
             )
-        return [_refused(r) if isinstance(r, UnsupportedError) else Observed(r) for r in results]
+        return [
+            _refused(r) if isinstance(r, UnsupportedError) else Observed(r, passes.fired_in(case))
+            for case, r in zip(cases, results, strict=True)
+        ]
+
+    def _watched(self, cases: Sequence[Case], mode: Mode) -> list[Any]:
+        """Watching patches the target's packages, so a run that confirms a finding goes without."""
+        target, options = self._target, cases[0].options
+        is_watched = mode == "packed" or passes.WITHOUT in options
+        off = str(options.get(passes.WITHOUT, "")).splitlines()
+        with passes.watching(self._optimizers if is_watched else (), off):
+            if passes.AS_EXPORTED in options:
+                return [target.run_as_exported(cases[0])]
+            if mode == "packed":
+                return target.run_packed(cases)
+            return [(target.run if mode == "plain" else target.lowered_ops)(cases[0])]
 
 
 def lacking(error: BaseException) -> Unavailable | None:

@@ -16,6 +16,7 @@ from parityfuzz.cases.base import Record, replace
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.targets.base import Target, UnavailableError
 from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.targets.passes import Pass, described, watchable
 from parityfuzz.targets.user_code import load_function
 from parityfuzz.worker import boot, guided, provenance, symptoms
 from parityfuzz.worker.loop import Unavailable, Worker, lacking
@@ -33,6 +34,8 @@ class Ready(Record, frozen=True):
     environment: dict[str, str]
     has_shortcuts: bool  # its `run_packed` is not just `run`
     spawns: bool = False  # each worker is a new interpreter, which loads the target again
+    passes: dict[str, Pass] = {}  # by name, in the order in which they run
+    projects: tuple[str, str] = ("", "")  # `Target.projects`
 
 
 def start_method(asked: object, platform: str) -> str:
@@ -78,6 +81,7 @@ class Server:
         self._target: Target[Any] = factory(*info.arguments)
         if not info.is_adapter:  # an adapter may import on its first call
             self.require_use_of_checkout()
+        self._optimizers, unwatched = watchable(self._target.optimizers)
         self._warm_files = set(self._temporary_files())
         adapter = sys.modules.get(provenance.adapter_module(info))
         asked = getattr(adapter, "START_METHOD", self._target.start_method)
@@ -85,9 +89,11 @@ class Server:
         self._ready = Ready(
             self._target.traits,
             versions,
-            self._target.environment() | commits | notes,
+            self._target.environment() | unwatched | commits | notes,
             type(self._target).run_packed is not Target.run_packed,
             spawns=start_method(asked, sys.platform) == "spawn",
+            passes=described(self._optimizers),
+            projects=self._target.projects,
         )
         gc.freeze()  # or each fork's first collection copies every page
         return self._ready
@@ -135,7 +141,7 @@ class Server:
     def work(self, guided_inputs: str | None) -> NoReturn:
         """Turn into a worker."""
         try:
-            worker = Worker(self._target, self._channel, self._scratch)
+            worker = Worker(self._target, self._optimizers, self._channel, self._scratch)
             if guided_inputs:
                 guided.serve(worker, self._channel, Path(guided_inputs))
             while True:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Argument, Block, Graph, Node, Ref, Round, all_nodes
 from parityfuzz.targets.base import Target, UnsupportedError
+from parityfuzz.targets.passes import shared_among
 
 Observation = tuple[Round, ...]
 Outcome = Observation | UnsupportedError
@@ -49,7 +50,8 @@ class PackingTarget(Target[Graph]):
             graphs = list(pack.values())
             dialect = self.dialect(graphs[0])
             try:
-                observation = self.run_quickly(merge(graphs))
+                with shared_among(graphs, merged := merge(graphs)):
+                    observation = self.run_quickly(merged)
             except UnsupportedError as refusal:
                 if len(pack) > 1:
                     pending += _divide(pack, refusal)

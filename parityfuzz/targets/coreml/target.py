@@ -24,6 +24,7 @@ from parityfuzz.targets.coreml.recipe import capture, convert
 from parityfuzz.targets.coreml.shortcuts import CONVERSION
 from parityfuzz.targets.coreml.tracing import faithful_trace, require_traceable
 from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER, observe_rounds
+from parityfuzz.targets.passes import Optimizer
 
 # The pass adjust_io_to_supported_types documents these.
 _NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
@@ -61,6 +62,7 @@ class CoreML(Compiler):
         instrument=("coremltools.converters.mil.mil.passes",),
     )
     offered_shortcuts = (*EXPORT, *CONVERSION)
+    projects = ("coremltools", "")
 
     def __init__(self) -> None:
         logging.getLogger("coremltools").setLevel(logging.CRITICAL)
@@ -133,6 +135,11 @@ class CoreML(Compiler):
         ):
             return first_line(error)
         return ""
+
+    def optimizers(self) -> list[Optimizer]:
+        from parityfuzz.targets.coreml.passes import graph_passes
+
+        return [graph_passes()]
 
     def lowered_ops(self, case: Graph) -> Sequence[str]:
         return self.quickly(lambda: self._frontend_ops(case))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from executorch import exir
@@ -20,9 +21,11 @@ from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
+from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line, own_words
 from parityfuzz.targets.executorch.shortcuts import PASSES
-from parityfuzz.targets.graph_runs import SLOW_COMPILER
+from parityfuzz.targets.graph_runs import SLOW_COMPILER, observe_rounds
+from parityfuzz.targets.passes import Optimizer
 
 
 def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool) -> Compiled:
@@ -69,6 +72,7 @@ class Portable(Compiler):
         instrument=("executorch.exir",),
     )
     offered_shortcuts = (*EXPORT, *PASSES)
+    projects = ("executorch (to_edge)", "executorch (portable kernels)")
 
     def __init__(self) -> None:
         portable_lib._unsafe_reset_threadpool(1)  # idle threads spin, and do not survive a fork
@@ -91,13 +95,20 @@ class Portable(Compiler):
     def refusal(self, error: BaseException) -> str:
         return first_line(error) if _REFUSALS.search(own_words(error)) else ""
 
-    def lowered_ops(self, case: Graph) -> list[str]:
-        """Edge ops before any partitioning, so that both targets name a kernel alike."""
+    def run_as_exported(self, case: Graph) -> Observation:
+        with self.telling_refusals(case):
+            return observe_rounds(case, self._edge_program(case).module())
 
+    def _edge_program(self, case: Graph) -> Any:
         def to_edge() -> exir.EdgeProgramManager:
+            stage("convert")
             return exir.to_edge(torch.export.export(to_module(case), aten.input_tensors(case)))
 
-        root = self.quickly(to_edge).exported_program().graph_module
+        return self.quickly(to_edge).exported_program()
+
+    def lowered_ops(self, case: Graph) -> list[str]:
+        """Edge ops before any partitioning, so that both targets name a kernel alike."""
+        root = self._edge_program(case).graph_module
         graphs = [m.graph for m in root.modules() if isinstance(m, torch.fx.GraphModule)]
         calls = (n.target for graph in graphs for n in graph.nodes if n.op == "call_function")
         names = (call.__name__.split(".")[-2:][0] for call in calls)  # of "aten.add.Tensor"
@@ -128,6 +139,11 @@ class Xnnpack(Portable):
 
     def arguments(self, case: Graph) -> dict[str, Option]:
         return {"xnnpack": self.option(case, "delegate"), "per_op": self.option(case, "per_op")}
+
+    def optimizers(self) -> list[Optimizer]:
+        from parityfuzz.targets.executorch.passes import delegate_passes, partitions
+
+        return [partitions(), delegate_passes()]
 
 
 @contextlib.contextmanager

@@ -15,11 +15,14 @@ from torch._inductor.exc import CppCompileError
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.emit.torch_module import to_module
 from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
+from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line
-from parityfuzz.targets.graph_runs import SLOW_COMPILER
+from parityfuzz.targets.graph_runs import SLOW_COMPILER, observe_rounds
 from parityfuzz.targets.inductor.shortcuts import KERNELS
+from parityfuzz.targets.passes import Optimizer
 
 
 def compiled(
@@ -58,6 +61,7 @@ class Inductor(Compiler):
     )
     shows_inputs = True
     offered_shortcuts = KERNELS
+    projects = ("torch (Dynamo and AOTAutograd)", "torch._inductor")
 
     def __init__(self) -> None:
         compiler = torch._inductor.config.cpp.cxx[-1]
@@ -77,6 +81,18 @@ class Inductor(Compiler):
     def refusal(self, error: BaseException) -> str:
         refused = isinstance(error, torch._dynamo.exc.Unsupported | torch._dynamo.exc.UserError)
         return first_line(error) if refused else ""
+
+    def optimizers(self) -> list[Optimizer]:
+        from parityfuzz.targets.inductor.passes import patterns
+
+        return [patterns()]
+
+    def run_as_exported(self, case: Graph) -> Observation:
+        torch.compiler.reset()
+        dynamic = bool(self.option(case, "dynamic"))
+        model = torch.compile(to_module(case), fullgraph=True, dynamic=dynamic, backend="aot_eager")
+        with self.telling_refusals(case):
+            return observe_rounds(case, model, shows_inputs=True)
 
     def environment(self) -> dict[str, str]:
         return {"vector instructions": str(pick_vec_isa())} | super().environment()

@@ -4,12 +4,14 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
 
 import onnx
 import onnxruntime
 import torch
+from onnx.reference import ReferenceEvaluator
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
@@ -17,13 +19,14 @@ from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
-from parityfuzz.targets.base import stage
+from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line, own_words
-from parityfuzz.targets.graph_runs import NEAR_ONE
+from parityfuzz.targets.graph_runs import NEAR_ONE, observe_rounds
 from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
+from parityfuzz.targets.passes import Optimizer
 
 
 def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str) -> Compiled:
@@ -95,6 +98,7 @@ class OnnxRuntime(Compiler):
         instrument=("torch.onnx._internal.exporter", "onnxscript"),
     )
     offered_shortcuts = (*EXPORT, *ONNX_EXPORT)
+    projects = ("torch.onnx", "onnxruntime")
 
     _latest: tuple[Graph | None, str] = None, ""
 
@@ -137,17 +141,41 @@ class OnnxRuntime(Compiler):
         refused = type(error).__name__ in _REFUSAL_TYPES or _REFUSAL_WORDS.search(headline)
         return first_line(error) if refused else ""
 
-    def lowered_ops(self, case: Graph) -> list[str]:
-        """Before any optimizer, which may fold away the very op that is wrong."""
+    def optimizers(self) -> list[Optimizer]:
+        from parityfuzz.targets.onnxruntime import exporter_passes, passes
 
+        return [exporter_passes.rewrites(), passes.transformers()]
+
+    def run_as_exported(self, case: Graph) -> Observation:
+        if self._text(case):  # no exporter had a part in it
+            return observe_rounds(case, to_module(case))
+        model = self._exported(case)
+        onnx.checker.check_model(model, full_check=True)
+        names = [port.name for port in model.graph.input]
+
+        def evaluate(*tensors: torch.Tensor) -> Any:
+            feeds = {name: x.numpy() for name, x in zip(names, tensors, strict=True)}
+            return ReferenceEvaluator(model).run(None, feeds)
+
+        try:
+            return observe_rounds(case, evaluate)
+        except Exception as error:
+            raise UnsupportedError(f"ONNX's reference does not run it: {error}") from error
+
+    def _exported(self, case: Graph) -> onnx.ModelProto:
         def export() -> onnx.ModelProto:
+            stage("convert")
             exported = torch.export.export(to_module(case), aten.input_tensors(case))
             program = torch.onnx.export(exported, optimize=False, verbose=False)
             assert program is not None
             return program.model_proto
 
+        return self.quickly(export)
+
+    def lowered_ops(self, case: Graph) -> list[str]:
+        """Before any optimizer, which may fold away the very op that is wrong."""
         text = self._text(case)
-        model = onnx.parser.parse_model(text) if text else self.quickly(export)
+        model = onnx.parser.parse_model(text) if text else self._exported(case)
         nodes = [*model.graph.node, *(node for f in model.functions for node in f.node)]
         inert = (*_INERT, *(function.name for function in model.functions))
         ops = [node.op_type for node in list(_on_data(nodes)) or nodes]
