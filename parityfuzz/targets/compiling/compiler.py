@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import torch
 
-from parityfuzz.cases.array import Array
+from parityfuzz.cases.array import Array, dtype_name
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph, Leaf, Node, Ref
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
-from parityfuzz.targets.base import UnavailableError
+from parityfuzz.targets.base import UnavailableError, UnsupportedError
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation, PackingTarget
 from parityfuzz.targets.compiling.recipe_source import needs_of
@@ -48,6 +48,7 @@ class Compiler(PackingTarget):
     """
 
     refusal_words = ""  # a regular expression for the target's ways to say "not supported"
+    refused_dtypes: tuple[str, ...] = ()  # those that cannot pass through its Python API
     shows_inputs = False  # it promises to write to its inputs as torch does
     offered_shortcuts: tuple[Shortcut, ...] = EXPORT
 
@@ -103,7 +104,15 @@ class Compiler(PackingTarget):
         """Those that leave the real torch.export in place."""
         return taking(self._shortcuts.direct)
 
+    def _refuse_dtypes(self, graph: Graph) -> None:
+        if self.refused_dtypes:
+            tensors = aten.run_eagerly(graph)
+            for name in (*(leaf.id for leaf in graph.inputs), *graph.outputs):
+                if (dtype := dtype_name(tensors[name].dtype)) in self.refused_dtypes:
+                    raise UnsupportedError(f"its Python API passes no {dtype} tensors")
+
     def run(self, case: Graph) -> Observation:
+        self._refuse_dtypes(case)
         model, inputs = to_module(case), aten.input_tensors(case)
         # torch.export keeps no line numbers for a nameless source, and refusals cite them.
         forward = type(model).forward
@@ -114,6 +123,7 @@ class Compiler(PackingTarget):
 
     def compile_module(self, case: Graph, model: Any, inputs: Tensors) -> Compiled:
         self.screen(case)
+        self._refuse_dtypes(case)
         return self.recipe(case)(model, inputs, **self.arguments(case))
 
     def run_quickly(self, graph: Graph) -> Observation:
