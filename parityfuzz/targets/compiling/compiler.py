@@ -63,21 +63,24 @@ class Compiler(PackingTarget):
         """Seconds of lazy imports, which no fork then repeats, and a trial of the shortcuts."""
         try:
             with self.shortcuts():
-                expected = self.run(_WARM_UP)
+                expected = self.run_warm_up()
         except Exception:
             expected = self._plain_warm_up()
 
         def works(shortcuts: list[Shortcut]) -> bool:
             with contextlib.suppress(Exception, TooHardError), taking(shortcuts):
-                seen = self.run(_WARM_UP)[0].outputs[0].torch()
+                seen = self.run_warm_up()[0].outputs[0].torch()
                 return torch.allclose(seen, expected[0].outputs[0].torch(), rtol=1e-3)
             return False
 
         self._shortcuts.keep_those_that_work(works)
 
+    def run_warm_up(self) -> Observation:
+        return self.run(_WARM_UP)
+
     def _plain_warm_up(self) -> Observation:
         try:
-            return self.run(_WARM_UP)
+            return self.run_warm_up()
         except UnavailableError:
             raise
         except Exception as error:

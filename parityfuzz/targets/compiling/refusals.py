@@ -101,5 +101,6 @@ def named_ops(graph: Graph, message: str) -> list[str]:
     text = "\n".join(cited) or message
     # An FX node is named after its op, and an ONNX node after its FX node.
     names = set(re.findall(r"(?:\baten(?:\.|::)|%(?=\w+ :)|'node_)(\w+?)(?:_\d+)*\b", text))
+    names |= set(re.findall(r"'(\w+)\.\w+'", text))  # 'amax.default'
     names |= {name.removesuffix("_copy") for name in names} | {f"{name}_" for name in names}
     return sorted(names & {node.name for node in all_nodes(graph.nodes)})
