@@ -9,7 +9,7 @@ from hypothesis.errors import InvalidArgument
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import FEATURES, Odds, Plan
+from parityfuzz.cases.plan import FEATURES, QUANTIZED, Odds, Plan
 from parityfuzz.ops.dtypes import DTYPES, FLOATS
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.shapes import MAX_RANK, require_range
@@ -56,6 +56,7 @@ def op_graphs(
     With `features`, such as ["dynamic"], every graph has one of those.
     """
     from parityfuzz.strategies.graph import ALL_OPS, draw_graph
+    from parityfuzz.strategies.graph.features import quantized
     from parityfuzz.strategies.graph.generate import grow
     from parityfuzz.strategies.graph.recipe import RECIPES
 
@@ -79,6 +80,8 @@ def op_graphs(
         if wanted <= set(FLOATS) and ops is None:
             odds |= Odds(flavours={"exact": 0.0})
     asked = [""] if features is None else sorted(_known("features", features, FEATURES))
+    if ops is not None and QUANTIZED in asked:
+        odds |= Odds(recipes=odds.recipes | {name: RECIPES[name].weight for name in quantized.OPS})
     try:
         for feature in asked:
             draw_graph(RandomDraw(0), Plan(min_ops, odds, feature=feature), Counter())

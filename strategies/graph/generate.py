@@ -11,11 +11,12 @@ import torch
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import Plan
+from parityfuzz.cases.plan import QUANTIZED, Plan
 from parityfuzz.ops.aten import without_onednn
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graph import features, ops, patterns  # noqa: F401  (registers the recipes)
 from parityfuzz.strategies.graph.builder import Builder
+from parityfuzz.strategies.graph.features import quantized
 from parityfuzz.strategies.graph.knobs import Knobs, Table, knobs_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
 from parityfuzz.strategies.graph.retrying import apply_around_triggers
@@ -99,6 +100,8 @@ def _draw_size(draw: Draw, knobs: Knobs, long: bool) -> int:
 
 def _next_step(g: Builder, draw: Draw, table: Table) -> tuple[Recipe, Value | None]:
     """A recipe, and its operand where the step is about that operand."""
+    if QUANTIZED in g.flavours and (recipe := quantized.next_recipe(g, draw)):
+        return recipe, None
     drawn = draw.cumulative(*table)
     if g.nodes and g.pool:
         node, newest = g.nodes[-1], g.pool[-1]

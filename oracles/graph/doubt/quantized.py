@@ -94,7 +94,7 @@ def _quantized(
     steps = (x.rows() / scale).nan_to_num(0.0)
     centre, eager = steps[0], (widened(x.eager) / scale[0]).nan_to_num(0.0)
     spread = (steps - centre).abs().amax(0).maximum((eager - centre).abs())
-    slack = (centre.abs() + zero_point[0].abs()) * _scale_error(scale[0], torch.float32, precision)
+    slack = (centre.abs() + zero_point[0].abs()) * _scale_error(scale[0], x.eager.dtype, precision)
     reach = SAFETY * (spread + slack) + _REQUANTIZATION * x.storage.computed
     reach = reach.nan_to_num(0.0)
     ends = torch.stack([centre - reach, centre + reach]).clamp(-far, far).round()

@@ -13,8 +13,12 @@ _TYPES = {
     "int32": ("int32", 6),
     "int64": ("int64", 7),
     "bool": ("bool", 9),
+    "int8": ("int8", 3),
+    "uint8": ("uint8", 2),
+    "float64": ("double", 11),
 }
-FLOAT, NUMBERS, ANY = ("float32",), ("float32", "int32", "int64"), tuple(_TYPES)
+FLOAT, NUMBERS = ("float32",), ("float32", "int32", "int64")
+ANY, GRID_TYPES = (*NUMBERS, "bool"), tuple(_TYPES)
 
 # Steers the generator to what the rules cover. `rule` adds to it.
 PLAN_WEIGHTS = dict.fromkeys(
@@ -47,14 +51,14 @@ class Call:
         given = {
             arg_name: aten.from_argument(value, known) for arg_name, value in node.args.items()
         }
-        self._arguments = aten.defaults(node.op) | given
+        self.arguments = aten.defaults(node.op) | given
         arguments = map(given.get, aten.parameter_names(node.op))
         self.operands = [argument for argument in arguments if isinstance(argument, Tensor)]
         self.results = [known[name] for name in node.results]
         self.x, self.out = (self.operands or self.results)[0], self.results[0]
 
     def __getattr__(self, arg_name: str) -> Any:
-        return self._arguments.get(arg_name)
+        return self.arguments.get(arg_name)
 
     def op(self, kind: str, *inputs: Tensor | str | None, **attributes: Any) -> str:
         """Add a node. None leaves an optional input out."""
@@ -95,16 +99,21 @@ class Call:
 
 
 Rule = Callable[[Call], str | list[str] | None]
-_RULES: dict[str, tuple[Rule, tuple[str, ...], list[str]]] = {}
+_RULES: dict[str, tuple[Rule, tuple[str, ...], list[str], tuple[str, ...]]] = {}
 
 
-def rule(ops: str, dtypes: tuple[str, ...] = FLOAT, without: str = "") -> Callable[[Rule], Rule]:
-    """For overloads whose result has one of `dtypes`, and that leave the attributes `without`."""
+def rule(
+    ops: str, dtypes: tuple[str, ...] = FLOAT, without: str = "", takes: tuple[str, ...] = ANY
+) -> Callable[[Rule], Rule]:
+    """For overloads whose result has one of `dtypes`, and that leave the attributes `without`.
+
+    `takes` are the dtypes that their operands may have.
+    """
 
     def register(function: Rule) -> Rule:
         for op in ops.split():
             op = op if "." in op else f"{op}.default"
-            _RULES[op] = function, dtypes, without.split()
+            _RULES[op] = function, dtypes, without.split(), takes
             PLAN_WEIGHTS[f"!{op}"] = 1.0
             PLAN_WEIGHTS.update(
                 {f"-{op.partition('.')[0]}:{arg_name}": 0 for arg_name in without.split()}
@@ -133,7 +142,9 @@ def to_text(graph: Graph) -> str:
             known[leaf.id] = known[leaf.id]._replace(name=f"{letter}{index}")
     lines: list[str] = []
     for node in graph.nodes:
-        names = _write(Call(node, known, lines), node)
+        names = _write(
+            Call(node, known, lines), node, {known[name].dtype for name in node.operands()}
+        )
         for result, name in zip(node.results, names, strict=True):
             known[result] = known[result]._replace(name=name)
     outputs: dict[str, Tensor] = {}
@@ -147,9 +158,9 @@ def to_text(graph: Graph) -> str:
     return "\n".join([_HEADER, signature, *lines, "}"])
 
 
-def _write(call: Call, node: Node) -> list[str]:
-    function, dtypes, without = _RULES[node.op]
-    require(call.out.dtype in dtypes)
+def _write(call: Call, node: Node, operand_dtypes: set[str]) -> list[str]:
+    function, dtypes, without, takes = _RULES[node.op]
+    require(call.out.dtype in dtypes and operand_dtypes <= set(takes))
     plain = aten.defaults(node.op)
     require(
         all(getattr(call, arg_name) == plain[arg_name] for arg_name in without if arg_name in plain)

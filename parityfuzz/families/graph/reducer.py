@@ -16,6 +16,7 @@ from parityfuzz.families.graph.editing import (
     decomposition,
     edits,
     enrichment,
+    grid_edits,
     leaf_edits,
     shape_edits,
 )
@@ -56,10 +57,18 @@ class _BudgetSpentError(Exception):
     pass
 
 
-_STRUCTURE: list[Pass] = [edits.fewer_outputs, edits.inlined, edits.bypassed, edits.out_of_place]
+_STRUCTURE: list[Pass] = [
+    edits.fewer_outputs,
+    grid_edits.without_quantization,
+    edits.inlined,
+    edits.bypassed,
+    edits.out_of_place,
+]
 _PLAINNESS: list[Pass] = [
     leaf_edits.plainer_leaves,
     attribute_edits.fewer_attributes,
+    grid_edits.per_tensor,
+    grid_edits.plainer_grids,
     leaf_edits.plainer_dtypes,
     edits.separate_operands,
     shape_edits.ordinary_ranks,

@@ -14,6 +14,7 @@ from parityfuzz.families.graph.editing import (
     attribute_edits,
     edits,
     enrichment,
+    grid_edits,
     leaf_edits,
     shape_edits,
 )
@@ -162,6 +163,7 @@ def _last_node_alone(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
 _BY_TOPIC: dict[str, Callable[[Graph, frozenset[str]], Iterable[Graph]]] = {
     "dtype": _other_dtypes,
     "graph": _last_node_alone,
+    "grid": lambda graph, facts: grid_edits.other_grids(graph),
     "layout": _plain_layouts,
     "leaves": _other_leaves,
     "name": _plain_names,

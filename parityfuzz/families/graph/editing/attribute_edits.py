@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from parityfuzz.cases.graph import Argument, Graph, Node, Ref
 from parityfuzz.families.graph.editing import shape_edits
 from parityfuzz.families.graph.editing.edits import Edit, with_node
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 from parityfuzz.ops.facts import AXIS_ARGUMENTS, NEUTRAL, is_default
 from parityfuzz.ops.table import computed_by, record
 
@@ -84,6 +84,8 @@ def smaller_attributes(graph: Graph) -> Iterator[Edit]:
         for arg_name, value in node.args.items() if not node.branches else ():
             if arg_name in AXIS_ARGUMENTS:
                 choices = _non_negative(value, ranks[position] + record(node.name).adds_axis)
+            elif arg_name in grids.ARGUMENTS and grids.has_grid(node):
+                continue
             else:
                 choices = list(_smaller(value))
             for choice in choices:

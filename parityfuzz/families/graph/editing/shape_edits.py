@@ -15,7 +15,7 @@ from parityfuzz.cases.graph import Argument, Graph, Layout, Leaf, Node, Ref
 from parityfuzz.families.graph.editing.edits import Edit, with_leaves, with_node
 from parityfuzz.families.graph.editing.leaf_edits import mapped, ramp
 from parityfuzz.families.graph.editing.soundness import output_types
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 from parityfuzz.ops.facts import AXIS_ARGUMENTS, lacks_batch_axis
 from parityfuzz.ops.table import record
 
@@ -85,6 +85,8 @@ def _respelled(node: Node, changes: Mapping[int, int]) -> Node:
         new = tuple(changes.get(item, item) if type(item) is int else item for item in items)
         return new if isinstance(value, tuple) else new[0]
 
+    if grids.has_grid(node):  # none of its numbers is a size
+        return node
     args = {
         r: a if r in AXIS_ARGUMENTS or r == "other" else respell(a) for r, a in node.args.items()
     }

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from coremltools.converters.mil import mil
 
-from parityfuzz.targets.coreml.mil import elementwise, layers, movement
+from parityfuzz.targets.coreml.mil import elementwise, layers, movement, quantized
 
 
 class _Ops(dict[str, Callable[..., Any]]):
@@ -14,7 +14,7 @@ class _Ops(dict[str, Callable[..., Any]]):
         raise NotImplementedError(f"our MIL evaluator lacks {op_type}")
 
 
-OPS = _Ops(elementwise.OPS | movement.OPS | layers.OPS)
+OPS = _Ops(elementwise.OPS | movement.OPS | layers.OPS | quantized.OPS)
 
 
 def stored(var: Any, value: Any) -> Any:

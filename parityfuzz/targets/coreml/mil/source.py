@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Iterable
 
 from parityfuzz.emit.quoting import global_names, quoted_with_callees
-from parityfuzz.targets.coreml.mil import elementwise, layers, movement, program
+from parityfuzz.targets.coreml.mil import elementwise, layers, movement, program, quantized
 
-_MODULES = (program, elementwise, movement, layers)
+_MODULES = (program, elementwise, movement, layers, quantized)
 
 # A mended converter may emit other ops, and the script must then still reach a verdict.
 _FALLBACK = """class Ops(dict):
