@@ -35,6 +35,7 @@ from parityfuzz.targets.user_code import load_module
 
 FOLDER = Path(__file__).parent / "faults"
 FILES = ("lowering", "attributes", "values", "sizes", "structure")
+FEATURE_FILES = ("quantized",)  # a run meets these faults under the feature of the same name
 
 # The very module that the fault files import: a second copy would not know their exception.
 sys.path.insert(0, str(FOLDER))
@@ -67,6 +68,7 @@ def seconds_to_find(fault: Planted, seed: int, limit: float, jobs: int) -> float
             jobs=jobs,
             corpus=Path(corpus),
             max_findings=1,
+            feature=(fault.file.stem,) if fault.file.stem in FEATURE_FILES else (),
         )
         began = time.monotonic()
         summary = run_campaign(settings)
@@ -135,7 +137,7 @@ def cases_to_find(faults: Sequence[Planted], seed: int, limit: int) -> dict[str,
 
 @click.command(help=__doc__)
 @click.argument("unit", type=click.Choice(["seconds", "cases"]))
-@click.argument("files", type=click.Choice(FILES), nargs=-1)
+@click.argument("files", type=click.Choice([*FILES, *FEATURE_FILES]), nargs=-1)
 @click.option("--seeds", default=1, help="Seeds for each fault.")
 @click.option("--first-seed", default=1)
 @click.option("--limit", type=int, required=True, help="Seconds or cases, for each run.")
@@ -152,6 +154,8 @@ def main(
 ) -> None:
     torch.set_num_threads(1)
     faults = planted_in(files or FILES, only)
+    if unit == "cases" and set(files) & set(FEATURE_FILES):
+        raise click.UsageError("the faults of a feature are measured in `seconds`")
     numbers = range(first_seed, first_seed + seeds)
     counted = [cases_to_find(faults, seed, limit) for seed in numbers] if unit == "cases" else []
     costs: dict[str, list[float | None]] = {}

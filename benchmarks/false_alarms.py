@@ -8,6 +8,7 @@ oracle is blind to most results of some op.
 """
 
 import argparse
+import functools
 import multiprocessing
 import sys
 import time
@@ -16,10 +17,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import torch
+from msgspec.structs import replace
 
-from benchmarks.honest import BACK_ENDS, observe
+from benchmarks.honest import BACK_ENDS, QUANTIZED_BACK_ENDS, observe
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.plan import FEATURES, QUANTIZED
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
@@ -32,8 +35,8 @@ MASKED_LIMIT, BLIND_LIMIT = 0.05, 0.5
 OPS_SHOWN, LEAST_CASES = 12, 20  # an op in fewer measured cases has no figure
 
 
-def batch_of_cases(seed: int, size: int | None = None) -> Iterator[Graph]:
-    plan = FAMILY.plan(RandomDraw(f"plan {seed}"), Feedback(), size)
+def batch_of_cases(seed: int, size: int | None = None, feature: str = "") -> Iterator[Graph]:
+    plan = replace(FAMILY.plan(RandomDraw(f"plan {seed}"), Feedback(), size), feature=feature)
     for index in range(BATCH):
         yield FAMILY.draw(RandomDraw(f"case {seed} {index}"), plan, Counter())
 
@@ -42,8 +45,11 @@ def first_failure(graph: Graph, step) -> Failure | None:
     return next(iter(judge(graph, observe(graph, step), Traits(), measure=False).failures), None)
 
 
-def report(graph: Graph, name: str, failure: Failure) -> str:
-    step = BACK_ENDS[name]
+def back_ends(feature: str) -> dict:
+    return QUANTIZED_BACK_ENDS if feature == QUANTIZED else BACK_ENDS
+
+
+def report(graph: Graph, step, failure: Failure) -> str:
     small = FAMILY.reduce(graph, failure, lambda case: first_failure(case, step))
     failure = first_failure(small, step) or failure
     return f"{FAMILY.describe(small)}\nexpected {failure.expected}\nseen     {failure.seen}\n"
@@ -76,15 +82,15 @@ def count_garbage(graph: Graph, observation: Sequence[Round], counts: Counter[st
         counts[f"garbage {outcome}"] += 1
 
 
-def run_batch(seed: int) -> tuple[Counter[str], list[str]]:
+def run_batch(seed: int, feature: str = "") -> tuple[Counter[str], list[str]]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     counts, findings = Counter[str](), []
     started = time.process_time()
-    for index, graph in enumerate(batch_of_cases(seed)):
+    for index, graph in enumerate(batch_of_cases(seed, feature=feature)):
         counts["cases"] += 1
         judged = []
-        for name, step in BACK_ENDS.items():
+        for name, step in back_ends(feature).items():
             observation = observe(graph, step)
             if observation in judged:
                 continue
@@ -98,7 +104,7 @@ def run_batch(seed: int) -> tuple[Counter[str], list[str]]:
                 count_garbage(graph, observation, counts)
             for failure in verdict.failures[:1]:
                 where = f"{name}, batch {seed}, case {index}"
-                findings.append(f"{where}: {failure.symptom}\n{report(graph, name, failure)}")
+                findings.append(f"{where}: {failure.symptom}\n{report(graph, step, failure)}")
         counts["distinct observations"] += len(judged)
     counts["cpu"] = time.process_time() - started
     return counts, findings
@@ -120,17 +126,20 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0, help="of the first batch of 50 cases")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--feature", choices=FEATURES, default="", help="that every graph has")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + -(-options.cases // BATCH))
     total, found = Counter[str](), 0
     with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
-        for counts, findings in pool.imap_unordered(run_batch, seeds):
+        for counts, findings in pool.imap_unordered(
+            functools.partial(run_batch, feature=options.feature), seeds
+        ):
             total.update(counts)
             found += len(findings)
             print(*findings, sep="\n", end="\n" * bool(findings), flush=True)
     masked, measured = total["masked"] / max(total["elements"], 1), max(total["cases with"], 1)
     print(
-        f"{total['cases']:,} cases on {len(BACK_ENDS)} back ends "
+        f"{total['cases']:,} cases on {len(back_ends(options.feature))} back ends "
         f"({total['distinct observations']:,} distinct observations, {total['cpu']:.0f} CPU s): "
         f"{found} findings, {total['inconclusive']} inconclusive\n"
         f"masked: {masked:.2%} of the {total['elements']:,} output elements of "

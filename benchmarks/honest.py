@@ -9,8 +9,9 @@ import re
 import numpy as np
 import torch
 
+from benchmarks.integer_kernels import integer_kernels
 from parityfuzz.cases.graph import Graph, Node, Round
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 
 TRANSCENDENTAL = re.compile(
     r"a?(sin|cos|tan)h?|atan2|[cs]?elu|gelu|silu|mish|erfc?|exp(2|m1)?|hypot|pow|rsqrt|sigmoid"
@@ -79,6 +80,8 @@ def rounded_from_float64(node: Node, arguments: dict):
     first = next((value for value in arguments.values() if isinstance(value, torch.Tensor)), None)
     if node.name.startswith("nan_to_num") or aten.resolve(node.op).is_view:
         return None
+    if grids.has_grid(node):  # torch has no float64 kernels for these
+        return None
     wide = _map_floats(arguments, torch.Tensor.double)
     if getattr(wide.get("dtype"), "is_floating_point", False):
         wide["dtype"] = torch.float64
@@ -131,3 +134,4 @@ def last_bit_errors(node: Node, arguments: dict):
 BACK_ENDS = {
     step.__name__: step for step in (eager, rounded_from_float64, reversed_sums, last_bit_errors)
 }
+QUANTIZED_BACK_ENDS = BACK_ENDS | {integer_kernels.__name__: integer_kernels}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from parityfuzz.cases.graph import Node
+from parityfuzz.cases.graph import Graph, Node, all_nodes
 from parityfuzz.ops import aten
 from parityfuzz.ops.op import Rounding
 from parityfuzz.ops.table import record
@@ -26,6 +26,10 @@ def dequantizes(node: Node) -> bool:
 
 def has_grid(node: Node) -> bool:
     return quantizes(node) or dequantizes(node)
+
+
+def is_quantized(graph: Graph) -> bool:
+    return any(map(has_grid, all_nodes(graph.nodes)))
 
 
 def parameter_shape(name: str, shape: Sequence[int], axis: int | None) -> tuple[int, ...]:

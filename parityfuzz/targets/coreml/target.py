@@ -8,11 +8,14 @@ from typing import Any
 
 import coremltools as ct
 
+from parityfuzz.cases.array import dtype_name
+from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph, all_nodes
+from parityfuzz.cases.plan import QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
@@ -30,6 +33,7 @@ from parityfuzz.targets.passes import Optimizer
 _NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
 _DTYPES = ("float32", "int32", *_NARROWED)
 _MAX_RANK = 5
+_FIRST_TO_QUANTIZE = "iOS17"
 _PLUMBING = {"cast", "identity", "reshape", "expand_dims", "squeeze", "shape"}
 # The converter has no exception class for its limits, so the wording must tell.
 _REFUSAL = re.compile(
@@ -59,6 +63,8 @@ class CoreML(Compiler):
         pack=4,
         weights=SLOW_COMPILER,
         stretch=16,
+        features=(QUANTIZED,),
+        feature_options={QUANTIZED: {"frontend": "export"}},
         instrument=("coremltools.converters.mil.mil.passes",),
     )
     offered_shortcuts = (*EXPORT, *CONVERSION)
@@ -82,6 +88,12 @@ class CoreML(Compiler):
             "from coremltools.converters.mil.frontend.milproto.load import load",
         ]
 
+    def option(self, case: Graph, name: str) -> Option:
+        value = super().option(case, name)
+        if name == "deployment" and grids.is_quantized(case):
+            return max(str(value), _FIRST_TO_QUANTIZE)
+        return value
+
     def screen(self, graph: Graph) -> None:
         if self._traces(graph):
             require_traceable(graph)
@@ -89,8 +101,9 @@ class CoreML(Compiler):
                 raise UnsupportedError("the converter takes no scalar input of a traced model")
         if any(len(leaf.value.shape) > _MAX_RANK for leaf in graph.inputs):
             raise UnsupportedError(f"Core ML takes no input of a rank above {_MAX_RANK}")
-        for tensor in aten.run_eagerly(graph).values():
-            if (dtype := str(tensor.dtype).removeprefix("torch.")) not in _DTYPES:
+        exempt = _only_quantized(graph)
+        for name, tensor in aten.run_eagerly(graph).items():
+            if (dtype := dtype_name(tensor.dtype)) not in _DTYPES and name not in exempt:
                 raise UnsupportedError(f"the converter has no {dtype} arithmetic")
             if not tensor.numel():
                 raise UnsupportedError("MIL does not specify its ops on empty tensors")
@@ -174,6 +187,13 @@ class CoreML(Compiler):
             "# Prediction needs a Mac, so NumPy runs the program, by MIL's specification.\n"
             f"{evaluator_source(used, str(self.option(case, 'deployment')))}"
         )
+
+
+def _only_quantized(graph: Graph) -> set[str]:
+    """The values inside the graph that only quantize and dequantize ops read."""
+    read = {name for node in graph.nodes if grids.has_grid(node) for name in node.operands()}
+    others = (name for node in graph.nodes if not grids.has_grid(node) for name in node.operands())
+    return read.difference(others, graph.outputs, (leaf.id for leaf in graph.inputs))
 
 
 def _op_at(error: BaseException | None) -> set[str]:

@@ -15,9 +15,10 @@ from executorch.runtime import Runtime
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, grids
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
@@ -57,6 +58,10 @@ _REFUSALS = re.compile(
 _COMPLAINT = re.compile(
     r"fail|error|missing|unhandled|invalid|attempted|expected|not ", re.IGNORECASE
 )
+_QUANTIZED_KERNELS = (  # the second loads only after the first
+    "from executorch.extension.pybindings import portable_lib",
+    "from executorch.kernels import quantized",
+)
 _INERT = ("getitem", "alias_copy", "detach_copy", "lift_fresh_copy", "_assert_tensor_metadata")
 _GLUE = (
     *("_to_copy", "_to_dim_order_copy", "clone", "_clone_dim_order", "view_copy", "expand_copy"),
@@ -69,6 +74,7 @@ class Portable(Compiler):
         Precision(error_of_one=()),
         weights=SLOW_COMPILER,
         stretch=16,
+        features=(QUANTIZED,),
         instrument=("executorch.exir",),
     )
     offered_shortcuts = (*EXPORT, *PASSES)
@@ -90,6 +96,7 @@ class Portable(Compiler):
             "from executorch import exir",
             f"from {XnnpackPartitioner.__module__} import XnnpackPartitioner",
             "from executorch.runtime import Runtime",
+            *_QUANTIZED_KERNELS * grids.is_quantized(case),
         ]
 
     def refusal(self, error: BaseException) -> str:
@@ -134,6 +141,7 @@ class Xnnpack(Portable):
         option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
         weights=SLOW_COMPILER,
         stretch=16,
+        features=(QUANTIZED,),
         instrument=("executorch.backends.xnnpack",),
     )
 

@@ -15,6 +15,7 @@ from onnx.reference import ReferenceEvaluator
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text
 from parityfuzz.emit.torch_module import to_module
@@ -29,6 +30,7 @@ from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
 from parityfuzz.targets.passes import Optimizer
 
 
+# Without x64quantprecision, 8-bit products saturate on a CPU that lacks VNNI, as documented.
 def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str) -> Compiled:
     stage("export")
     exported = torch.export.export(model, inputs)
@@ -38,6 +40,7 @@ def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level:
     stage("load")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.x64quantprecision", "1")
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     program.initialize_inference_session(
         lambda data: onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
@@ -52,6 +55,7 @@ def from_text(model: torch.nn.Module, inputs: Tensors, level: str, text: str) ->
         proto.graph.initializer.append(onnx.numpy_helper.from_array(weight.numpy(), f"w{index}"))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.x64quantprecision", "1")
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     data = proto.SerializeToString()
     session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
@@ -95,6 +99,7 @@ class OnnxRuntime(Compiler):
         option_share={"exporter": 0.98},
         option_weights={"exporter=False": PLAN_WEIGHTS},
         stretch=128,
+        features=(QUANTIZED,),
         instrument=("torch.onnx._internal.exporter", "onnxscript"),
     )
     offered_shortcuts = (*EXPORT, *ONNX_EXPORT)

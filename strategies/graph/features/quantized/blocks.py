@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from parityfuzz.cases.graph import COND, Node, Ref
+from parityfuzz.cases.graph import Node, Ref
 from parityfuzz.cases.plan import QUANTIZED
 from parityfuzz.ops import aten, grids
 from parityfuzz.ops.op import ELEMENTWISE, Rounding
@@ -37,7 +37,7 @@ def block(g: Builder, x: Value, name: str) -> None:
         results = g.results
         _draw_floats(g, x if x.node else None, pt2e.LAYERS if by_pt2e else _LAYERS)
     values = {value.id: value for value in (*read, *results)}
-    if not nodes or any(node.op == COND or aten.writes(node) for node in nodes):
+    if not nodes or any(node.branches or aten.writes(node) for node in nodes):
         raise UnfitError
     made = len(g.results)
     if by_pt2e:
