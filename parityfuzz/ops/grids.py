@@ -89,7 +89,7 @@ def is_well_formed(name: str, arguments: Mapping[str, Any]) -> bool:
         len(grid.scale) == len(grid.zero_point) == count
         and torch.as_tensor(_given(arguments, SCALES)).is_floating_point()
         and bool(((grid.scale > 0) & grid.scale.isfinite()).all())
-        and not grid.zero_point.is_floating_point()
+        and grid.zero_point.dtype in (torch.int32, torch.int64)
         and limits.min <= grid.low < grid.high <= limits.max
         and grid.holds(grid.zero_point)
         and (not x.isnan().any() if record(name).rounding is Rounding.QUANTIZE else grid.holds(x))

@@ -75,7 +75,9 @@ def _dequantized(
     is_rounded = differ(widened(rows[0].to(held_as(result.dtype, precision))), rows[0])
     error = _scale_error(scale[0], result.dtype, precision)
     error = error.maximum(is_rounded * 2 * widened(torch.tensor(unit_of(result.dtype, precision))))
-    return noise.applied(rows, error) if len(rows) > 1 or error.any() else None
+    # Eager torch is no guide with zero points of 8 bits, which it subtracts in their own dtype.
+    is_exact = len(rows) == 1 and not error.any() and not differ(rows[0], widened(result)).any()
+    return None if is_exact else noise.applied(rows, error)
 
 
 def _quantized(

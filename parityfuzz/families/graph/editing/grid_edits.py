@@ -109,8 +109,7 @@ def _with_grid(graph: Graph, node: Node, old: Grid, new: Grid, values: aten.Valu
             args[name] = None if argument is None else numbers.item()
         elif argument.id in leaves and not leaves[argument.id].reruns:
             like = values[argument.id]
-            dtype = new.dtype if like.dtype == old.dtype else like.dtype
-            array = Array.of(numbers.reshape(like.shape).to(dtype))
+            array = Array.of(numbers.reshape(like.shape).to(like.dtype))
             changed.append(replace(leaves[argument.id], value=array))
     integers = leaves.get(next(node.operands()))
     if integers and new.dtype != old.dtype and integers.value.torch().dtype == old.dtype:

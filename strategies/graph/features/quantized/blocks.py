@@ -36,6 +36,7 @@ def block(g: Builder, x: Value, name: str) -> None:
     with g.aside(_ROOM) as (nodes, read):
         results = g.results
         _draw_floats(g, x if x.node else None, pt2e.LAYERS if by_pt2e else _LAYERS)
+    g.focus = None  # a recipe may have left one of those results there
     values = {value.id: value for value in (*read, *results)}
     if not nodes or any(node.branches or aten.writes(node) for node in nodes):
         raise UnfitError

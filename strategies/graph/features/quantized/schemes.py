@@ -118,7 +118,7 @@ class Quantizer:
             stored(
                 self._g,
                 self._zero_point.reshape(shape),
-                draw.choice(("int64", "int64", "int32", self.scheme.dtype)),
+                draw.choice(("int64", "int64", "int32")),
             ),
         )
 
