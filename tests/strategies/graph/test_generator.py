@@ -49,7 +49,7 @@ def alone(name, count=8):
 
 def test_there_are_over_150_ops_and_each_is_an_aten_name():
     assert len(ALL_OPS) > 150
-    assert [name for name in ALL_OPS if not hasattr(torch.ops.aten, name)] == [COND]
+    assert [name for name in ALL_OPS if not aten.packet(name)] == [COND]
 
 
 def test_every_recipe_makes_its_op_and_torch_rejects_none():
