@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from parityfuzz.campaign.jobs.messages import Replay, Request, Start, Study, Task, Trouble
+from parityfuzz.campaign.jobs.messages import Grow, Replay, Request, Start, Study, Task, Trouble
 from parityfuzz.campaign.jobs.pool import JobProcess
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.sandbox.selection import require_installed
@@ -37,7 +37,7 @@ def replay_all(
 ) -> Iterator[tuple[Finding, Replayed]]:
     """A damaged entry, or a target that cannot start, goes to `on_error`, and the rest go on.
 
-    With `update`, a live entry whose cause was never studied is studied, and written anew.
+    With `update`, a live entry that was never studied or grown is, and is written anew.
     """
     groups: dict[str, list[Finding]] = {}
     for folder in folders:
@@ -52,18 +52,34 @@ def replay_all(
                 for finding in group:
                     with _reported(on_error):
                         ask(job, info, settings, Start((finding.entry,)))
-                        replayed = ask(job, info, settings, Replay(finding.entry, not target))
-                        if update and replayed.result == "reproduces":
-                            finding = _studied(job, info, settings, finding)
+                        # Growing runs the script in a fresh process, so once is enough.
+                        task = Replay(finding.entry, not target, update and _is_stale(finding))
+                        replayed = ask(job, info, settings, task)
+                        if update and replayed.result == "reproduces" and _is_stale(finding):
+                            finding = _brought_up_to_date(job, info, settings, finding)
+                            replayed = Replayed("reproduces", finding.entry.failure)
                         yield finding, replayed
 
 
-def _studied(job: JobProcess, info: TargetInfo, settings: Settings, finding: Finding) -> Finding:
-    if not finding.entry.studied and finding.entry.reduced:
-        for entry in ask(job, info, settings, Study(finding.entry)).studied:
-            corpus = Corpus(finding.path.resolve().parent.parent)
-            return stored(corpus.rewrite(finding.path, entry), finding.path)
-    return finding
+def _is_stale(finding: Finding) -> bool:
+    return finding.entry.reduced and not (finding.entry.studied and finding.entry.grown)
+
+
+def _brought_up_to_date(
+    job: JobProcess, info: TargetInfo, settings: Settings, finding: Finding
+) -> Finding:
+    corpus, entry = Corpus(finding.path.resolve().parent.parent), finding.entry
+    if not entry.studied:
+        entry = next(iter(ask(job, info, settings, Study(entry)).studied), entry)
+    beside = (
+        one.entry
+        for name in filter(None, (info.name, info.shares_causes_of))
+        for one in corpus.read(name)[0]
+    )
+    others = (one for one in beside if one.id != entry.id and one.state == "open" and one.reduced)
+    known = tuple(witness for other in others for witness in other.all_witnesses)
+    entry = ask(job, info, settings, Grow(entry, known))
+    return stored(corpus.rewrite(finding.path, entry), finding.path)
 
 
 @contextlib.contextmanager

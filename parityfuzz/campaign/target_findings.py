@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from parityfuzz.campaign.events import Found, Listener, Notice
 from parityfuzz.store import lifecycle
 from parityfuzz.store.corpus import Corpus, Finding
-from parityfuzz.store.entry import Entry
+from parityfuzz.store.entry import NOTES, Entry
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.store.same_cause import has_cause_of
 from parityfuzz.store.witness import Witness
@@ -92,7 +92,7 @@ class TargetFindings:
         """Store `entry`, in place of its unreduced form. None where its cause was stored."""
         earlier = self._findings[replacing] if replacing else None
         if earlier:
-            notes = {name: getattr(earlier.entry, name) for name in ("title", "link", "muted")}
+            notes = {name: getattr(earlier.entry, name) for name in NOTES}
             entry = replace(entry, **notes)
         if same := self._same_cause(entry, replacing):
             self._join(entry, same)

@@ -20,11 +20,14 @@ entry_argument = click.argument("entry", type=options.EXISTING_PATH)
 @entry_argument
 @click.option("--title", help="One line that says what is wrong.")
 @click.option("--link", help="Where it is tracked.")
-def note(entry: Path, title: str | None, link: str | None) -> None:
-    """Give an entry a title or a link."""
-    if title is None and link is None:
-        raise click.UsageError("give --title or --link")
-    _amend(entry, title=title, link=link)
+@click.option(
+    "--missing-feature/--bug", default=None, help="Whether the target never claimed to do this."
+)
+def note(entry: Path, **notes: str | bool | None) -> None:
+    """Give an entry a title or a link, or say that it is no bug."""
+    if all(value is None for value in notes.values()):
+        raise click.UsageError("give --title, --link, --missing-feature or --bug")
+    _amend(entry, **notes)
 
 
 @click.command()
@@ -54,7 +57,7 @@ def show(entry: Path) -> None:
     click.echo(bug_report(one_finding(entry)), nl=False)
 
 
-def _amend(path: Path, **changes: str | None) -> None:
+def _amend(path: Path, **changes: str | bool | None) -> None:
     from parityfuzz.store.corpus import amend
 
     amend(

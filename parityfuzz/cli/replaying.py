@@ -22,7 +22,7 @@ from parityfuzz.cli.entries import entry_argument, one_finding
 )
 @click.option("--target", help="Run the cases on this target instead.")
 @click.option(
-    "--update", is_flag=True, help="Record which entries are fixed, and study those of format 1."
+    "--update", is_flag=True, help="Record which entries are fixed, and bring live ones up to date."
 )
 @options.timeout
 @options.memory

@@ -80,6 +80,7 @@ class Family(ABC, Generic[C]):
 
     case_type: type[C]
     all_ops: tuple[str, ...] = ()  # every name that `ops` can give for a drawn case
+    odd_facts: frozenset[str] = frozenset()  # those that real use seldom has
 
     def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
         """How to draw the next batch of cases."""
@@ -165,6 +166,18 @@ class Family(ABC, Generic[C]):
         """Other cases with the trigger, the same ones each time."""
         drawn = (self.draw(RandomDraw(seed), Plan(), Counter()) for seed in range(_FRESH_DRAWS))
         return (one for one in drawn if self.facts(one) >= trigger)
+
+    def oddities(self, case: C) -> tuple[str, ...]:
+        """What the case has that real use seldom does, in words. With none, it is ordinary."""
+        return tuple(sorted(self.facts(case) & self.odd_facts))
+
+    def more_ordinary(self, case: C) -> Iterable[C]:
+        """Valid variants with fewer oddities."""
+        return ()
+
+    def in_use(self, case: C) -> Iterable[C]:
+        """Valid variants in which the bug behind an error might give a wrong result instead."""
+        return ()
 
     @abstractmethod
     def ops(self, case: C) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ _BASIC = ("clone", "transpose", "add", "mv", "matmul")
 class KernelFamily(Family[KernelCase]):
     case_type = KernelCase
     all_ops = tuple(KERNELS)
+    odd_facts = frozenset({"dtype: complex64", "dtype: complex128"})
 
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> KernelCase:
         return steer(draw, draw_kernel, self.facts, plan, steered)

@@ -44,6 +44,7 @@ else:
 class RunnerFamily(Family[RunnerCase]):
     case_type = RunnerCase
     all_ops = tuple(FREQUENCY)
+    odd_facts = frozenset({"monitor: out of range", "monitor: repeated"})
 
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> RunnerCase:
         return steer(draw, draw_call, self.facts, plan, steered)

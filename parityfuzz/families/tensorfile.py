@@ -45,6 +45,9 @@ _METADATA = 'safetensors.safe_open(path, "numpy").metadata()'
 
 class TensorFileFamily(Family[TensorFileCase]):
     case_type = TensorFileCase
+    odd_facts = frozenset(
+        {"empty", "no tensors", "reserved name", "dtype: complex64", "dtype: float8_e8m0fnu"}
+    )
     all_ops = (
         *WRITERS,
         *(f"{name}.{loading}" for name in get_args(Framework) for loading in get_args(Loading)),

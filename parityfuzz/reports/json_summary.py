@@ -73,6 +73,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "guilty_pass": entry.blame.guilty_pass or None,
         "owner": entry.blame.owner or None,
         "project": entry.blame.project or None,
+        "reach": entry.reach,
         "muted": bool(entry.muted),
         "note": finding.note,
     }

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.store.adapters import belongs_to, portable
 from parityfuzz.store.codec import TENSOR_FILE
-from parityfuzz.store.entry import ENTRY_FILE, Entry, make_id, read_entry, slug, to_json
+from parityfuzz.store.entry import ENTRY_FILE, NOTES, Entry, make_id, read_entry, slug, to_json
 from parityfuzz.store.same_cause import has_cause_of
 
 Status = Literal["new", "known", "flaky", "fixed", "regressed"]
@@ -125,10 +125,10 @@ class Corpus:
         """Put `entry` in the place of the one at `path`, whose id, notes and witnesses stay."""
         with self._locked(), _lock(path):
             old = read_entry(path)
-            kept = {
-                name: getattr(old, name) for name in ("id", "title", "link", "muted", "witnesses")
-            }
-            entry = portable(replace(entry, **kept), path, self.root)
+            kept = {name: getattr(old, name) for name in ("id", *NOTES)}
+            added = (one for one in entry.witnesses if one not in old.witnesses)
+            entry = replace(entry, **kept, witnesses=(*old.witnesses, *added))
+            entry = portable(entry, path, self.root)
             with self._staging() as staging:
                 _write_folder(staging / "new", entry)
                 # Its JSON goes last, and no folder is renamed: the entry is never missing.

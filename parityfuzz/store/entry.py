@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -11,7 +11,7 @@ import msgspec
 
 from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.cases.verdict import Failure
-from parityfuzz.store import codec
+from parityfuzz.store import codec, titles
 from parityfuzz.store.blame import Blame
 from parityfuzz.store.damage import check_checkout, damaged
 from parityfuzz.store.witness import Witness
@@ -22,9 +22,11 @@ ENTRY_FILE = "entry.json"
 MAX_JSON_BYTES = 16 << 20
 MAX_FOLDER_BYTES = 2 << 30
 MAX_NESTING = 64
+NOTES = ("title", "link", "muted", "missing_feature")  # the fields that people write
 _WIDTH = 100
 
 State = Literal["open", "flaky", "fixed"]
+Reach = Literal["ordinary", "exotic"]
 
 
 class Origin(Record, frozen=True):
@@ -43,8 +45,12 @@ class Entry(Record, frozen=True, kw_only=True):
     title: str = ""
     link: str = ""
     muted: str = ""  # the reason
+    missing_feature: bool = False  # a person's judgement: the target never claimed to do this
     reduced: bool
     studied: bool = False  # its trigger, cures and manners were found by finished experiments
+    grown: bool = False  # see triage/growing.py
+    reach: Reach = "exotic"  # until its case is seen to be ordinary
+    oddities: tuple[str, ...] = ()  # what its case has that a real model seldom does
     failure: Failure
     cured_by: tuple[str, ...] = ()  # "option=value", as are the next two
     fails_with: tuple[str, ...] = ()  # the case's own values too
@@ -89,8 +95,12 @@ class Entry(Record, frozen=True, kw_only=True):
 
     @property
     def headline(self) -> str:
-        ops = ", ".join(list(dict.fromkeys(self.ops))[:4])
-        return self.title or f"{self.failure.symptom} ({ops})".removesuffix(" ()")
+        """The title that a person gave it, or else one from its evidence."""
+        witness = msgspec.structs.replace(
+            self.witness, trigger=self.trigger if self.studied else ()
+        )
+        write = titles.graph_title if self.family == "graph" else titles.plain_title
+        return self.title or write(witness)
 
     @property
     def case(self) -> Any:
@@ -115,6 +125,10 @@ class Entry(Record, frozen=True, kw_only=True):
 
 
 _Holder = TypeVar("_Holder", Entry, Witness)
+
+
+def reach_of(oddities: Collection[str]) -> Reach:
+    return "exotic" if oddities else "ordinary"
 
 
 def slug(text: str) -> str:

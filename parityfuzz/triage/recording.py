@@ -11,7 +11,7 @@ from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import Study
 from parityfuzz.sandbox.session import Session
 from parityfuzz.store import codec, machine
-from parityfuzz.store.entry import FORMAT, Entry, Origin, make_id
+from parityfuzz.store.entry import FORMAT, Entry, Origin, make_id, reach_of
 from parityfuzz.triage.recognition import option_facts
 
 
@@ -33,6 +33,8 @@ def entry_of(
         state="open",
         reduced=False,
         studied=study is not None,
+        reach=reach_of(oddities := family.oddities(case)),
+        oddities=oddities,
         failure=failure,
         ops=family.ops(case),
         trigger=trigger,

@@ -1,12 +1,17 @@
 """What a job does with a failure. Each function answers the message of its name."""
 
-from parityfuzz.campaign.jobs.messages import Confirm, Examined, Reduce, Study, Suspect
-from parityfuzz.cases.base import Case
+from parityfuzz.campaign.jobs.messages import Confirm, Examined, Grow, Reduce, Study, Suspect
+from parityfuzz.cases.base import Case, replace
 from parityfuzz.sandbox.session import Session
 from parityfuzz.store import codec
+from parityfuzz.store.blame import Blame
+from parityfuzz.store.entry import Entry
+from parityfuzz.triage.blame import blame
 from parityfuzz.triage.earlier_entries import studied, studied_kin
+from parityfuzz.triage.growing import grown, grown_if_new
 from parityfuzz.triage.investigation import Investigation, UndecidedError
 from parityfuzz.triage.recognition import KnownCauses
+from parityfuzz.triage.replay import own_case
 from parityfuzz.triage.trials import Trials
 
 
@@ -30,12 +35,22 @@ def reduce(session: Session, task: Reduce) -> Examined:
     entry = investigation.reduce(session.settings.reduce_time, task.known)
     if entry is None:
         return Examined(is_known=True)
-    return Examined(entry, studied=tuple(studied_kin(session, entry, task.unstudied, task.known)))
+    kin = tuple(studied_kin(session, entry, task.unstudied, task.known))
+    known = (*task.known, *(one.witness for one in kin))
+    return Examined(grown_if_new(session, entry, known), studied=kin)
 
 
 def study(session: Session, task: Study) -> Examined:
     entry = studied(session, task.entry, task.known)
     return Examined(studied=(entry,) if entry else ())
+
+
+def grow(session: Session, task: Grow) -> Entry:
+    entry = replace(task.entry, target=session.info.name)  # as `Corpus.rewrite` wants it named
+    if entry.blame == Blame():
+        case = own_case(session, entry.case)
+        entry = replace(entry, blame=blame(case, entry.failure, session.ready, Trials(session).run))
+    return grown(session, entry, task.known)
 
 
 def _case(session: Session, suspect: Suspect) -> Case:

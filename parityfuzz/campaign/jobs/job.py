@@ -15,6 +15,7 @@ from parityfuzz.campaign.jobs import examining
 from parityfuzz.campaign.jobs.messages import (
     Confirm,
     Explore,
+    Grow,
     Reduce,
     Replay,
     Request,
@@ -73,8 +74,10 @@ class Job:
                 return examining.reduce(session, task)
             case Study() as task:
                 return examining.study(session, task)
-            case Replay(entry, with_variants):
-                return replay(session, entry, with_variants=with_variants)
+            case Grow() as task:
+                return examining.grow(session, task)
+            case Replay(entry, with_variants, quickly):
+                return replay(session, entry, with_variants=with_variants, quickly=quickly)
 
     def _explorer(self, session: Session) -> Any:
         # Imported after the target's server has started, since this loads a framework too.

@@ -75,6 +75,13 @@ class Study(Record, frozen=True):
     known: tuple[Witness, ...] = ()
 
 
+class Grow(Record, frozen=True):
+    """Find the reach and the best script of a stored entry. Answered by that entry."""
+
+    entry: Entry
+    known: tuple[Witness, ...] = ()  # of the other causes
+
+
 class Examined(Record, frozen=True):
     entry: Entry | None = None
     is_known: bool = False
@@ -85,9 +92,10 @@ class Examined(Record, frozen=True):
 class Replay(Record, frozen=True):
     entry: Entry
     with_variants: bool = False
+    quickly: bool = False
 
 
-Task = Start | Explore | Confirm | Reduce | Study | Replay
+Task = Start | Explore | Confirm | Reduce | Study | Grow | Replay
 
 
 class Request(Record, frozen=True):

@@ -11,6 +11,7 @@ from parityfuzz.sandbox.session import Session
 from parityfuzz.store.corpus import Corpus, Finding
 from parityfuzz.store.witness import Witness
 from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.triage.growing import grown_if_new
 from parityfuzz.triage.investigation import Investigation, UndecidedError
 from parityfuzz.triage.recognition import KnownCauses, option_facts
 from parityfuzz.triage.trials import Trials
@@ -60,7 +61,7 @@ class Entries:
             return None
         # With the witnesses it cannot slide onto a known bug. If it is one, the corpus says which.
         reduced = investigation.reduce(seconds, known) or investigation.reduce(seconds)
-        finding = self._corpus.record(reduced or confirmed)
+        finding = self._corpus.record(grown_if_new(session, reduced or confirmed, known))
         return (
             finding if finding.status == "new" or _is_cured_alike(case, finding, session) else None
         )

@@ -19,7 +19,7 @@ from parityfuzz.families.base import (
     StillFails,
     Study,
 )
-from parityfuzz.families.graph import listing, reducer, repro, validation
+from parityfuzz.families.graph import growth, listing, reducer, repro, validation
 from parityfuzz.families.graph.causes import places, respelling
 from parityfuzz.families.graph.causes.manners import manners
 from parityfuzz.families.graph.causes.study import study
@@ -121,6 +121,15 @@ class GraphFamily(Family[Graph]):
 
     def fresh_cases(self, case: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
         return places.fresh_graphs(case, trigger)
+
+    def oddities(self, case: Graph) -> tuple[str, ...]:
+        return growth.oddities(case)
+
+    def more_ordinary(self, case: Graph) -> Iterable[Graph]:
+        return growth.more_ordinary(case)
+
+    def in_use(self, case: Graph) -> Iterable[Graph]:
+        return growth.in_use(case)
 
     def ops(self, case: Graph) -> tuple[str, ...]:
         return tuple(node.name for node in all_nodes(case.nodes))

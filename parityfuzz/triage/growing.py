@@ -1,0 +1,135 @@
+"""After shrinking, grow: find the form of a bug that a real model is likeliest to meet.
+
+The smallest case of a bug may have an empty tensor that the bug does not need, or end in an error
+where a model would silently get a wrong result. Findings are ranked by the grown case.
+"""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from parityfuzz.cases.base import Case
+from parityfuzz.cases.manners import follows
+from parityfuzz.cases.verdict import Failure, Severity
+from parityfuzz.sandbox.fork_server import OutOfTimeError
+from parityfuzz.sandbox.session import Session
+from parityfuzz.store.codec import TENSOR_FILE
+from parityfuzz.store.entry import Entry, reach_of
+from parityfuzz.store.same_cause import same_cause
+from parityfuzz.store.witness import Witness
+from parityfuzz.triage.investigation import Investigation, UndecidedError, matching
+from parityfuzz.triage.recognition import KnownCauses, option_facts, without_options
+from parityfuzz.triage.recording import entry_of
+from parityfuzz.triage.replay import own_case
+from parityfuzz.triage.reproducers import best_script
+from parityfuzz.triage.trials import Trials
+
+_TRIES_FOR_A_STEP = 4
+_SHARE_OF_TIME_LEFT = 0.5
+
+
+def grown_if_new(session: Session, entry: Entry, known: Sequence[Witness]) -> Entry:
+    """A further witness of a known cause is never shown, so it is not worth the time."""
+    is_known = any(same_cause(entry.witness, witness) for witness in known)
+    is_final = entry.reduced and entry.state == "open"
+    return grown(session, entry, known) if is_final and not is_known else entry
+
+
+def grown(session: Session, entry: Entry, others: Sequence[Witness] = ()) -> Entry:
+    """With its reach and its best script. `others` are the witnesses of other causes.
+
+    Where time runs out, it has the steps that were done, and is not marked `grown`.
+    """
+    time_left = session.deadline - time.monotonic()
+    seconds = min(session.settings.reduce_time, time_left * _SHARE_OF_TIME_LEFT)
+    growth = _Growth(session, others)
+    with contextlib.suppress(OutOfTimeError), session.limited_to(seconds):
+        if entry.studied and entry.failure.kind != "hang":
+            entry = growth.worse(entry, seconds)
+            while plainer := growth.more_ordinary(entry):
+                entry = plainer
+        entry = _with_script(session, entry)
+    return entry
+
+
+def _with_script(session: Session, entry: Entry) -> Entry:
+    case = own_case(session, entry.case)
+    script = best_script(session, case, entry.failure)
+    oddities = tuple(filter(None, (*session.family.oddities(case), script.oddity)))
+    files = {name: data for name, data in entry.files.items() if not name.startswith("repro.")}
+    files |= script.files
+    return replace(entry, grown=True, reach=reach_of(oddities), oddities=oddities, files=files)
+
+
+class _Growth:
+    """A variant counts only if it has the entry's trigger, and no other cause explains it."""
+
+    def __init__(self, session: Session, others: Sequence[Witness]) -> None:
+        self._session, self._family, self._others = session, session.family, others
+        self._trials = Trials(session)
+        self._known = KnownCauses(self._trials, others)
+
+    def more_ordinary(self, entry: Entry) -> Entry | None:
+        variants = self._family.more_ordinary(own_case(self._session, entry.case))
+        placed = ((one, facts) for one in variants if (facts := self._place(one, entry)))
+        for variant, facts in itertools.islice(placed, _TRIES_FOR_A_STEP):
+            failure = matching(self._trials.run(variant), entry.failure)
+            if (
+                failure
+                and follows(self._family.manners(variant, failure, entry.manners), entry.manners)
+                and not self._known.resembles_in_manner(variant, failure)
+                and (failure := matching(self._session.plain_verdict(variant), entry.failure))
+            ):
+                return self._with_case(entry, variant, failure, facts)
+        return None
+
+    def _with_case(
+        self, entry: Entry, case: Case, failure: Failure, facts: frozenset[str]
+    ) -> Entry:
+        new = entry_of(self._session, case, failure, entry.origin)
+        of_the_case = ("stored_case", "files", "program", "diagram", "ops", "reach", "oddities")
+        return replace(
+            entry,
+            **{name: getattr(new, name) for name in of_the_case},
+            failure=replace(failure, symptom=entry.failure.symptom),
+            facts=tuple(sorted(facts)),
+            second_opinion="",  # it was of the other case's numbers
+        )
+
+    def worse(self, entry: Entry, seconds: float) -> Entry:
+        """The entry of the silent wrong result that the bug also gives, or else `entry`."""
+        if entry.failure.kind == "mismatch" or TENSOR_FILE in entry.files:
+            return entry
+        for variant in self._family.in_use(own_case(self._session, entry.case)):
+            failures = self._trials.run(variant).failures if self._place(variant, entry) else ()
+            for failure in failures:
+                is_worse = failure.severity == Severity.WRONG_RESULT
+                if is_worse and (new := self._investigated(variant, failure, entry, seconds)):
+                    return replace(new, id=entry.id, witnesses=entry.all_witnesses)
+        return entry
+
+    def _investigated(
+        self, case: Case, failure: Failure, entry: Entry, seconds: float
+    ) -> Entry | None:
+        if self._known.explains(case, failure) or self._outlives_the_cure(case, failure, entry):
+            return None
+        investigation = Investigation(self._session, case, failure, entry.origin)
+        with contextlib.suppress(UndecidedError):
+            new = investigation.confirm() and investigation.reduce(seconds, self._others)
+            if new and new.studied and new.reduced and new.failure.severity == failure.severity:
+                is_other = any(same_cause(new.witness, other) for other in self._others)
+                return new if self._place(new.case, entry) and not is_other else None
+        return None
+
+    def _outlives_the_cure(self, case: Case, failure: Failure, entry: Entry) -> bool:
+        trigger = without_options(entry.trigger)
+        cured = (one for cure in entry.cures for one in self._family.cured(case, trigger, cure))
+        return any(matching(self._trials.run(one), failure) for one in itertools.islice(cured, 1))
+
+    def _place(self, case: Case, entry: Entry) -> frozenset[str]:
+        """The facts of the place in `case` that has the entry's trigger. Empty where none has."""
+        situations = (facts | option_facts(case) for facts in self._family.situations(case))
+        return next((facts for facts in situations if facts.issuperset(entry.trigger)), frozenset())

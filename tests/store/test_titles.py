@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from parityfuzz.cases.verdict import Failure, Severity
+from parityfuzz.store.corpus import Corpus
+from parityfuzz.store.titles import graph_title
+from parityfuzz.store.witness import Witness
+
+VALUES = Failure("mismatch", "run", "wrong values", Severity.WRONG_RESULT)
+DTYPE = replace(VALUES, symptom="wrong dtype", expected="int64[2]", seen="float32[2]")
+ERROR = Failure("error", "convert", "KeyError in f", Severity.ERROR, "KeyError: 'axes'\n(in f)")
+
+
+@pytest.mark.parametrize(
+    ("title", "failure", "ops", "trigger", "evidence"),
+    [
+        (
+            "sub ignores alpha",
+            VALUES,
+            "sub",
+            ".alpha: given",
+            {"manners": ("as if .alpha were left out",)},
+        ),
+        (
+            "mm then sub with a constant operand gives the wrong sign (pass fuse)",
+            VALUES,
+            "mm sub",
+            "from role: const",
+            {"manners": ("times -1",), "guilty_pass": "common::fuse"},
+        ),
+        (
+            "pad with int8 gives float32, not int64",
+            DTYPE,
+            "pad",
+            "dtype: not float32",
+            {"facts": ("dtype: int8",)},
+        ),
+        ("sum with negative dim raises KeyError: 'axes'", ERROR, "sum", ".dim: negative", {}),
+    ],
+)
+def test_a_title_says_the_op_the_condition_the_error_and_the_pass(
+    title, failure, ops, trigger, evidence
+):
+    fields = {"facts": (), "stored_case": {}, "trigger": ("op: any", trigger)} | evidence
+    assert graph_title(Witness(failure=failure, ops=tuple(ops.split()), **fields)) == title
+
+
+def test_every_entry_of_the_corpus_has_a_short_title_with_or_without_its_note():
+    entries = [one.entry for one in Corpus(Path(__file__).parents[2] / "corpus").findings()]
+    titles = [one.headline for entry in entries for one in (entry, replace(entry, title=""))]
+    assert [title for title in titles if not 5 < len(title) <= 100] == []
