@@ -32,14 +32,13 @@ def test_a_python_that_cannot_work_is_refused_and_its_venv_is_made_again(tmp_pat
     assert (tmp_path / ".venv/kept").exists()
 
 
-def test_the_lock_pins_every_dependency_within_its_range_and_names_no_place():
+def test_the_lock_pins_all_that_setup_installs_within_its_range_and_names_no_place():
     lines = (ROOT / "requirements.lock").read_text().splitlines()[1:]
     pins = [re.fullmatch(r"([\w.-]+)==([\w.]+)", line).groups() for line in lines]
     locked = {canonicalize_name(name): version for name, version in pins}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [
-        needs for name, needs in project["optional-dependencies"].items() if name != "benchmarks"
-    ]
+    installed = re.search(r"(?m)^EXTRAS := (.*)", (ROOT / "Makefile").read_text())[1].split(",")
+    extras = [project["optional-dependencies"][name] for name in ("dev", *installed)]
     for need in map(
         Requirement, [line for needs in [project["dependencies"], *extras] for line in needs]
     ):

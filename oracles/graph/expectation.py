@@ -89,7 +89,7 @@ def expectations(
     for number, noise in enumerate(_noises(size > _MODEL_ELEMENTS)):
         watching = watcher if number == _WATCHED_BATCH else None
         reference = Reference(graph.rounds[position], precision, noise, stale, watching)
-        found = [expected_of(value) for value in reference.run(graph, wanted)]
+        found = [expected_of(v, precision.trusts_eager) for v in reference.run(graph, wanted)]
         if noise.stride > 1:  # these replicas hold the margin of safety themselves
             found = [one._replace(tolerance=one.tolerance / SAFETY) for one in found]
         known = list(map(_widest, found, known)) if known else found
@@ -112,12 +112,12 @@ def _noises(is_model: bool) -> Iterator[Noise]:
         yield from (Noise(replicas, next(seeds), stride=_LONG_STRIDE) for replicas in sizes)
 
 
-def expected_of(value: Value) -> Expected:
+def expected_of(value: Value, trusts_eager: bool = True) -> Expected:
     eager = value.eager
     if value.storage.rows is None:
         tolerance = torch.zeros(eager.shape, dtype=torch.float64)
     else:
-        tolerance = value.reach()
+        tolerance = value.reach(trusts_eager)
     if eager.dtype == torch.bool:  # one that has flipped may be either
         tolerance.masked_fill_(tolerance > 0, math.inf)
     if (mask := value.doubt()) is not None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.verdict import Failure, Precision, Traits, Verdict
 from parityfuzz.ops import aten
@@ -45,7 +46,8 @@ def precision_for(graph: Graph, traits: Traits) -> Precision:
             named = precision.error_of_one
             of_one = None if named is None else (*named, *(other.error_of_one or ()))
             dtypes = precision.dtypes | other.dtypes
-            precision = Precision(relative, per_op, absolute, dtypes, of_one)
+            precision = replace(precision, relative=relative, per_op=per_op, absolute=absolute)
+            precision = replace(precision, dtypes=dtypes, error_of_one=of_one)
     return precision
 
 
@@ -124,7 +126,7 @@ class _RoundJudge:
                 malformed.append(failures.wrong_shape(self._place(side, number), right, seen))
             elif seen.dtype not in (right.dtype, self._precision.dtypes.get(right.dtype)):
                 malformed.append(failures.wrong_dtype(self._place(side, number), right, seen))
-            elif not self._near_eager.passes(name, seen, right):
+            elif not (self._precision.trusts_eager and self._near_eager.passes(name, seen, right)):
                 suspects.append(_Seen(self._place(side, number), name, seen))
         del eager
         if malformed:

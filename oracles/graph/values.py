@@ -131,11 +131,13 @@ class Value:
         flat = self.storage.doubt
         return None if flat is None else self._view(flat)[0]
 
-    def reach(self) -> Tensor:
+    def reach(self, trusts_eager: bool = True) -> Tensor:
         """How far from the first row an honest back end may be."""
         rows = self.rows()
-        eager = self.eager if is_real(self.eager) else widened(self.eager)
-        spread = torch.maximum((rows - rows[0]).abs().amax(0), (eager - rows[0]).abs())
+        spread = (rows - rows[0]).abs().amax(0)
+        if trusts_eager or not is_real(self.eager):
+            eager = self.eager if is_real(self.eager) else widened(self.eager)
+            spread = torch.maximum(spread, (eager - rows[0]).abs())
         return spread.nan_to_num_(0.0, 0.0).mul_(SAFETY)
 
     def write(self, rows: Tensor | None, doubt: Tensor | None) -> None:

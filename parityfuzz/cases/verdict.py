@@ -103,6 +103,16 @@ class Precision(Record, frozen=True):
     # The ATen ops that it computes through a sum with 1, as in 2 * sigmoid(2 * x) - 1, so that a
     # small result has the error of 1. None: it does not say, and may do so wherever that is usual.
     error_of_one: tuple[str, ...] | None = None
+    open_for_nan: tuple[str, ...] = ()  # the ATen ops whose result on NaN its format leaves open
+    trusts_eager: bool = True  # whatever eager torch computes passes
+
+
+class Control(Record, frozen=True):
+    """An experiment that tells a target's own failures from those of what it runs on."""
+
+    option: str  # the failing case runs again with this among its options
+    must_pass: bool  # whether that run passes, if the failure is the target's own
+    otherwise: str  # why the case is inconclusive
 
 
 class Traits(Record, frozen=True):
@@ -118,6 +128,7 @@ class Traits(Record, frozen=True):
     weights: dict[str, float] = {}  # laid over each plan's, such as {"=max_ops": 40} for graphs
     instrument: tuple[str, ...] = ()  # module prefixes whose coverage guides --guided
     option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`
+    controls: tuple[Control, ...] = ()
     features: tuple[str, ...] = ()  # those that it supports, such as "dynamic"
     feature_share: float = 0.06  # of the cases that get each, where a run has no --feature
     feature_options: dict[str, dict[str, Option]] = {}  # the options that a feature needs

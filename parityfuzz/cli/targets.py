@@ -23,7 +23,7 @@ def targets() -> None:
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
     click.echo("\n* runs when no target is named")
-    click.echo("Your own system: torch:FILE.py:FUNC, jax:FILE.py:FUNC or aligner:FILE.py:FUNC")
+    click.echo("Your own system: torch:FILE.py:FUNC, or the same with jax:, onnx: or aligner:")
 
 
 def _package_and_summary(info: TargetInfo) -> tuple[str, str]:

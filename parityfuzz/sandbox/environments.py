@@ -25,7 +25,7 @@ _HELD = "torch"
 
 class Environment:
     def __init__(self, base: Interpreter, info: TargetInfo, release: str | None = None) -> None:
-        self._base = base
+        self._base, self._never_installed = base, info.never_installed
         self.package, version = releases.parse_release(info, release) if release else ("", "")
         self.release = f"{self.package}=={version}" if release else ""
         self._wanted = [r for r in _requirements_of(info) if not _same(r.name, self.package)]
@@ -102,6 +102,9 @@ class Environment:
     def _install(self, requirements: Sequence[str], *flags: str) -> None:
         command = ["--python", str(self.python), "install", "--no-compile", *flags, *requirements]
         releases.pip(" ".join(requirements), *command)
+        if unwanted := self._never_installed:  # pip cannot skip a single dependency
+            removal = ["--python", str(self.python), "uninstall", "--yes", *unwanted]
+            releases.pip(f"rid of {' '.join(unwanted)}", *removal)
 
     def _base_has_release(self) -> bool:
         """As it was published: a checkout may carry the same number."""
@@ -117,7 +120,8 @@ class Environment:
             "python_version": dotted(self._base.version[:2]),
             "python_full_version": dotted(self._base.version),
         }
-        return _applying((found and found.requires) or (), python | {"extra": ""})
+        needs = _applying((found and found.requires) or (), python | {"extra": ""})
+        return [r for r in needs if not any(_same(r.name, name) for name in self._never_installed)]
 
     def _meets(self, need: Requirement) -> bool:
         version = self.version_of(need.name)

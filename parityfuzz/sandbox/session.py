@@ -18,6 +18,7 @@ from parityfuzz.cases.verdict import Failure, Verdict
 from parityfuzz.sandbox.audit import Audit
 from parityfuzz.sandbox.baseline.choice import choose_baseline, require_other_code
 from parityfuzz.sandbox.baseline.comparison import Baseline, Way
+from parityfuzz.sandbox.controls import controlled
 from parityfuzz.sandbox.fork_server import (
     Outcome,
     OutOfTimeError,
@@ -219,13 +220,17 @@ class Session:
         yield waiting
 
     def _verdict(self, case: Case, way: Way) -> Verdict:
-        run = way(self, case)
+        run = self._controlled(way(self, case))
         return self._baseline.verdict(run, way) if self._baseline else run.verdict
 
     def _explored(self, runs: list[Run]) -> list[Verdict]:
         if self.ready.has_shortcuts:
             runs = [self._audit.reviewed(run) for run in runs]
+        runs = [self._controlled(run) for run in runs]
         return self._baseline.explored(runs) if self._baseline else [run.verdict for run in runs]
+
+    def _controlled(self, run: Run) -> Run:
+        return controlled(run, self.traits.controls, lambda one: self.run_warm(one, packed=False))
 
     def _judge_all(self, cases: Sequence[Case], outcome: Outcome) -> list[Run]:
         results: Sequence[Any] = outcome if isinstance(outcome, list) else [outcome]

@@ -73,6 +73,10 @@ class Target(ABC, Generic[C]):
         """
         return ()
 
+    def headline(self, message: str) -> str:
+        """The line of an error's message that says what went wrong. It becomes the symptom."""
+        return message.partition("\n")[0]
+
     def optimizers(self) -> Sequence[Optimizer]:
         """Its passes, where it can tell which of them change a case."""
         return ()

@@ -25,6 +25,7 @@ class TargetInfo(Record, frozen=True):
     environment: dict[str, str] = {}  # variables for its worker
     arguments: tuple[str, ...] = ()  # for the factory
     shares_causes_of: str = ""  # a target that it is built on, whose known bugs it has too
+    never_installed: tuple[str, ...] = ()  # dependencies that `install` leaves out: telemetry
 
     @property
     def is_adapter(self) -> bool:
@@ -58,6 +59,7 @@ def _on_cpu(*infos: TargetInfo) -> tuple[TargetInfo, ...]:
 
 
 _ONNX = ("onnxruntime", "onnxscript", "onnx", "torch")
+_AROUND_AN_OPTIMIZER = ("onnxruntime", "onnx", "torch")
 _DEVICES = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
 
 # fmt: off
@@ -93,6 +95,31 @@ _BUILT_IN = _on_cpu(
                "torch.compile on the CPU", ("torch",)),
     TargetInfo("xla", "graph", _here("xla.target:Xla"),
                "jax.jit on the CPU", ("jaxlib", "jax")),
+    TargetInfo("torch-eager", "graph", _here("torch_eager.target:TorchEager"),
+               "torch's own CPU kernels", ("torch",)),
+    TargetInfo("openvino", "graph", _here("from_export.openvino:OpenVino"),
+               "OpenVINO's converter and CPU plug-in", ("openvino", "torch"), "openvino",
+               never_installed=("openvino-telemetry",)),
+    TargetInfo("coreai", "graph", _here("from_export.coreai:CoreAI"),
+               "Apple's Core AI converter and runtime",
+               ("coreai-torch", "coreai-core", "torch"), "coreai"),
+    TargetInfo("tvm", "graph", _here("from_export.tvm:Tvm"),
+               "TVM's Relax importer and LLVM back end", ("apache-tvm", "torch"), "tvm"),
+    TargetInfo("litert", "graph", _here("from_export.litert:LiteRT"),
+               "LiteRT's converter and interpreter",
+               ("litert-torch", "ai-edge-litert", "torch"), "litert"),
+    TargetInfo("iree", "graph", _here("from_export.iree:Iree"),
+               "IREE's importer, compiler and CPU runtime",
+               ("iree-base-compiler", "iree-base-runtime", "iree-turbine", "torch"), "iree"),
+    TargetInfo("openvino-onnx", "graph", _here("from_onnx.openvino:OpenVinoOnnx"),
+               "OpenVINO's ONNX reader and CPU plug-in", ("openvino", "onnx", "torch"), "openvino",
+               never_installed=("openvino-telemetry",)),
+    TargetInfo("tract", "graph", _here("from_onnx.tract:Tract"),
+               "the tract ONNX runtime", ("tract", "onnx", "torch"), "tract"),
+    TargetInfo("onnxsim", "graph", _here("from_onnx.onnxsim:OnnxSim"),
+               "the onnxsim optimizer", ("onnxsim", *_AROUND_AN_OPTIMIZER), "onnxsim"),
+    TargetInfo("onnxslim", "graph", _here("from_onnx.onnxslim:OnnxSlim"),
+               "the OnnxSlim optimizer", ("onnxslim", *_AROUND_AN_OPTIMIZER), "onnxslim"),
     TargetInfo("sidecar-executorch", "sidecar", _here("sidecars.executorch:Portable"),
                "a .pte and its .ptd", ("executorch", "torch"), "executorch"),
     TargetInfo("sidecar-xnnpack", "sidecar", _here("sidecars.executorch:Xnnpack"),
@@ -112,6 +139,7 @@ _BUILT_IN = _on_cpu(
 _ADAPTERS = {
     "torch": ("graph", _here("torch_adapter.target:TorchAdapter"), ("torch",)),
     "jax": ("graph", _here("xla.target:JaxAdapter"), ("jax", "jaxlib")),
+    "onnx": ("graph", _here("from_onnx.adapter:onnx_adapter"), ("onnx", "torch")),
     "aligner": ("storage", _here("aligner.target:AlignerAdapter"), ("torch", "safetensors")),
 }
 # fmt: on

@@ -11,6 +11,12 @@ from parityfuzz.targets.base import stage
 SLOW_COMPILER = {"=reruns": 3.0, "=max_ops": 40.0}
 # For a format that has neither op: a converter can only add or subtract 1, which rounds.
 NEAR_ONE = dict.fromkeys(("expm1", "log1p"), 2.0**-23)
+# ONNX defines these by comparisons, and does not say how NaN compares.
+ONNX_OPEN_FOR_NAN = (
+    *("amax", "amin", "max", "min", "argmax", "argmin", "max_pool", "adaptive_max_pool"),
+    *("topk", "sort", "argsort", "msort", "maximum", "minimum", "sign"),
+    *("clamp", "hardtanh", "relu", "relu6", "hardsigmoid"),
+)
 
 
 def observe_rounds(

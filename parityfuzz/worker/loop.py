@@ -106,7 +106,9 @@ class Worker:
                     "the disk that holds its temporary files is full: free some space"
                 )
             return lacking(error) or Raised(
-                *symptoms.of_exception(error), symptoms.frames_of(error), stacks.stack_of(error)
+                *symptoms.of_exception(error, self._target.headline),
+                symptoms.frames_of(error),
+                stacks.stack_of(error),
             )
         return [
             _refused(r) if isinstance(r, UnsupportedError) else Observed(r, passes.fired_in(case))

@@ -4,6 +4,7 @@ import re
 import sys
 import tempfile
 import traceback
+from collections.abc import Callable
 
 _MESSAGE_LIMIT = 3000
 _SYMPTOM_LIMIT = 160
@@ -12,6 +13,7 @@ _OUR_SIDE = ("parityfuzz.worker", "parityfuzz.targets", "parityfuzz.emit", "pari
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FOLDERS = re.compile(r"(?:(?<![\w:/)])|(?<= -[IL]))(?:/[\w.~+-]+){3,}/")
 _FATAL_LINE = re.compile(r"assert|abort|check failed|fatal|panic|what\(\)|not implemented", re.I)
+_PANIC = re.compile(r"panicked at (?:\S*/)?([\w.-]+\.rs):\d+:\d+:\n(.*)")  # of Rust
 _DTYPES = r"b?float\d*|u?int\d+|bool|half|double|long|char|byte|short|int|b?fp?\d\d|[iu]\d\d?"
 _VARYING = [
     (re.compile(pattern, re.I), replacement)
@@ -70,14 +72,14 @@ def frames_of(error: BaseException) -> tuple[str, ...]:
     return tuple(theirs)[-_FRAMES_KEPT:]
 
 
-def of_exception(error: BaseException) -> tuple[str, str]:
-    """The symptom and the message."""
+def of_exception(error: BaseException, headline: Callable[[str], str] = str) -> tuple[str, str]:
+    """The symptom and the message. `headline` skips the lines that every error begins with."""
     error = _first_cause(error)
     name, text = type(error).__name__, _COLOUR.sub("", str(error)).strip()
     frames = traceback.extract_tb(error.__traceback__, limit=-1)
     function = frames[0].name if frames else "?"
     place = f"\n(in {function}, {frames[0].filename.rpartition('/')[2]})" if frames else ""
-    first_line = normalise(text.partition("\n")[0])
+    first_line = normalise((text and headline(text)).partition("\n")[0])
     # A bare key or an empty assertion does not tell two causes apart.
     symptom = f"{name}: {first_line}" if len(first_line) > 3 else f"{name} in {function}"
     return symptom, _storable(f"{name}: {text[:_MESSAGE_LIMIT]}{place}")
@@ -86,6 +88,8 @@ def of_exception(error: BaseException) -> tuple[str, str]:
 def of_crash(ending: str, output: str) -> tuple[str, str]:
     """The symptom and the message of a process that ended with `ending`, such as "SIGSEGV"."""
     lines = _COLOUR.sub("", output).splitlines()
+    if ending == "SIGABRT" and (panic := _PANIC.search(output)):  # the later ones only follow it
+        lines = [f"panic in {panic[1]}: {panic[2]}"]
     fatal = [line.strip() for line in lines if _FATAL_LINE.search(line)]
     if fatal and ending != "SIGSEGV":  # a segfault prints nothing, so the line would be older
         message = _storable(f"{ending}: {fatal[-1][:_MESSAGE_LIMIT]}")

@@ -42,7 +42,7 @@ def assess(call: Call, results: aten.Results, precision: Precision, noise: Noise
     """It replaces those operands of `call` whose replicas must not be used."""
     unknown = undefined.undefined(call, results[0], precision)
     picked = integers.settle(call, results[0])
-    doubts = [Doubt(mask) for mask in spreading.inherited(call, results)]
+    doubts = [Doubt(mask) for mask in spreading.inherited(call, results, precision)]
     first = doubts[0]
     if first.mask is EVERYWHERE and integers.shape_depends_on_values(call):
         raise UnjudgeableError(f"the shape of {call.node.name} depends on rounding")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten
 from parityfuzz.ops.op import Rounding
 from parityfuzz.oracles.graph.values import EVERYWHERE, Call, Value, either, is_real
@@ -16,10 +17,10 @@ INDEX_ARGUMENTS = ("index", "indices", "mask", "condition", "repeats")
 _KEEP_NAN_IN_PLACE = (Rounding.COPY, Rounding.MAX_POOL, Rounding.CONTRACTION)
 
 
-def inherited(call: Call, results: Sequence[Tensor]) -> Masks:
+def inherited(call: Call, results: Sequence[Tensor], precision: Precision) -> Masks:
     """For each result, the elements that depend on a doubtful or ambiguous operand."""
     sources = [
-        _nonempty(either(operand.doubt(), _ambiguous(call, arg_name, operand)))
+        _nonempty(either(operand.doubt(), _ambiguous(call, arg_name, operand, precision)))
         for arg_name, operand in zip(call.arg_names, call.operands, strict=True)
     ]
     if call.op.rounding is Rounding.CONSTANT or all(source is None for source in sources):
@@ -39,11 +40,13 @@ def _nonempty(mask: Tensor | None) -> Tensor | None:
     return mask if mask is not None and mask.any() else None
 
 
-def _ambiguous(call: Call, arg_name: str, operand: Value) -> Tensor | None:
+def _ambiguous(call: Call, arg_name: str, operand: Value, precision: Precision) -> Tensor | None:
     """Elements that are certain, but that equivalent formulas for this op treat differently."""
     name, tensor = call.name, operand.eager
     if not tensor.is_floating_point():
         return None
+    if name in precision.open_for_nan:
+        return tensor.isnan()
     if call.op.reads_sign_of_zero == arg_name and operand.storage.computed:
         return operand.rows()[0].abs() <= operand.reach()
     if name == "pow" and arg_name == "self" and operand.storage.computed:

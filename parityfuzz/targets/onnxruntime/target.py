@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
@@ -21,11 +21,12 @@ from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
-from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line, own_words
-from parityfuzz.targets.graph_runs import NEAR_ONE, observe_rounds
+from parityfuzz.targets.from_onnx.model_ops import ops_of
+from parityfuzz.targets.graph_runs import NEAR_ONE, ONNX_OPEN_FOR_NAN, observe_rounds
 from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
 from parityfuzz.targets.passes import Optimizer
 
@@ -75,25 +76,11 @@ _REFUSAL_WORDS = re.compile(
     r"|Type 'tensor\((bfloat16|u?int8)\)' of input",  # most ONNX ops are not defined for these
     re.IGNORECASE,
 )
-_INERT = ("Constant", "Identity", "Shape", "Size")
-_GLUE = ("Cast", "CastLike", "ConstantOfShape", "Expand", "Reshape", "Squeeze", "Unsqueeze")
-
-
-def _on_data(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """Without those that only work out a constant, such as the shape for a Reshape."""
-    constants = {""}
-    for node in nodes:
-        if node.op_type in ("Shape", "Size") or constants.issuperset(node.input):
-            constants.update(node.output)
-        else:
-            yield node
-        for attribute in node.attribute:
-            yield from _on_data(attribute.g.node)
 
 
 class OnnxRuntime(Compiler):
     traits = Traits(
-        Precision(absolute=NEAR_ONE, error_of_one=_THROUGH_ONE),
+        Precision(absolute=NEAR_ONE, error_of_one=_THROUGH_ONE, open_for_nan=ONNX_OPEN_FOR_NAN),
         options={"optimize": (True, False), "level": _LEVELS, "exporter": (True, False)},
         # The exporter costs twenty times as much, so it still gets about a quarter of the time.
         option_share={"exporter": 0.98},
@@ -180,8 +167,4 @@ class OnnxRuntime(Compiler):
     def lowered_ops(self, case: Graph) -> list[str]:
         """Before any optimizer, which may fold away the very op that is wrong."""
         text = self._text(case)
-        model = onnx.parser.parse_model(text) if text else self._exported(case)
-        nodes = [*model.graph.node, *(node for f in model.functions for node in f.node)]
-        inert = (*_INERT, *(function.name for function in model.functions))
-        ops = [node.op_type for node in list(_on_data(nodes)) or nodes]
-        return without_plumbing(ops, inert=inert, glue=_GLUE)
+        return ops_of(onnx.parser.parse_model(text) if text else self._exported(case))

@@ -1,0 +1,1 @@
+"""Targets that take a program from torch.export."""

@@ -1,0 +1,70 @@
+"""OpenVINO's converter for torch.export, and its CPU plug-in."""
+
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.targets.base import UnavailableError, stage
+from parityfuzz.targets.compiling.compiler import Compiled, Tensors
+from parityfuzz.targets.compiling.threaded import ThreadedCompiler
+from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
+
+REFUSAL_WORDS = r"(?i)No conversion rule found|not (yet )?(supported|implemented)|unsupported"
+_WRAPPERS = re.compile(r"Exception from \S+:\d+:$|Check '.*' failed at \S+:\d+:$|While validating")
+
+
+def import_openvino() -> Any:
+    """The import itself would send an event, wherever the telemetry package is installed."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    return importlib.import_module("openvino")
+
+
+def require_no_telemetry() -> None:
+    if import_openvino().tools.ovc.convert_impl.tm.__name__ != "openvino.tools.ovc.telemetry_stub":
+        raise UnavailableError("its telemetry did not switch off: uninstall openvino-telemetry")
+
+
+def on_cpu(converted: Any) -> Any:
+    stage("compile")
+    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+    return import_openvino().compile_model(converted, "CPU", config)
+
+
+def through_openvino(model: torch.nn.Module, inputs: Tensors) -> Compiled:
+    stage("export")
+    exported = torch.export.export(model, inputs)
+    stage("convert")
+    shapes = [list(x.shape) for x in inputs]
+    compiled = on_cpu(import_openvino().convert_model(exported, input=shapes))
+    return lambda *xs: compiled([x.contiguous() for x in xs]).to_tuple()
+
+
+def headline(message: str) -> str:
+    lines = message.splitlines()
+    return next((line for line in lines if line and not _WRAPPERS.match(line)), lines[0])
+
+
+class OpenVino(ThreadedCompiler):
+    traits = Traits(
+        Precision(absolute=NEAR_ONE), weights=SLOW_COMPILER | {"=bfloat16": 0.0}, stretch=32
+    )
+    refusal_words = REFUSAL_WORDS
+    refused_dtypes = ("bfloat16",)
+    threads_start_in = "compile"
+    projects = ("openvino", "openvino")
+
+    def __init__(self) -> None:
+        require_no_telemetry()
+        super().__init__()
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        return through_openvino
+
+    def headline(self, message: str) -> str:
+        return headline(message)

@@ -1,0 +1,50 @@
+"""TVM's importer from torch.export to Relax, and its LLVM back end."""
+
+import os
+from collections.abc import Callable
+
+os.environ["TVM_NUM_THREADS"] = "1"
+
+import torch
+import tvm
+from tvm.relax.frontend.torch import from_exported_program
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.targets.base import stage
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
+from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
+
+
+def through_tvm(model: torch.nn.Module, inputs: Tensors, fuse: bool) -> Compiled:
+    stage("export")
+    exported = torch.export.export(model, inputs).run_decompositions(
+        torch.export.default_decompositions()
+    )
+    stage("convert")
+    module = from_exported_program(exported, run_ep_decomposition=False)
+    stage("compile")
+    if fuse:
+        module = tvm.relax.get_pipeline("zero")(module)
+    main = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())["main"]
+
+    def run(*tensors: torch.Tensor) -> list[torch.Tensor]:
+        copies = (x.clone(memory_format=torch.contiguous_format) for x in tensors)
+        return [torch.from_dlpack(y) for y in main(*map(tvm.runtime.from_dlpack, copies))]
+
+    return run
+
+
+class Tvm(Compiler):
+    traits = Traits(
+        Precision(absolute=NEAR_ONE),
+        options={"fuse": (False, True)},
+        weights=SLOW_COMPILER,
+        stretch=16,
+        instrument=("tvm.relax.frontend.torch", "tvm.relax.transform.legalize_ops"),
+    )
+    refusal_words = r"(?i)NotImplemented|unsupported|not (yet )?support|only supports?"
+    projects = ("tvm", "tvm")
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        return through_tvm

@@ -1,0 +1,1 @@
+"""Targets that take the ONNX that we write."""

@@ -1,0 +1,81 @@
+"""The OnnxSlim optimizer."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+from unittest import mock
+
+import onnx
+import onnxslim
+from onnxslim.core import optimization
+from onnxslim.core.pattern.registry import get_fusion_patterns
+
+from parityfuzz.cases.base import replace
+from parityfuzz.targets.base import stage
+from parityfuzz.targets.from_onnx.base import Step
+from parityfuzz.targets.from_onnx.optimizer import OPTIMIZER_TRAITS, OnnxOptimizer
+from parityfuzz.targets.passes import Optimizer, fired
+
+# By its own names, each with the function that applies it to a graph.
+_PASSES = {
+    "constant_folding": (optimization.Graph, "fold_constants"),
+    "dead_node_elimination": (optimization, "dead_node_elimination"),
+    "subexpression_elimination": (optimization, "subexpression_elimination"),
+    "weight_tying": (optimization, "tie_weights"),
+}
+
+
+def slimmed(proto: onnx.ModelProto) -> onnx.ModelProto:
+    stage("optimize")
+    return onnxslim.slim(proto)
+
+
+class OnnxSlim(OnnxOptimizer):
+    traits = replace(OPTIMIZER_TRAITS, instrument=("onnxslim",))
+    projects = ("onnxslim", "onnxslim")
+
+    def optimizer(self) -> Step:
+        return slimmed
+
+    def optimizers(self) -> list[Optimizer]:
+        folding, *later = _PASSES
+        return [Optimizer("onnxslim", [folding, *get_fusion_patterns(), *later], _watching)]
+
+
+@contextlib.contextmanager
+def _watching(off: Collection[str]) -> Iterator[None]:
+    slim = functools.partial(onnxslim.slim, skip_optimizations=off, skip_fusion_patterns=off)
+    patches = [(onnxslim, "slim", slim)]
+    for name, (owner, function) in _PASSES.items():
+        patches.append((owner, function, _watched_pass(name, getattr(owner, function))))
+    for name, matchers in get_fusion_patterns().items():
+        patches += [(one, "rewrite", _watched_pattern(name, one.rewrite)) for one in matchers]
+    with contextlib.ExitStack() as stack:
+        for patch in patches:
+            stack.enter_context(mock.patch.object(*patch))
+        yield
+
+
+def _watched_pass(name: str, apply: Callable[..., Any]) -> Callable[..., Any]:
+    def wiring(graph: Any) -> list[Any]:
+        return [
+            [x.name for x in (*n.inputs, *n.outputs)] for n in graph.nodes if n.op != "Constant"
+        ]
+
+    def watched(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        before, result = wiring(graph), apply(graph, *args, **kwargs)
+        if wiring(graph) != before:
+            fired(name)
+        return result
+
+    return watched
+
+
+def _watched_pattern(name: str, rewrite: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(**kwargs: Any) -> Any:
+        if replacements := rewrite(**kwargs):
+            fired(name)
+        return replacements
+
+    return watched

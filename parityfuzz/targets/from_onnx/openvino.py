@@ -1,0 +1,33 @@
+"""OpenVINO's ONNX reader, and its CPU plug-in."""
+
+from collections.abc import Sequence
+
+import onnx
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.targets.base import stage
+from parityfuzz.targets.from_export import openvino
+from parityfuzz.targets.from_export.openvino import import_openvino, on_cpu
+from parityfuzz.targets.from_onnx.base import Loaded, OnnxTarget, Step
+
+
+def on_openvino(proto: onnx.ModelProto) -> Loaded:
+    stage("convert")
+    compiled = on_cpu(import_openvino().Core().read_model(proto.SerializeToString()))
+    names = {name for port in compiled.inputs for name in port.names}
+    return lambda feeds: compiled({name: feeds[name] for name in names & {*feeds}}).to_tuple()
+
+
+class OpenVinoOnnx(OnnxTarget):
+    refusal_words = openvino.REFUSAL_WORDS
+    projects = ("", "openvino")
+
+    def __init__(self) -> None:
+        super().__init__()
+        openvino.require_no_telemetry()
+
+    def steps(self, case: Graph) -> Sequence[Step]:
+        return [on_openvino]
+
+    def headline(self, message: str) -> str:
+        return openvino.headline(message)

@@ -1,0 +1,63 @@
+"""What the targets that turn one ONNX model into another share."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
+
+import onnx
+import onnxruntime
+from onnx.reference import ReferenceEvaluator
+
+from parityfuzz.cases.base import replace
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Control
+from parityfuzz.targets.base import stage
+from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step
+
+_UNOPTIMIZED, _ON_REFERENCE = "without the optimizer", "on the reference evaluator"
+
+OPTIMIZER_TRAITS = replace(
+    ONNX_TRAITS,
+    controls=(
+        Control(_UNOPTIMIZED, True, "onnxruntime does not get it right before the optimizer"),
+        Control(_ON_REFERENCE, False, "the optimized model is right, but not on onnxruntime"),
+    ),
+)
+
+
+def checked(proto: onnx.ModelProto) -> onnx.ModelProto:
+    stage("check")
+    onnx.checker.check_model(proto, full_check=True)
+    return proto
+
+
+def on_onnxruntime(proto: onnx.ModelProto) -> Loaded:
+    """With its own optimizer off. Inputs that the model no longer reads are not fed."""
+    stage("load")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    data = proto.SerializeToString()
+    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    return lambda feeds: session.run(None, {x.name: feeds[x.name] for x in session.get_inputs()})
+
+
+def _on_reference(proto: onnx.ModelProto) -> Loaded:
+    return lambda feeds: ReferenceEvaluator(proto).run(None, feeds)
+
+
+class OnnxOptimizer(OnnxTarget):
+    """ONNX Runtime runs what it returns. The two controls keep that runtime's bugs out."""
+
+    traits = OPTIMIZER_TRAITS
+    refusal_words = r"\bNOT_IMPLEMENTED\b"  # the runtime has no kernel for a dtype
+
+    @abstractmethod
+    def optimizer(self) -> Step:
+        """From a ModelProto to another."""
+
+    def steps(self, case: Graph) -> Sequence[Step]:
+        runtime = _on_reference if _ON_REFERENCE in case.options else on_onnxruntime
+        return [*[self.optimizer()] * (_UNOPTIMIZED not in case.options), checked, runtime]

@@ -1,0 +1,40 @@
+"""The tract runtime."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+
+os.environ["RUST_BACKTRACE"] = "0"
+
+import onnx
+import tract
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.targets.base import stage
+from parityfuzz.targets.from_onnx.base import Loaded, OnnxTarget, Step
+
+
+def on_tract(proto: onnx.ModelProto) -> Loaded:
+    stage("load")
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(proto, file.name)
+        typed = tract.onnx().load(file.name).into_model()
+    stage("optimize")
+    runnable = typed.into_runnable()
+    return lambda feeds: [y.to_numpy() for y in runnable.run(list(feeds.values()))]
+
+
+class Tract(OnnxTarget):
+    refusal_words = (
+        r"(?i)unimplemented|not (yet )?(supported|implemented)|params are not const"
+        r"|unsupported(?!.*TDim)"  # that type is its own, and no model asks for it
+    )
+    projects = ("", "tract")
+
+    def steps(self, case: Graph) -> Sequence[Step]:
+        return [on_tract]
+
+    def headline(self, message: str) -> str:
+        """The root cause ends a numbered chain."""
+        return re.sub(r"^\s*(\d+: )?|`", "", message.splitlines()[-1])
