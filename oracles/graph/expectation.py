@@ -11,6 +11,7 @@ from torch import Tensor
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten
+from parityfuzz.oracles.graph.features.plain import plain
 from parityfuzz.oracles.graph.reference import Reference, Watcher
 from parityfuzz.oracles.graph.rounding import Noise
 from parityfuzz.oracles.graph.values import SAFETY, Allowed, Value, differ, is_real, widened
@@ -83,6 +84,8 @@ def expectations(
     Only the last is wide enough for a finding. `size` is that of the largest value, if known.
     `watcher` is shown every node's results in one batch of replicas.
     """
+    if graph.feature:
+        graph, position = plain(graph, graph.rounds[position]), 0
     size = max([size, *(leaf.value.size for leaf in graph.leaves)])
     stale = written_consts(graph) if position else ()
     known: list[Expected] = []
@@ -137,7 +140,4 @@ def written_consts(graph: Graph) -> Collection[str]:
     """Whether a write to a const lasts into the next round is each back end's own choice."""
     if not any(map(aten.writes, all_nodes(graph.nodes))):
         return ()
-    tensors = aten.leaf_tensors(graph)
-    versions = {leaf.id: tensors[leaf.id]._version for leaf in graph.consts}
-    aten.run_nodes(graph.nodes, tensors)
-    return {name for name, version in versions.items() if tensors[name]._version != version}
+    return aten.written_leaves(graph) & {leaf.id for leaf in graph.consts}

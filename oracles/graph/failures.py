@@ -21,6 +21,10 @@ WRONG_DTYPE = "wrong dtype"
 WRONG_VALUES = "wrong values"
 WRONG_INPUT = "wrong input after the run"
 NON_FINITE = "NaN or infinity differs"
+WRONG_GRADIENT = "wrong gradient"
+NON_FINITE_GRADIENT = "a gradient is NaN or infinite"
+SHARES_MEMORY = "an output shares its memory with an input"
+SHARES_NO_MEMORY = "a view of an input is a copy"
 
 _SLIGHT_SHARE = 0.01  # of the largest right value, or of 1
 _LAW_SHARE = 0.02  # of the error: what a law may leave unexplained
@@ -32,7 +36,7 @@ _ROWS, _COLUMNS = 16, 64
 class Place(NamedTuple):
     position: int  # in Graph.rounds
     round: int
-    side: str  # "output" or "input"
+    side: str  # "output", "input", "buffer" or "gradient"
     number: int
 
     def __str__(self) -> str:
@@ -77,6 +81,21 @@ def wrong_dtype(place: Place, expected: Array, seen: Array) -> Failure:
     return _mismatch(place, WRONG_DTYPE, expected, seen, f"{place} has the wrong dtype")
 
 
+def wrong_sharing(place: Place, number: int, shares: bool) -> Failure:
+    """Of an output and input `number`. `shares` is what the target does."""
+    words = ("a storage of its own", f"the storage of input {number}")
+    return Failure(
+        "mismatch",
+        "run",
+        SHARES_MEMORY if shares else SHARES_NO_MEMORY,
+        Severity.CONTRACT,
+        f"{place} has {words[shares]}",
+        words[not shares],
+        words[shares],
+        place.detail() | {"shared_input": number},
+    )
+
+
 def wrong_values(place: Place, expected: Expected, seen: Tensor, wrong: Tensor) -> Failure:
     excess = (widened(seen) - widened(expected.value)).abs()
     finite = wrong & excess.isfinite()
@@ -92,6 +111,8 @@ def wrong_values(place: Place, expected: Expected, seen: Tensor, wrong: Tensor) 
         return str([int(part) for part in np.unravel_index(index, tuple(wrong.shape))])
 
     symptom = WRONG_INPUT if place.side == "input" else WRONG_VALUES if is_finite else NON_FINITE
+    if place.side == "gradient":
+        symptom = WRONG_GRADIENT if is_finite else NON_FINITE_GRADIENT
     message = f"{place} differs in {int(wrong.sum())} of {wrong.numel()} elements"
     return Failure(
         "mismatch",

@@ -9,6 +9,7 @@ import numpy as np
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.emit.jax import InexpressibleError, translate
+from parityfuzz.oracles.graph.features.plain import plain
 
 
 def second_opinion(graph: Graph, failure: Failure) -> str:
@@ -20,9 +21,11 @@ def second_opinion(graph: Graph, failure: Failure) -> str:
     if not elements or "output" not in failure.detail:
         return ""
     try:
+        index = failure.detail["round"]
+        graph, index = (plain(graph, index), 0) if graph.feature else (graph, index)
         translation = translate(graph, wide=True)
         with jax.default_device(jax.devices("cpu")[0]), translation.function() as model:
-            outputs = model(*map(jnp.asarray, translation.inputs(failure.detail["round"])))
+            outputs = model(*map(jnp.asarray, translation.inputs(index)))
             values = np.asarray(outputs[failure.detail["output"]]).ravel()
         found = [values[element["index"]].item() for element in elements]
     except InexpressibleError as refusal:

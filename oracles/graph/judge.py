@@ -7,13 +7,16 @@ from typing import NamedTuple
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.plan import STATE
 from parityfuzz.cases.verdict import Failure, Precision, Traits, Verdict
 from parityfuzz.ops import aten
+from parityfuzz.ops.calls import shared_storages
 from parityfuzz.oracles.graph import failures
 from parityfuzz.oracles.graph.blindness import Tally
 from parityfuzz.oracles.graph.doubt.assessment import UnjudgeableError
 from parityfuzz.oracles.graph.expectation import Expected, expectations
 from parityfuzz.oracles.graph.failures import Place
+from parityfuzz.oracles.graph.features.gradients import expected_gradients
 from parityfuzz.oracles.graph.near_eager import NearEager
 from parityfuzz.oracles.graph.reference import Watcher
 
@@ -86,7 +89,8 @@ def judge(
                 reasons[position] = ALL_MASKED
         except (UnjudgeableError, *aten.REJECTIONS) as error:
             reasons[position] = f"the reference cannot run it: {str(error).partition(chr(10))[0]}"
-        if failures.WRONG_VALUES in found:
+        # Once the state is wrong, so is all that follows.
+        if failures.WRONG_VALUES in found or (found and graph.feature == STATE):
             break
     if len(reasons) == len(observation) and not found:
         return Verdict(inconclusive=reasons[0], counts=counts)
@@ -128,17 +132,49 @@ class _RoundJudge:
                 malformed.append(failures.wrong_dtype(self._place(side, number), right, seen))
             elif not (self._precision.trusts_eager and self._near_eager.passes(name, seen, right)):
                 suspects.append(_Seen(self._place(side, number), name, seen))
+        missharing = list(self._missharing(observed, eager))
         del eager
         if malformed:
             next(self._expectations(graph.outputs))  # raises where rounding decides a shape
-        yield from malformed
-        if suspects:
-            yield from self._wrong_values(suspects)
+        wrong = [*malformed, *(self._wrong_values(suspects) if suspects else ())]
+        yield from wrong or missharing or self._wrong_gradients(observed)
+
+    def _missharing(self, observed: Round, eager: aten.Values) -> Iterator[Failure]:
+        graph = self._graph
+        if observed.shared is not None:
+            inputs = [eager[leaf.id] for leaf in graph.inputs]
+            right = shared_storages([eager[name] for name in graph.outputs], inputs)
+            for pair in sorted(set(right).symmetric_difference(observed.shared)):
+                yield failures.wrong_sharing(
+                    self._place("output", pair[0]), pair[1], pair not in right
+                )
+
+    def _wrong_gradients(self, observed: Round) -> Iterator[Failure]:
+        graph, index = self._graph, self._graph.rounds[self._position]
+        if not graph.learnt:
+            return
+        if observed.gradients is None:
+            raise UnjudgeableError("the target gave no gradients")
+        seen = [array.torch() for array in observed.gradients]
+        for expected in expected_gradients(graph, index, self._precision):
+            self._filled = {leaf.id for leaf in graph.learnt if leaf.value.size}
+            pairs = list(zip(graph.learnt, expected, strict=True))
+            self._masked = {leaf.id for leaf, one in pairs if one.masked.all()}
+            wrong = [one.wrong(tensor) for one, tensor in zip(expected, seen, strict=True)]
+            if not any(mask.any() for mask in wrong):
+                return
+        for number, mask in enumerate(wrong):
+            if mask.any():
+                place = self._place("gradient", number)
+                yield failures.wrong_values(place, expected[number], seen[number], mask)
 
     def counts(self) -> dict[str, int]:
         tally = Tally()
         *_, final = self._expectations(self._graph.outputs, tally.add_results)
         tally.add(final)
+        if self._graph.learnt:
+            *_, gradients = expected_gradients(self._graph, 0, self._precision)
+            tally.add(gradients)
         return dict(tally.counts)
 
     def _everything_seen(self, observed: Round) -> Iterator[tuple[str, int, str, Array]]:
@@ -147,6 +183,9 @@ class _RoundJudge:
         if observed.inputs_after:
             for number, leaf in enumerate(self._graph.inputs):
                 yield "input", number, leaf.id, observed.inputs_after[number]
+        if observed.buffers_after:
+            for number, leaf in enumerate(self._graph.buffers):
+                yield "buffer", number, leaf.id, observed.buffers_after[number]
 
     def _wrong_values(self, suspects: Sequence[_Seen]) -> Iterator[Failure]:
         """The first output with wrong finite values, and any failure before it."""

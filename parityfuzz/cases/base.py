@@ -30,3 +30,4 @@ class Case(Record, frozen=True, kw_only=True):
     """One test. `options` holds those of the target's options that are not at their default."""
 
     options: dict[str, Option] = {}
+    feature: str = ""  # one that changes how the case is called, such as "dynamic"

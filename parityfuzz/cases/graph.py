@@ -5,6 +5,7 @@ from typing import Literal
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Case, Record
+from parityfuzz.cases.plan import GRADIENTS, STATE
 
 # The ops that hold blocks. Each has the argument `operands`, which its blocks take as parameters.
 COND = "cond"  # also has `pred`, and runs its first block where that is true, or else its second
@@ -28,7 +29,15 @@ class TorchConstant(Record, frozen=True, tag="torch"):
     name: str
 
 
-Atom = bool | int | float | str | Ref | TorchConstant | None
+class Size(Record, frozen=True, tag="size"):
+    """A Python number that differs between calls: `formula`, where `n` is the length of an axis."""
+
+    of: str  # the id of a value
+    axis: int | None  # None: `of` is a number, and `n` is that number
+    formula: str = "n"
+
+
+Atom = bool | int | float | str | Ref | TorchConstant | Size | None
 Argument = Atom | tuple[Atom, ...]
 
 
@@ -54,6 +63,17 @@ class Node(Record, frozen=True):
                     if type(atom) is Ref:
                         yield atom.id
 
+    def sizes(self) -> Iterator[Size]:
+        for argument in self.args.values():
+            for atom in argument if isinstance(argument, tuple) else (argument,):
+                if type(atom) is Size:
+                    yield atom
+
+    def needs(self) -> Iterator[str]:
+        """Its operands, and the values whose sizes it reads."""
+        yield from self.operands()
+        yield from (size.of for size in self.sizes())
+
 
 class Block(Record, frozen=True):
     """A branch, or a part of a loop. It sees only its parameters."""
@@ -70,8 +90,15 @@ class Layout(Record, frozen=True):
     offset: int = 0  # elements before the first
 
 
+class Overlap(Record, frozen=True):
+    """An input lies in the storage of an earlier one, whose values it replaces where they meet."""
+
+    other: str
+    from_round: int = 0
+
+
 class Leaf(Record, frozen=True):
-    """An input or a const."""
+    """An input or a const. In a dynamic graph, an input's shape may differ between rounds."""
 
     id: str
     value: Array
@@ -79,6 +106,8 @@ class Leaf(Record, frozen=True):
     name: str = ""  # a const's drawn name; it has no dot, and defaults to the id
     layout: Layout = Layout()
     reruns: tuple[Array, ...] = ()  # an input's values in later rounds; where short, `value`
+    overlap: Overlap | None = None
+    is_number: bool = False  # an input that is passed as a Python number
 
     def in_round(self, index: int) -> Array:
         return self.reruns[index - 1] if 0 < index <= len(self.reruns) else self.value
@@ -100,9 +129,26 @@ class Graph(Case, frozen=True):
         return tuple([leaf for leaf in self.leaves if leaf.role != "input"])
 
     @property
+    def buffers(self) -> tuple[Leaf, ...]:
+        return tuple([leaf for leaf in self.leaves if leaf.role == "buffer"])
+
+    @property
+    def learnt(self) -> tuple[Leaf, ...]:
+        """The leaves whose gradients are compared: the float inputs, then the parameters."""
+        if self.feature != GRADIENTS:
+            return ()
+        leaves = (*self.inputs, *(leaf for leaf in self.leaves if leaf.role == "parameter"))
+        return tuple([leaf for leaf in leaves if "float" in leaf.value.dtype])
+
+    @property
     def rounds(self) -> tuple[int, ...]:
-        """The rounds that one compiled graph runs: each set of inputs, then the first again."""
+        """The rounds that one compiled graph runs: each set of inputs, then the first again.
+
+        A graph with state runs at least two, and none again.
+        """
         reruns = max([0, *[len(leaf.reruns) for leaf in self.leaves]])
+        if self.feature == STATE:
+            return tuple(range(max(reruns, 1) + 1))
         return (*range(reruns + 1), 0) if reruns else (0,)
 
 
@@ -111,6 +157,9 @@ class Round(Record, frozen=True):
 
     outputs: tuple[Array, ...]
     inputs_after: tuple[Array, ...] | None = None  # None where the target cannot show them
+    buffers_after: tuple[Array, ...] | None = None  # likewise, and only of a graph with state
+    gradients: tuple[Array, ...] | None = None  # of `Graph.learnt`
+    shared: tuple[tuple[int, int], ...] | None = None  # each output and input with one storage
 
 
 def all_nodes(nodes: tuple[Node, ...]) -> Iterator[Node]:

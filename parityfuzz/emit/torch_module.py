@@ -23,9 +23,11 @@ from parityfuzz.cases.graph import (
     Leaf,
     Node,
     Ref,
+    Size,
     TorchConstant,
 )
 from parityfuzz.ops import aten, loops
+from parityfuzz.ops.sizes import compiled_formula
 
 _ID = re.compile(r"[a-z][0-9]+", re.ASCII)
 
@@ -36,10 +38,13 @@ def to_module(graph: Graph) -> torch.nn.Module:
     # Safe to execute: ids, ops and argument names are checked, and all else goes through repr.
     exec("\n".join(forward_lines(graph)), scope)
     module: torch.nn.Module = type("Model", (torch.nn.Module,), {"forward": scope["forward"]})()
+    learnt = {leaf.id for leaf in graph.learnt}
     for leaf in graph.consts:
         tensor = aten.laid_out(leaf.value.torch(), leaf.layout)
         if leaf.role == "parameter":
-            module.register_parameter(const_name(leaf), torch.nn.Parameter(tensor, False))
+            module.register_parameter(
+                const_name(leaf), torch.nn.Parameter(tensor, leaf.id in learnt)
+            )
         else:
             module.register_buffer(const_name(leaf), tensor)
     module.training = False
@@ -153,6 +158,10 @@ def literal(argument: Argument) -> str:
         return _id(argument.id)
     if isinstance(argument, TorchConstant):
         return str(aten.torch_constant(argument.name))
+    if isinstance(argument, Size):
+        compiled_formula(argument.formula)  # refuses all but arithmetic
+        axis = "" if argument.axis is None else f".shape[{argument.axis:d}]"
+        return argument.formula.replace("n", _id(argument.of) + axis)
     if isinstance(argument, tuple):
         return f"[{', '.join(map(literal, argument))}]"
     if isinstance(argument, float) and not math.isfinite(argument):

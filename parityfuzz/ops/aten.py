@@ -18,11 +18,15 @@ from parityfuzz.cases.graph import (
     Block,
     Graph,
     Layout,
+    Leaf,
     Node,
     Ref,
+    Size,
     TorchConstant,
 )
-from parityfuzz.ops import loops
+from parityfuzz.cases.plan import STATE
+from parityfuzz.ops import loops, sizes
+from parityfuzz.ops.calls import overlapping
 
 Values = dict[str, torch.Tensor]
 Results = tuple[torch.Tensor, ...]
@@ -113,13 +117,20 @@ def live_nodes(nodes: Sequence[Node], wanted: Iterable[str]) -> tuple[Node, ...]
     for node in reversed(nodes):
         if _mutates(node.op) or not live.isdisjoint(node.results):
             kept.append(node)
-            live.update(node.operands())
+            live.update(node.needs())
     return tuple(reversed(kept))
 
 
 @functools.cache
 def parameter_names(op: str) -> tuple[str, ...]:
     return tuple(argument.name for argument in resolve(op)._schema.arguments)
+
+
+@functools.cache
+def size_parameters(op: str) -> frozenset[str]:
+    """Those that take symbolic sizes."""
+    spelled = str(resolve(op)._schema).partition(" -> ")[0]
+    return frozenset(re.findall(r"SymInt\S* (\w+)", spelled))
 
 
 @functools.cache
@@ -156,6 +167,8 @@ def from_argument(argument: Argument, values: Mapping[str, Any]) -> Any:
         return [from_argument(item, values) for item in argument]
     if isinstance(argument, TorchConstant):
         return torch_constant(argument.name)
+    if isinstance(argument, Size):
+        return sizes.value_of(argument, values[argument.of])
     return argument
 
 
@@ -218,14 +231,42 @@ def laid_out(tensor: torch.Tensor, layout: Layout) -> torch.Tensor:
     return view.copy_(tensor)
 
 
-def input_tensors(graph: Graph, index: int = 0) -> Results:
-    """Fresh tensors for the inputs of one round."""
-    return tuple(laid_out(leaf.in_round(index).torch(), leaf.layout) for leaf in graph.inputs)
+def input_tensors(graph: Graph, index: int = 0) -> tuple[Any, ...]:
+    """Fresh arguments for the call of one round."""
+    inputs = graph.inputs
+    values = _fresh(inputs, index)
+    for leaf in graph.learnt:
+        if leaf.role == "input":
+            values[leaf.id].requires_grad_()
+    return tuple([values[x.id].item() if x.is_number else values[x.id] for x in inputs])
 
 
 def leaf_tensors(graph: Graph, index: int = 0) -> Values:
-    """Fresh tensors for the inputs and consts of one round."""
-    return {leaf.id: laid_out(leaf.in_round(index).torch(), leaf.layout) for leaf in graph.leaves}
+    """Fresh tensors for the inputs and consts, as one round finds them."""
+    if graph.feature != STATE:
+        return _fresh(graph.leaves, index)
+    consts = _fresh(graph.consts, 0)
+    for earlier in range(index):
+        run_nodes(graph.nodes, _fresh(graph.inputs, earlier) | consts)
+    return _fresh(graph.inputs, index) | consts
+
+
+def _fresh(leaves: Sequence[Leaf], index: int) -> Values:
+    values = {}
+    for leaf in leaves:
+        values[leaf.id] = laid_out(leaf.in_round(index).torch(), leaf.layout)
+        if leaf.overlap and index >= leaf.overlap.from_round:
+            other = leaf.overlap.other
+            values[other], values[leaf.id] = overlapping(values[other], values[leaf.id])
+    return values
+
+
+def written_leaves(graph: Graph) -> set[str]:
+    """Those that the first round writes to, through any alias."""
+    tensors = leaf_tensors(graph)
+    versions = {name: tensor._version for name, tensor in tensors.items()}
+    run_nodes(graph.nodes, tensors)
+    return {name for name, version in versions.items() if tensors[name]._version != version}
 
 
 def run_eagerly(graph: Graph, index: int = 0) -> Values:

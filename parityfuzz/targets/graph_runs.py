@@ -1,10 +1,16 @@
 """What the graph targets share: running one compiled graph on every round of inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.plan import ALIASING, GRADIENTS, STATE
+from parityfuzz.emit.torch_module import const_name
 from parityfuzz.ops import aten
+from parityfuzz.ops.calls import gradients_of, shared_storages
 from parityfuzz.targets.base import stage
 
 # Where compiling is the cost: more inputs for each compile, and no graph that takes a timeout.
@@ -20,16 +26,41 @@ ONNX_OPEN_FOR_NAN = (
 
 
 def observe_rounds(
-    graph: Graph, compiled: Callable[..., Any], *, shows_inputs: bool = False
+    graph: Graph,
+    compiled: Callable[..., Any],
+    *,
+    shows_inputs: bool = False,
+    model: torch.nn.Module | None = None,
 ) -> tuple[Round, ...]:
     """Call `compiled(*tensors)` for each round.
 
-    With `shows_inputs`, the target promises torch's semantics for writes to its inputs.
+    With `shows_inputs`, the target promises torch's semantics for writes to its inputs. `model` is
+    given where `compiled` works on that module's own parameters and buffers.
     """
     stage("run")
     rounds = []
     for index in graph.rounds:
         inputs = aten.input_tensors(graph, index)
-        outputs = aten.arrays(compiled(*inputs))
-        rounds.append(Round(outputs, aten.arrays(inputs) if shows_inputs else None))
+        returned = compiled(*inputs)
+        seen = Round(aten.arrays(returned), aten.arrays(inputs) if shows_inputs else None)
+        if graph.feature and model is not None:
+            outputs = returned if isinstance(returned, (list, tuple)) else (returned,)
+            seen = _with_feature(seen, graph, model, inputs, outputs)
+        rounds.append(seen)
     return tuple(rounds)
+
+
+def _with_feature(
+    seen: Round, graph: Graph, model: torch.nn.Module, inputs: Sequence[Any], outputs: Sequence[Any]
+) -> Round:
+    if graph.feature == STATE:
+        buffers = [getattr(model, const_name(leaf)) for leaf in graph.buffers]
+        return replace(seen, buffers_after=aten.arrays(buffers))
+    if graph.feature == GRADIENTS:
+        stage("backward")
+        leaves = [x for x in (*inputs, *model.parameters()) if x.requires_grad]
+        seen = replace(seen, gradients=aten.arrays(gradients_of(outputs, leaves)))
+        stage("run")
+    elif graph.feature == ALIASING and all(isinstance(x, torch.Tensor) for x in outputs):
+        return replace(seen, shared=tuple(shared_storages(outputs, inputs)))
+    return seen

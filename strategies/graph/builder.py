@@ -8,6 +8,7 @@ import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Layout, Leaf
+from parityfuzz.cases.plan import Odds
 from parityfuzz.ops import aten
 from parityfuzz.ops.dtypes import FLOATS
 from parityfuzz.strategies import shapes, values
@@ -28,7 +29,9 @@ _CONTIGUOUS, _CHANNELS_LAST = Layout(), Layout((0, 2, 3, 1))
 
 
 class Builder(Tape):
-    """What a recipe works with."""
+    """What a recipe works with. A feature may have a subclass, in `BUILDERS`."""
+
+    odds = Odds()  # laid over the plan's
 
     def __init__(
         self, draw: Draw, knobs: Knobs, size: int, steered: Counter[tuple[str, ...]]
@@ -38,6 +41,7 @@ class Builder(Tape):
         self.recipe_name = ""
         self.focus: Value | None = None  # what the next op takes, if it can
         self._themes = [theme for name, theme in THEMES.items() if name in self.flavours]
+        self._graph: Graph | None = None
         self._names: list[str] = []
         self._leaf_values: list[Value] = []
         # As in a real model. Operands that each draw a layout seldom agree, and are then refused.
@@ -99,8 +103,12 @@ class Builder(Tape):
             spatial=need.spatial,
             max_elements=need.max_elements,
         )
+        shape = self._subject_shape(shape, need)
         const = 0.1 if self.leaves else 0.0
         return self.leaf(shape, self.dtype(need.dtypes), need.domain, const=const, edges=edges)
+
+    def _subject_shape(self, shape: Shape, need: Need) -> Shape:
+        return shape
 
     def _at_hand(self, need: Need, prefer_new: bool) -> Value | None:
         theme = self.draw.choice(self._themes) if self._themes and self.draw.chance(0.8) else None
@@ -231,12 +239,9 @@ class Builder(Tape):
         seed = draw.seed()
         arrays, tensors = [], []
         for index in range(1 if is_const else self.round_count):
-            numbers = fill(seed + 104729 * index)
-            arrays.append(array := Array(dtype, shape, numbers.tobytes()))
-            known_to_numpy = dtype != "bfloat16"
-            tensors.append(
-                torch.from_numpy(numbers.reshape(shape)) if known_to_numpy else array.torch()
-            )
+            numbers = self._numbers(shape, fill, seed + 104729 * index, index)
+            arrays.append(array := Array(dtype, numbers.shape, numbers.tobytes()))
+            tensors.append(array.torch() if dtype == "bfloat16" else torch.from_numpy(numbers))
         layout = _CONTIGUOUS
         if self._channels_last:
             layout = _CHANNELS_LAST if len(shape) == 4 and not is_const else layout
@@ -258,6 +263,12 @@ class Builder(Tape):
         self._leaf_values.append(value)
         return value
 
+    def _numbers(
+        self, shape: Shape, fill: Callable[[int], Numbers], seed: int, index: int
+    ) -> Numbers:
+        """Of a new leaf, in round `index`."""
+        return fill(seed).reshape(shape)
+
     def _const(self, array: Array, layout: Layout) -> Leaf:
         name = ""
         if len(self._names) < _NAMED_CONSTS:
@@ -267,8 +278,14 @@ class Builder(Tape):
         return Leaf(self.new_id("c"), array, "parameter" if learnt else "buffer", name, layout)
 
     def finish(self) -> Graph:
+        self._graph = self._graph or self._finished()
+        return self._graph
+
+    def _finished(self) -> Graph:
         """Every result that nothing reads is an output. Some graphs show the others too, and
         some hide them, since an observed result cannot be fused away.
+
+        Raises UnfitError where the graph has not come to have its feature.
         """
         odds = self.draw.choice((0.0, 0.0, 0.3, 1.0))
         read = {value.id for value in self._read}
@@ -285,6 +302,9 @@ class Builder(Tape):
         """Of each set of inputs: every leaf and result, as it stands at the end."""
         known = self._leaf_values + self.results
         return [{v.id: v.rounds[index] for v in known} for index in range(self.round_count)]
+
+
+BUILDERS: dict[str, type[Builder]] = {}  # by feature
 
 
 def _is_dull(value: Value) -> bool:

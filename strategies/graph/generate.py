@@ -8,14 +8,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 import torch
+from msgspec.structs import replace
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import QUANTIZED, Plan
+from parityfuzz.cases.plan import QUANTIZED, OutOfReachError, Plan
 from parityfuzz.ops.aten import without_onednn
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graph import features, ops, patterns  # noqa: F401  (registers the recipes)
-from parityfuzz.strategies.graph.builder import Builder
+from parityfuzz.strategies.graph.builder import BUILDERS, Builder
 from parityfuzz.strategies.graph.features import quantized
 from parityfuzz.strategies.graph.knobs import Knobs, Table, knobs_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
@@ -29,6 +30,7 @@ Step = tuple[Draw, Draw]  # one for the choice of recipe, and one for all that t
 
 _DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes the rest
 _PATIENCE = 20  # recipes in a row that add nothing
+_TRIES_FOR_A_FEATURE = 200
 _UNFIT = contextlib.suppress(UnfitError)
 
 
@@ -42,15 +44,22 @@ def grow(
 ) -> Builder:
     """`steps` gives the first nodes choices of their own, so that one can go and the rest stay."""
     _spend_performance_warnings()
-    with without_onednn(), torch._C._InferenceMode(True):
-        return _grown(draw, plan, steered, steps)
+    for _ in range(_TRIES_FOR_A_FEATURE):
+        with without_onednn(), _UNFIT:
+            with torch._C._InferenceMode(True):
+                builder = _grown(draw, plan, steered, steps)
+            builder.finish()
+            return builder
+        draw, steps = RandomDraw(builder.draw.seed()), ()
+    raise OutOfReachError(f"no graph of these ops and dtypes has the feature {plan.feature}")
 
 
 def _grown(
     draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]], steps: Sequence[Step]
 ) -> Builder:
-    knobs = knobs_of(plan)
-    g = Builder(draw, knobs, plan.size or 0, steered)
+    kind = BUILDERS.get(plan.feature, Builder)
+    knobs = knobs_of(plan if kind is Builder else replace(plan, odds=plan.odds | kind.odds))
+    g = kind(draw, knobs, plan.size or 0, steered)
     g.size = g.size or _draw_size(draw, knobs, "long" in g.flavours)
     stuck, table = 0, knobs.table(g.flavours)
     while g.room:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.cases.verdict import Precision
-from parityfuzz.ops import aten, grids
+from parityfuzz.ops import aten, grids, sizes
 from parityfuzz.ops.op import Rounding, Undefined
 from parityfuzz.oracles.graph.doubt import torch_bugs
 from parityfuzz.oracles.graph.doubt.sets import written_twice
@@ -31,6 +31,7 @@ def has_undefined_behaviour(graph: Graph) -> bool:
 
     def step(node: Node, tensors: aten.Values) -> aten.Results:
         nonlocal found
+        node = sizes.with_numbers(node, tensors) if graph.feature else node
         call = Call(node, {name: Value(tensors[name], Storage(False)) for name in node.operands()})
         results = call.run([operand.eager for operand in call.operands], {})
         mask = undefined(call, results[0], Precision()) if results else None

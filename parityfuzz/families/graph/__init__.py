@@ -64,7 +64,7 @@ class GraphFamily(Family[Graph]):
 
     def judge(self, case: Graph, observation: Any, traits: Traits) -> Verdict:
         drawn, eager = self._drawn.pop(id(case.nodes), (None, ()))
-        same = drawn is not None and drawn.leaves is case.leaves
+        same = drawn is not None and drawn.leaves is case.leaves and not case.feature
         return judge(case, observation, traits, eager=eager if same else ())
 
     def differing_parts(self, case: Graph, ours: Any, theirs: Any) -> Iterable[tuple[Any, Any]]:

@@ -8,20 +8,23 @@ from typing import Any
 
 import torch
 
-from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round, all_nodes
-from parityfuzz.cases.plan import FEATURES
+from parityfuzz.cases.plan import ALIASING, DYNAMIC, FEATURES
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
+from parityfuzz.ops.sizes import dynamic_shapes
 from parityfuzz.targets import user_code
-from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage
+from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError
+from parityfuzz.targets.compiling.refusals import export_limit
+from parityfuzz.targets.graph_runs import observe_rounds
 
 _ALSO_ENGLISH = {"to", "all", "any", "where", "t", "index"}
 _COMPILE_MODEL = """
 
-def compile_model(model, inputs):
-    return lambda *tensors: adapter(model, tensors)
+def compile_model(model, inputs{0}):
+    return lambda *tensors: adapter(model, tensors{0})
 """
 
 
@@ -40,17 +43,14 @@ class TorchAdapter(Target[Graph]):
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         module = to_module(case)
-        stage("run")
-        return tuple(self._round(case, module, index) for index in case.rounds)
+        keywords = {"dynamic_shapes": dynamic_shapes(case)} if case.feature == DYNAMIC else {}
 
-    def _round(self, case: Graph, module: torch.nn.Module, index: int) -> Round:
-        inputs = aten.input_tensors(case, index)
-        with self.telling_refusals(case):
-            returned = self._function(module, inputs)
-        after = aten.arrays(inputs)
-        # A back end that works on copies never writes to its inputs, and need not.
-        untouched = after == tuple(leaf.in_round(index) for leaf in case.inputs)
-        return Round(self._arrays(returned), None if untouched else after)
+        def call(*inputs: Any) -> Any:
+            with self.telling_refusals(case):
+                return self._checked(self._function(module, inputs, **keywords))
+
+        rounds = observe_rounds(case, call, shows_inputs=True, model=module)
+        return rounds if case.feature == ALIASING else _without_untouched(case, rounds)
 
     def compile_module(self, case: Graph, model: Any, inputs: Any, **keywords: Any) -> Any:
         return lambda *tensors: self._function(model, tensors, **keywords)
@@ -62,18 +62,38 @@ class TorchAdapter(Target[Graph]):
         except NotImplementedError as error:
             reason = str(error) or "NotImplementedError"
             raise UnsupportedError(reason, _ops_named(graph, reason)) from error
+        except Exception as error:
+            if graph.feature and (reason := export_limit(error)):
+                raise UnsupportedError(reason) from error
+            raise
 
-    def _arrays(self, returned: Any) -> tuple[Array, ...]:
+    def _checked(self, returned: Any) -> Any:
+        outputs = returned if isinstance(returned, (list, tuple)) else (returned,)
         try:
-            return aten.arrays(returned)
+            aten.arrays([output for output in outputs if not isinstance(output, torch.Tensor)])
         except TypeError as error:
             raise UnavailableError(
                 f"{self._name} in {self._location!r} must return the module's outputs, as tensors "
                 f"or arrays: {error}"
             ) from error
+        return returned
 
     def repro(self, case: Graph) -> str:
-        return user_code.function_source(self._location, self._name) + _COMPILE_MODEL
+        keywords = ", **keywords" * (case.feature == DYNAMIC)
+        source = user_code.function_source(self._location, self._name)
+        return source + _COMPILE_MODEL.format(keywords)
+
+
+def _without_untouched(case: Graph, rounds: tuple[Round, ...]) -> tuple[Round, ...]:
+    """A back end that works on copies never writes to its inputs or buffers, and need not."""
+    buffers = tuple([leaf.value for leaf in case.buffers])
+    has_copies = all(seen.buffers_after == buffers for seen in rounds)
+    shown = []
+    for index, seen in zip(case.rounds, rounds, strict=True):
+        if seen.inputs_after == tuple([leaf.in_round(index) for leaf in case.inputs]):
+            seen = replace(seen, inputs_after=None)
+        shown.append(replace(seen, buffers_after=None) if has_copies else seen)
+    return tuple(shown)
 
 
 def _ops_named(case: Graph, reason: str) -> list[str]:

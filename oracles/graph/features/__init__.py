@@ -1,0 +1,1 @@
+"""What the oracle needs for graphs with a feature."""

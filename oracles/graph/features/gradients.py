@@ -1,0 +1,171 @@
+"""The gradients that one round must give: autograd in float64, and replicas of it with noise.
+
+Each node's operands, results and gradients get noise of the size of honest rounding. At a kink,
+such as relu at 0 or a tie in amax, the replicas fall on both sides. So the tolerance there covers
+every one-sided derivative, and all that lies between.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from parityfuzz.cases.graph import Graph, Node
+from parityfuzz.cases.verdict import Precision
+from parityfuzz.ops import aten
+from parityfuzz.ops.calls import gradients_of
+from parityfuzz.ops.op import Rounding
+from parityfuzz.oracles.graph import rounding
+from parityfuzz.oracles.graph.expectation import Expected
+from parityfuzz.oracles.graph.values import SAFETY, Call, Storage, Value, is_real, widened
+
+_BATCHES = (3, 9, 20)  # of replicas. A case that passes early needs no later one.
+_BACKWARD_STEPS = 4  # a derivative's formula rounds about this many times as often as its op
+_NUDGE = 1e-30  # moves an exact zero to one side of a kink
+
+
+def eager_gradients(graph: Graph, index: int) -> list[Tensor]:
+    """Of `graph.learnt`, in the graph's own dtypes. Raises what torch raises."""
+    values = aten.leaf_tensors(graph, index)
+    return _differentiated(graph, values, aten.run_node)
+
+
+def expected_gradients(graph: Graph, index: int, precision: Precision) -> Iterator[list[Expected]]:
+    """Ever wider expectations. Only the last is wide enough for a finding."""
+    eager, run = eager_gradients(graph, index), _NoisyRun(graph, index, precision)
+    exact = run.gradients(seed=None)
+    spreads = [_distance(one, right) for one, right in zip(eager, exact, strict=True)]
+    for batch, replicas in enumerate(_BATCHES):
+        for seed in range(batch * 100, batch * 100 + replicas):
+            pairs = zip(run.gradients(seed), exact, spreads, strict=True)
+            spreads = [spread.maximum(_distance(one, right)) for one, right, spread in pairs]
+        yield [
+            Expected(right, _tolerance(spread, own.dtype), own)
+            for right, spread, own in zip(exact, spreads, eager, strict=True)
+        ]
+
+
+def _distance(seen: Tensor, right: Tensor) -> Tensor:
+    """Infinite where either is not finite: equivalent formulas disagree at a pole."""
+    return (widened(seen) - right).abs().nan_to_num(math.inf, math.inf)
+
+
+def _tolerance(spread: Tensor, dtype: torch.dtype) -> Tensor:
+    return spread * SAFETY + torch.finfo(dtype).tiny
+
+
+def _differentiated(graph: Graph, values: aten.Values, step: Any) -> list[Tensor]:
+    with torch.enable_grad():
+        leaves = [values[leaf.id].requires_grad_() for leaf in graph.learnt]
+        aten.run_nodes(graph.nodes, values, step)
+        return gradients_of([values[name] for name in graph.outputs], leaves)
+
+
+class _NoisyRun:
+    def __init__(self, graph: Graph, index: int, precision: Precision) -> None:
+        self._graph, self._index = graph, index
+        eager = aten.run_eagerly(graph, index)
+        known = {name: Value(tensor, Storage(False)) for name, tensor in eager.items()}
+        self._calls = {node.results: Call(node, known) for node in graph.nodes}
+        self._errors = {
+            results: _error_of(call, eager[results[0]], precision)
+            for results, call in self._calls.items()
+        }
+        self._random: torch.Generator | None = None
+
+    def gradients(self, seed: int | None) -> list[Tensor]:
+        """Without a seed, there is no noise."""
+        self._random = None if seed is None else torch.Generator().manual_seed(seed)
+        leaves = aten.leaf_tensors(self._graph, self._index)
+        values = {name: widened(x) if is_real(x) else x for name, x in leaves.items()}
+        return _differentiated(self._graph, values, self._step)
+
+    def _step(self, node: Node, values: aten.Values) -> Sequence[Tensor]:
+        call, error = self._calls[node.results], self._errors[node.results]
+        operands = [values[name] for name in node.operands()]
+        if self._random is None or error is None:
+            return tuple(map(_in_float64, call.run(operands, call.wide_changes())))
+        arriving: list[float] = [0.0]  # the size of the gradient of the results, once it is there
+        operands = [self._operand(x, error, _gain(call), arriving) for x in operands]
+        results = map(_in_float64, call.run(operands, call.wide_changes()))
+        return tuple(self._result(result, error, arriving) for result in results)
+
+    def _operand(
+        self, x: Tensor, error: rounding.Error, gain: float, arriving: list[float]
+    ) -> Tensor:
+        if not x.is_floating_point():
+            return x
+        share = max(error.backward, error.forward)
+        noisy = x + self._jitter(x) * (x.detach().abs().nan_to_num(0, 0, 0) * share + _NUDGE)
+        if noisy.requires_grad:
+            noisy.register_hook(lambda g: self._rounded(g, share, gain * arriving[0]))
+        return noisy
+
+    def _result(self, y: Tensor, error: rounding.Error, arriving: list[float]) -> Tensor:
+        if not y.is_floating_point():
+            return y
+
+        def arrive(gradient: Tensor | None) -> Tensor | None:
+            if gradient is not None and gradient.numel():
+                arriving[0] = max(arriving[0], float(gradient.abs().nan_to_num(0, 0, 0).max()))
+            return self._rounded(gradient, error.forward, 0.0)
+
+        size = y.detach().abs().nan_to_num(0, 0, 0)
+        absolute = error.absolute if _fits(error.absolute, y) else 0.0
+        noisy = y + self._jitter(y) * (size * error.forward + absolute)
+        if noisy.requires_grad:
+            noisy.register_hook(arrive)
+        return noisy
+
+    def _rounded(self, gradient: Tensor | None, share: float, floor: float) -> Tensor | None:
+        if gradient is None:
+            return None
+        size = gradient.abs().nan_to_num(0, 0, 0) + floor
+        return gradient + self._jitter(gradient) * size * (share * _BACKWARD_STEPS)
+
+    def _jitter(self, like: Tensor) -> Tensor:
+        uniform = torch.rand(like.shape, generator=self._random, dtype=torch.float64) - 0.5
+        return uniform + uniform.sign() / 2
+
+
+def _error_of(call: Call, result: Tensor, precision: Precision) -> rounding.Error | None:
+    """None for an op that only moves values. An exact op still gets noise, for its kinks."""
+    floats = [x for x in (result, *(o.eager for o in call.operands)) if x.is_floating_point()]
+    narrows = len({x.dtype for x in floats}) > 1
+    moves = call.op.rounding in (Rounding.COPY, Rounding.CONSTANT) and not call.accumulates
+    if not floats or (moves and not narrows and result.numel() <= floats[-1].numel()):
+        return None
+    if result.is_floating_point() and not call.op.is_exact:
+        return rounding.error_of(call, result, precision)
+    return rounding.Error(2 * max(rounding.unit_of(x.dtype, precision) for x in floats))
+
+
+def _gain(call: Call) -> float:
+    """How large the terms of a derivative may be, per unit of the gradient that arrives.
+
+    They may cancel, as in 1 - tanh(x) ** 2, so a small derivative keeps their rounding errors.
+    """
+    if call.op.is_exact or call.op.rounding in (Rounding.SUM, Rounding.PRODUCT):
+        return 0.0
+    sizes = [
+        float(operand.eager.abs().nan_to_num(0, 0, 0).max())
+        for operand in call.operands
+        if operand.eager.is_floating_point() and operand.eager.numel()
+    ]
+    if call.op.rounding is Rounding.CENTRING_NORM or call.attribute("eps"):
+        return max([1.0, *sizes[1:]]) / math.sqrt(call.attribute("eps") or 1e-5)
+    multiplies = call.op.scales_a_sum_with_one or call.op.rounding is Rounding.ATTENTION
+    return max([1.0, *sizes]) if multiplies else 1.0
+
+
+def _fits(absolute: Tensor | float, result: Tensor) -> bool:
+    """The absolute error is that of an op's first result."""
+    shape = absolute.shape if isinstance(absolute, Tensor) else ()
+    pairs = zip(reversed(shape), reversed(result.shape), strict=False)
+    return len(shape) <= result.ndim and all(ours in (1, its) for ours, its in pairs)
+
+
+def _in_float64(tensor: Tensor) -> Tensor:
+    return widened(tensor) if is_real(tensor) else tensor

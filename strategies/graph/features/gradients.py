@@ -1,0 +1,54 @@
+"""Graphs that are differentiated."""
+
+from collections import Counter
+
+import torch
+from msgspec.structs import replace
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import GRADIENTS, Odds
+from parityfuzz.ops import aten
+from parityfuzz.ops.calls import gradients_of
+from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.strategies.draw import Draw
+from parityfuzz.strategies.graph.builder import BUILDERS, Builder
+from parityfuzz.strategies.graph.knobs import Knobs
+from parityfuzz.strategies.graph.tape import UnfitError
+
+_WITHOUT = ("exact", "writes", "cond", "non_finite", "empty", "long", *DTYPES[1:])
+
+
+class GradientBuilder(Builder):
+    odds = Odds(flavours=dict.fromkeys(_WITHOUT, 0.0) | {"rare_values": 0.15}, usual_ops=6)
+
+    def __init__(
+        self, draw: Draw, knobs: Knobs, size: int, steered: Counter[tuple[str, ...]]
+    ) -> None:
+        super().__init__(draw, knobs, size, steered)
+        self.round_count = min(self.round_count, 2)
+
+    def _finished(self) -> Graph:
+        graph = replace(super()._finished(), feature=GRADIENTS)
+        if not is_differentiable(graph):
+            raise UnfitError
+        return graph
+
+
+def is_differentiable(graph: Graph) -> bool:
+    """Whether torch has every derivative, and some output depends on a learnt leaf."""
+    if any(node.branches or aten.writes(node) for node in graph.nodes):
+        return False
+    values = aten.leaf_tensors(graph)
+    try:
+        with torch.enable_grad():
+            leaves = [values[leaf.id].requires_grad_() for leaf in graph.learnt]
+            aten.run_nodes(graph.nodes, values)
+            outputs = [values[name] for name in graph.outputs]
+            gradients_of(outputs, leaves)
+    except aten.REJECTIONS:
+        return False
+    is_real = not any(tensor.is_complex() for tensor in values.values())
+    return is_real and any(output.requires_grad for output in outputs)
+
+
+BUILDERS[GRADIENTS] = GradientBuilder
