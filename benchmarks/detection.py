@@ -25,6 +25,7 @@ import torch
 from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.campaign.run import Settings, run_campaign
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import FEATURES
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
@@ -35,7 +36,7 @@ from parityfuzz.targets.user_code import load_module
 
 FOLDER = Path(__file__).parent / "faults"
 FILES = ("lowering", "attributes", "values", "sizes", "structure")
-FEATURE_FILES = ("quantized",)  # a run meets these faults under the feature of the same name
+FEATURE_FILES = FEATURES  # a run meets these faults under the feature of the same name
 
 # The very module that the fault files import: a second copy would not know their exception.
 sys.path.insert(0, str(FOLDER))

@@ -8,10 +8,15 @@ import re
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.integer_kernels import integer_kernels
+from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph, Node, Round
+from parityfuzz.cases.plan import GRADIENTS, STATE
+from parityfuzz.emit.torch_module import const_name, to_module
 from parityfuzz.ops import aten, grids
+from parityfuzz.targets.graph_runs import observe_rounds
 
 TRANSCENDENTAL = re.compile(
     r"a?(sin|cos|tan)h?|atan2|[cs]?elu|gelu|silu|mish|erfc?|exp(2|m1)?|hypot|pow|rsqrt|sigmoid"
@@ -34,12 +39,57 @@ ORDERLESS = ("prod", "var", "std", "var_mean", "logsumexp", "linalg_vector_norm"
 
 
 def observe(graph: Graph, step) -> tuple[Round, ...]:
-    rounds = []
-    for index in graph.rounds:
-        values = aten.run_nodes(graph.nodes, aten.leaf_tensors(graph, index), step)
-        outputs = aten.arrays([values[name] for name in graph.outputs])
-        rounds.append(Round(outputs, aten.arrays([values[leaf.id] for leaf in graph.inputs])))
-    return tuple(rounds)
+    if graph.feature == GRADIENTS:  # the backward ops are no nodes, so a mode rounds them otherwise
+        module = to_module(graph)
+        with _EachOp(step):
+            return observe_rounds(graph, module, shows_inputs=True, model=module)
+    module = to_module(graph) if graph.feature else None
+
+    def run(*inputs):
+        values = {
+            leaf.id: torch.tensor(x, dtype=leaf.value.torch().dtype) if leaf.is_number else x
+            for leaf, x in zip(graph.inputs, inputs, strict=True)
+        }
+        if graph.feature == STATE:
+            values |= {leaf.id: getattr(module, const_name(leaf)) for leaf in graph.consts}
+        else:
+            values |= {x.id: aten.laid_out(x.value.torch(), x.layout) for x in graph.consts}
+        aten.run_nodes(graph.nodes, values, step)
+        return [values[name] for name in graph.outputs]
+
+    return observe_rounds(graph, run, shows_inputs=True, model=module)
+
+
+class _EachOp(TorchDispatchMode):
+    """Runs each call of torch's own, forward and backward, as a node."""
+
+    def __init__(self, step) -> None:
+        super().__init__()
+        self._step = step
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        values: aten.Values = {}
+
+        def id_of(tensor):
+            values[name := f"x{len(values)}"] = tensor
+            return name
+
+        result = func(*args, **(kwargs or {}))
+        results = result if isinstance(result, (list, tuple)) else [result]
+        if func._schema.is_mutable or func.is_view or not all(map(_is_floats, results)):
+            return result
+        names = (argument.name for argument in func._schema.arguments)
+        given = dict(zip(names, args, strict=False)) | (kwargs or {})
+        node = Node(func.__name__, {k: aten.to_argument(v, id_of) for k, v in given.items()}, ())
+        try:
+            others = self._step(node, values)
+        except BadInputError:  # such as `empty`
+            return result
+        return others if isinstance(result, (list, tuple)) else others[0]
+
+
+def _is_floats(value) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
 
 
 def _replacing(compute):

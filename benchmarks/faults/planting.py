@@ -161,3 +161,15 @@ class Catalog:
         """For a fault that lies in no single call, and is its own adapter."""
         self.adapters[whole.__name__] = whole
         return whole
+
+
+class Answering(TorchFunctionMode):
+    """Hands each call of the module to `answer(name, func, args, kwargs)`."""
+
+    def __init__(self, answer) -> None:
+        super().__init__()
+        self._answer = answer
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        name = getattr(func, "__name__", "").partition(".")[0]
+        return self._answer(name, func, args, kwargs or {})

@@ -1,13 +1,8 @@
 """What `check` asks of a target's process: to run the user's own module, or their exported file."""
 
-from typing import Literal
-
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Case, Record
 from parityfuzz.cases.graph import Graph
-
-# How a target learns of dynamic shapes: through torch.export, by marks on tensors, or as a keyword.
-DynamicBy = Literal["", "export", "marks", "keyword"]
 
 
 class Strided(Record, frozen=True):
@@ -38,7 +33,7 @@ class ModuleRun(Shipped, frozen=True, kw_only=True):
     weights: dict[str, Array] = {}  # those that the file does not give alike each time
     watched: tuple[str, ...] = ()  # the inputs and buffers to report after each call
     gradients: bool = False
-    dynamic_by: DynamicBy = ""
+    is_dynamic: bool = False
 
 
 class ArtifactRun(Shipped, frozen=True, kw_only=True):

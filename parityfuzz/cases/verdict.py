@@ -130,5 +130,5 @@ class Traits(Record, frozen=True):
     option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`
     controls: tuple[Control, ...] = ()
     features: tuple[str, ...] = ()  # those that it supports, such as "dynamic"
-    feature_share: float = 0.06  # of the cases that get each, where a run has no --feature
+    feature_share: dict[str, float] = {}  # of the cases, where a run has no --feature; else 0.06
     feature_options: dict[str, dict[str, Option]] = {}  # the options that a feature needs

@@ -11,7 +11,7 @@ from typing import Any
 STAGE_COMMENT = "# stage: "
 
 
-def quoted(definition: Any, name: str = "", defaults: Sequence[bool | int | str] = ()) -> str:
+def quoted(definition: Any, name: str = "", defaults: Sequence[Any] = ()) -> str:
     """The source of a top-level function or class, perhaps with another name and other defaults."""
     tree = _ForScript().visit(ast.parse(inspect.getsource(definition)).body[0])
     tree.name = name or tree.name

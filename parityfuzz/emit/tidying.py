@@ -139,6 +139,8 @@ class _Folding(ast.NodeTransformer):
                 return second if bool(holds) == isinstance(operator, ast.And) else first
             case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name))]):
                 return ast.Attribute(owner, name) if name.isidentifier() else node
+            case ast.keyword("dynamic_shapes", ast.Constant(None)):
+                return None
             case ast.Compare() | ast.UnaryOp(ast.Not()):
                 if all(isinstance(one, _ON_CONSTANTS) for one in ast.walk(node)):
                     return ast.Constant(eval(ast.unparse(node), {}))

@@ -13,11 +13,12 @@ from typing import Any
 
 import torch
 
-from parityfuzz.cases.graph import Argument, Graph, Leaf, Node, Ref, TorchConstant
+from parityfuzz.cases.graph import Argument, Graph, Leaf, Node, Ref, Size, TorchConstant
 from parityfuzz.ops import aten, grids
 from parityfuzz.ops.table import computed_by, groups_of, record
 
 SEVERAL_OPS = "graph: several ops"
+FEATURE_FACT = "feature: "
 AXIS_ARGUMENTS = frozenset({"dim", "dims", "dim0", "dim1", "dim2", "start_dim", "end_dim", "axis"})
 # The values at which an attribute does nothing, for spellings that give it no default.
 NEUTRAL: dict[str, Any] = {
@@ -96,6 +97,12 @@ def lacks_batch_axis(node: Node, rank: int) -> bool:
 
 
 def whole_graph_facts(graph: Graph) -> Iterator[str]:
+    if graph.feature:
+        yield FEATURE_FACT + graph.feature
+    if any(leaf.overlap for leaf in graph.leaves):
+        yield "leaves: two overlap"
+    if any(leaf.is_number for leaf in graph.leaves):
+        yield "leaves: a Python number"
     if len(graph.nodes) > 1:
         yield SEVERAL_OPS
     yield from (f"ops: over {count}" for count in _SIZES if len(graph.nodes) > count)
@@ -106,7 +113,7 @@ def whole_graph_facts(graph: Graph) -> Iterator[str]:
         yield "outputs: several"
     if len(set(graph.outputs)) < len(graph.outputs):
         yield "outputs: one value twice"
-    used = {*graph.outputs, *(operand for node in graph.nodes for operand in node.operands())}
+    used = {*graph.outputs, *(operand for node in graph.nodes for operand in node.needs())}
     for leaf in graph.leaves:
         if leaf.id in graph.outputs:
             yield "outputs: an input" if leaf.role == "input" else "outputs: a const"
@@ -258,12 +265,16 @@ def is_default(attribute: str, value: Argument, defaults: Mapping[str, Any], nam
 def _classes(value: Argument) -> Iterator[str]:
     if isinstance(value, Ref):
         yield "tensor"
+    elif isinstance(value, Size):
+        yield "symbolic"
     elif isinstance(value, TorchConstant):
         yield value.name
     elif isinstance(value, (bool, str)):
         yield str(value).lower()
     elif isinstance(value, tuple):
         numbers = [item for item in value if isinstance(item, (int, float))]
+        if any(isinstance(item, Size) for item in value):
+            yield "symbolic"
         if any(number < 0 for number in numbers):
             yield "negative"
         if len(value) > 1:

@@ -9,6 +9,7 @@ import torch
 
 from parityfuzz.cases.base import BadInputError, replace
 from parityfuzz.cases.graph import Argument, Graph, Node, Size
+from parityfuzz.cases.plan import DYNAMIC
 
 Lengths = tuple[int, ...]  # of one axis, in each round
 
@@ -70,6 +71,8 @@ def dynamic_shapes_source(graph: Graph) -> str:
     return f"({''.join(f'{{{one}}}, ' if one else 'None, ' for one in each).rstrip()})"
 
 
-def dynamic_shapes(graph: Graph) -> tuple[Any, ...]:
+def dynamic_shapes(graph: Graph) -> tuple[Any, ...] | None:
+    if graph.feature != DYNAMIC:
+        return None
     # Safe to evaluate: the source holds only numbers and names of our own.
     return tuple(eval(dynamic_shapes_source(graph), {"Dim": torch.export.Dim}))

@@ -93,6 +93,8 @@ _BUILT_IN = _on_cpu(
                "torch.onnx.export and ONNX Runtime", _ONNX, "onnxruntime"),
     TargetInfo("inductor", "graph", _here("inductor.target:Inductor"),
                "torch.compile on the CPU", ("torch",)),
+    TargetInfo("aot-eager", "graph", _here("inductor.aot_eager:AotEager"),
+               "torch.compile without Inductor's code", ("torch",)),
     TargetInfo("xla", "graph", _here("xla.target:Xla"),
                "jax.jit on the CPU", ("jaxlib", "jax")),
     TargetInfo("torch-eager", "graph", _here("torch_eager.target:TorchEager"),

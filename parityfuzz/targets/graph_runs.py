@@ -8,8 +8,8 @@ import torch
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.plan import ALIASING, GRADIENTS, STATE
-from parityfuzz.emit.torch_module import const_name
-from parityfuzz.ops import aten
+from parityfuzz.emit.torch_module import const_name, to_module
+from parityfuzz.ops import aten, sizes
 from parityfuzz.ops.calls import gradients_of, shared_storages
 from parityfuzz.targets.base import stage
 
@@ -64,3 +64,8 @@ def _with_feature(
     elif graph.feature == ALIASING and all(isinstance(x, torch.Tensor) for x in outputs):
         return replace(seen, shared=tuple(shared_storages(outputs, inputs)))
     return seen
+
+
+def export_of(graph: Graph) -> torch.export.ExportedProgram:
+    shapes = sizes.dynamic_shapes(graph)
+    return torch.export.export(to_module(graph), aten.input_tensors(graph), dynamic_shapes=shapes)

@@ -118,6 +118,8 @@ class Worker:
     def _watched(self, cases: Sequence[Case], mode: Mode) -> list[Any]:
         """Watching patches the target's packages, so a run that confirms a finding goes without."""
         target, options = self._target, cases[0].options
+        if (feature := cases[0].feature) and feature not in target.traits.features:
+            raise UnsupportedError(f"it does not support the feature {feature}")
         is_watched = mode == "packed" or passes.WITHOUT in options
         off = str(options.get(passes.WITHOUT, "")).splitlines()
         with passes.watching(self._optimizers if is_watched else (), off):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from parityfuzz.cases.graph import Argument, Leaf, Node
-from parityfuzz.ops.facts import SEVERAL_OPS, node_facts
+from parityfuzz.ops.facts import FEATURE_FACT, SEVERAL_OPS, node_facts
 from parityfuzz.ops.situations import as_producer
 from parityfuzz.ops.table import computed_by
 from parityfuzz.strategies.draw import Draw
@@ -64,6 +64,7 @@ class Steering:
         operands = self._operands[node.results]
         rounds = len(operands[0].rounds) if operands else 1
         facts = {"rounds: several"} if rounds > 1 else set()
+        facts.add(FEATURE_FACT + self._knobs.plan.feature)
         for index in range(rounds if self._knobs.triggers_read_values else 1):
             tensors = {value.id: value.rounds[index] for value in operands}
             facts |= node_facts(node, tensors, {}, self.leaves)

@@ -12,6 +12,7 @@ from parityfuzz.cases.verdict import Traits
 from parityfuzz.families.base import Family
 from parityfuzz.strategies.draw import Draw, RandomDraw
 
+_FEATURE_SHARE = 0.06
 _DEFAULT_OPTION_SHARE = 0.5  # most users keep the defaults
 
 
@@ -41,7 +42,8 @@ def _feature(traits: Traits, focus: Focus, seed: str) -> str:
     draw, offered = RandomDraw(seed), offered_features(traits, focus.options)
     if focus.features:
         return draw.choice(focus.features)
-    return draw.choice(offered) if draw.chance(traits.feature_share * len(offered)) else ""
+    shares = [traits.feature_share.get(name, _FEATURE_SHARE) for name in offered]
+    return draw.weighted(("", *offered), (max(1 - sum(shares), 0), *shares))
 
 
 _variants: dict[tuple[str, ...], tuple[Plan, Plan]] = {}  # of the latest plan

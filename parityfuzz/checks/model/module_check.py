@@ -19,7 +19,7 @@ from parityfuzz.checks.model.comparison import are_alike, mismatch
 from parityfuzz.checks.model.layers import layer_errors
 from parityfuzz.checks.model.progress import Checking
 from parityfuzz.checks.model.repro import write_repro
-from parityfuzz.checks.model.request import dynamic_by, runs_in_torch
+from parityfuzz.checks.model.request import runs_in_torch
 from parityfuzz.checks.model.whole import Whole
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.store.corpus import target_slug
@@ -185,5 +185,5 @@ def _module_run(check: Checking, options: dict[str, Option], path: str) -> Modul
         checksums={name: checksum(x) for name, x in state_of(model.flat.model).items()},
         watched=(*inputs, *(buffers if runs_in_torch(target) else ())),
         gradients=model.gradients,
-        dynamic_by=dynamic_by(target, options) if model.is_dynamic else "",
+        is_dynamic=model.is_dynamic,
     )

@@ -19,10 +19,6 @@ _HEAD = '''\
 
 from __future__ import annotations
 '''
-_BY_KEYWORD = """\
-def compile_model(model, inputs, **keywords):
-    return lambda *tensors: adapter(model, tensors, **keywords)
-"""
 _QUANTIZED_KERNELS = "import executorch.kernels.quantized"
 _RUN = """\
 import importlib.util
@@ -69,10 +65,10 @@ def write_repro(folder: Path, case: ModuleRun, target_part: str, fault: Fault | 
         "tuple((x.dtype, x.shape, x.stride()) for x in tensors)",
         "compile_model(flat, tensors)",
     )
-    if case.dynamic_by:
-        shapes = f'file["dynamic_shapes"](), {case.dynamic_by!r}'
+    if case.is_dynamic:
+        shapes = 'file["dynamic_shapes"]()'
         key, compiled = "None", f"compiled_dynamically(compile_model, flat, tensors, {shapes})"
-    parts = [_HEAD, target_part, *[_BY_KEYWORD] * (case.dynamic_by == "keyword")]
+    parts = [_HEAD, target_part]
     parts += [_QUANTIZED_KERNELS] * ("from executorch" in target_part)
     parts += ["\n".join(_flat_source())]
     parts += [_RUN.format(calls=spelled, path=case.path, case=case, key=key, compiled=compiled)]

@@ -37,7 +37,7 @@ class Translation:
 
     def source(self) -> str:
         """A script that defines `model`."""
-        rows = [f"    {leaf.id!r}: {_array_source(leaf.value)},\n" for leaf in self.graph.consts]
+        rows = [f"    {leaf.id!r}: {array_source(leaf.value)},\n" for leaf in self.graph.consts]
         consts = f"CONSTS = {{\n{''.join(rows)}}}\n" * bool(rows)
         packing = "import base64\nimport zlib\n\n" * ("zlib." in consts)
         x64 = f'jax.config.update("jax_enable_x64", {self.needs_x64})\n'
@@ -217,7 +217,7 @@ def _ids(names: Sequence[str]) -> str:
     return ", ".join(map(_id, names)) + "," * (len(names) == 1)
 
 
-def _array_source(array: Array) -> str:
+def array_source(array: Array) -> str:
     dtype = dtype_source(getattr(torch, array.dtype), wide=False)
     if array.size > _LONGEST_LITERAL:
         packed = base64.b64encode(zlib.compress(array.data)).decode()

@@ -41,7 +41,7 @@ def values_text(array: Array) -> str:
 def describe(graph: Graph) -> str:
     types = _types(graph)
     lines = [*map(_leaf_line, graph.leaves), *_block_lines(graph.nodes, graph.outputs, types)]
-    return "\n".join(lines)
+    return "\n".join([f"# with the feature {graph.feature}"] * bool(graph.feature) + lines)
 
 
 def diagram(graph: Graph) -> tuple[tuple[str, tuple[int, ...]], ...]:
@@ -81,7 +81,12 @@ def _leaf_line(leaf: Leaf) -> str:
         notes.append(f"dim_order={list(leaf.layout.order)}")
     if leaf.layout.offset:
         notes.append(f"offset={leaf.layout.offset}")
-    return f"{leaf.id}: {leaf.value!r} = {leaf.role}({', '.join(notes)})"
+    if leaf.overlap:
+        notes.append(
+            f"in the storage of {leaf.overlap.other} from run {leaf.overlap.from_round + 1}"
+        )
+    types = ", then ".join(dict.fromkeys(map(repr, (leaf.value, *leaf.reruns))))
+    return f"{leaf.id}: {types} = {'number' if leaf.is_number else leaf.role}({', '.join(notes)})"
 
 
 def _block_lines(

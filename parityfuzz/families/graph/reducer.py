@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.manners import SLIGHT
+from parityfuzz.cases.plan import DYNAMIC
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.families.base import Known, StillFails
 from parityfuzz.families.graph.causes.respelling import is_wrong_otherwise
@@ -16,6 +17,7 @@ from parityfuzz.families.graph.editing import (
     decomposition,
     edits,
     enrichment,
+    feature_edits,
     grid_edits,
     leaf_edits,
     shape_edits,
@@ -65,6 +67,7 @@ _STRUCTURE: list[Pass] = [
     edits.out_of_place,
 ]
 _PLAINNESS: list[Pass] = [
+    feature_edits.less_of_the_feature,
     leaf_edits.plainer_leaves,
     attribute_edits.fewer_attributes,
     grid_edits.per_tensor,
@@ -95,6 +98,7 @@ class Reducer:
         return self.graph
 
     def _reduce(self) -> None:
+        self._drop_feature()
         self._reduce_rounds()
         self._locate()
         while True:
@@ -103,6 +107,7 @@ class Reducer:
             self._run(self._fewer_pinned, *_STRUCTURE)
             if len(self.graph.nodes) > _DETAILED_UP_TO and self.graph == before:
                 break
+            self._drop_feature()
             self._run(*_PLAINNESS)
             if self._is_known():
                 return
@@ -150,9 +155,16 @@ class Reducer:
                 self.graph, self.failure = graph, failure
         return False
 
+    def _drop_feature(self) -> None:
+        if self.graph.feature:
+            index = self.failure.detail.get("round", 0)
+            self._attempt(feature_edits.without_feature(self.graph, index))
+
     def _reduce_rounds(self) -> None:
         indices = sorted(set(self.graph.rounds))
-        if len(indices) > 1:
+        if self.graph.feature == DYNAMIC:  # with one round, no axis would be symbolic
+            any(self._attempt(edits.two_rounds(self.graph, index)) for index in indices[1:])
+        elif len(indices) > 1:
             suspects = [self.failure.detail["round"]] if "round" in self.failure.detail else indices
             if not any(self._attempt(edits.one_round(self.graph, index)) for index in suspects):
                 any(self._attempt(edits.two_rounds(self.graph, index)) for index in indices[1:])
@@ -207,7 +219,7 @@ class Reducer:
     def _smaller_shapes(self, graph: Graph) -> Iterator[Edit]:
         focus: shape_edits.Focus = ()
         detail, types = self.failure.detail, output_types(graph)
-        if types and "elements" in detail and "output" in detail:
+        if types and "elements" in detail and "output" in detail and graph.feature != DYNAMIC:
             shape = types[detail["output"]][1]
             place = np.unravel_index(detail["elements"][0]["index"], shape)
             focus = list(zip(shape, map(int, place), strict=True))

@@ -18,22 +18,25 @@ import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Layout, Leaf
+from parityfuzz.cases.plan import ALIASING, DYNAMIC, GRADIENTS, STATE
 from parityfuzz.cases.verdict import Failure, Traits
+from parityfuzz.emit.quoting import global_names, quoted_with_callees
 from parityfuzz.emit.tidying import stages_of, tidied, wrapped
 from parityfuzz.emit.torch_module import const_name, forward_lines, to_module
 from parityfuzz.families.base import Script
 from parityfuzz.families.graph.listing import values_text
 from parityfuzz.families.graph.spelling import respelled
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, calls, sizes
 from parityfuzz.oracles.graph import Expected, expectations, failures
+from parityfuzz.oracles.graph.features.gradients import expected_gradients
 from parityfuzz.oracles.graph.judge import precision_for
 
 TENSOR_FILE = "repro.safetensors"
 HANG_SECONDS = 120
 _STANDALONE = "# standalone"
 _LITERAL_ELEMENTS = 64
-_COMPILE = "compile_model(Model().eval(), inputs())"
 _IMPORTS = {
+    r"\bDim\(": "from torch.export import Dim",
     r"\bfaulthandler\.": "import faulthandler",
     r"\bml_dtypes\.": "import ml_dtypes",
     r"\bnp\.": "import numpy as np",
@@ -93,9 +96,12 @@ class _Writer:
     def files(self, forward: Sequence[str], *, readable: bool) -> dict[str, bytes]:
         stage = self._failure.stage
         only_compiles = readable and stage != "run" and stage in stages_of(self._part)
-        check = [_COMPILE] if only_compiles else [*self._calls(), *self._compare(readable)]
+        check = [self._compile()] if only_compiles else [*self._calls(), *self._compare(readable)]
         model = "" if self._standalone else "\n".join(self._model(forward))
         inputs = "\n\n\n".join(self._inputs(self._rounds[: 1 if only_compiles else None]))
+        used = global_names(ast.parse("\n".join([inputs, *check])))
+        helpers = [] if self._standalone else quoted_with_callees(used, (calls,))
+        inputs = "\n\n\n".join([*helpers, inputs])
         ours = "\n".join([model, inputs, *check])
         part = tidied(self._part, ours, stage * only_compiles) if readable else self._part
         settings, imports, rest = _taken_apart(part)
@@ -132,7 +138,9 @@ class _Writer:
             for leaf in self._graph.consts:
                 tensor = self._leaf(leaf, 0)
                 if leaf.role == "parameter":
-                    tensor = f"torch.nn.Parameter({tensor}, requires_grad=False)"
+                    tensor = (
+                        f"torch.nn.Parameter({tensor}, requires_grad={leaf in self._graph.learnt})"
+                    )
                 if leaf.role == "parameter" and not leaf.name:
                     yield f"        self.{const_name(leaf)} = {tensor}"
                 else:
@@ -146,39 +154,75 @@ class _Writer:
         for index in dict.fromkeys(rounds):
             lines = [f"def {_inputs_of(index)}:"]
             lines += [f"    {leaf.id} = {self._leaf(leaf, index)}" for leaf in leaves]
+            for leaf in leaves:
+                if leaf.overlap and index >= leaf.overlap.from_round:
+                    pair = f"{leaf.overlap.other}, {leaf.id}"
+                    lines.append(f"    {pair} = overlapping({pair})")
+                if leaf in self._graph.learnt and not self._standalone:
+                    lines.append(f"    {leaf.id}.requires_grad_()")
             ids = ", ".join(leaf.id for leaf in leaves) + "," * (len(leaves) == 1)
             yield "\n".join([*lines, f"    return ({ids})"])
 
+    def _compile(self) -> str:
+        graph = self._graph
+        model = (
+            "model := Model().eval()" if graph.feature in (STATE, GRADIENTS) else "Model().eval()"
+        )
+        shapes = f", dynamic_shapes={sizes.dynamic_shapes_source(graph)}"
+        return f"compile_model({model}, inputs(){shapes * (graph.feature == DYNAMIC)})"
+
     def _calls(self) -> Iterator[str]:
-        """Up to the call that fails, whose result is `outputs`, or whose inputs are `written`."""
+        """Up to the call that fails, whose result is `outputs`, and whose inputs are `given`."""
         detail = self._failure.detail
         if self._failure.kind == "hang":
             yield f"faulthandler.dump_traceback_later({HANG_SECONDS}, exit=True)"
         if not self._standalone:
-            yield f"run_model = {_COMPILE}"
-        *earlier, last = map(_inputs_of, self._rounds)
-        yield from (f"run_model(*{inputs})" for inputs in earlier)
-        if "position" not in detail:
-            yield f"run_model(*{last})"
-        elif "input" in detail:
-            yield f"run_model(*(written := {last}))"
-        else:
-            yield f"outputs = run_model(*{last})"
-            if len(self._graph.outputs) == 1 or self._failure.symptom == failures.WRONG_COUNT:
-                yield 'outputs = [outputs] if hasattr(outputs, "shape") else outputs'
+            yield f"run_model = {self._compile()}"
+        for number, inputs in enumerate(map(_inputs_of, self._rounds), 1):
+            is_compared = number == len(self._rounds) and "position" in detail
+            if self._graph.learnt:
+                yield from self._differentiated(inputs)
+            elif not is_compared or "buffer" in detail:
+                yield f"run_model(*{inputs})"
+            elif "input" in detail or "shared_input" in detail:
+                yield f"outputs = run_model(*(given := {inputs}))"
+            else:
+                yield f"outputs = run_model(*{inputs})"
+        is_counted = self._failure.symptom == failures.WRONG_COUNT
+        if "output" in detail and (len(self._graph.outputs) == 1 or is_counted):
+            yield 'outputs = [outputs] if hasattr(outputs, "shape") else outputs'
+
+    def _differentiated(self, inputs: str) -> Iterator[str]:
+        if self._standalone:
+            yield f"outputs, gradients = run_model(*{inputs})"
+            return
+        yield f"outputs = run_model(*(given := {inputs}))"
+        yield "leaves = [x for x in (*given, *model.parameters()) if x.requires_grad]"
+        yield "gradients = gradients_of(outputs, leaves)"
 
     def _compare(self, readable: bool) -> Iterator[str]:
         """It names the wrong result `seen`, which `shows` is given."""
         detail, count = self._failure.detail, len(self._graph.outputs)
         if self._failure.symptom == failures.WRONG_COUNT:
             yield f'assert len(outputs) == {count}, f"{{len(outputs)}} outputs"'
-        elif "input" in detail:
-            yield f"seen = written[{detail['input']}]"
+        elif "shared_input" in detail:
+            pair = detail["output"], detail["shared_input"]
+            holds = "not in" if self._failure.symptom == failures.SHARES_MEMORY else "in"
+            test = f"{pair} {holds} shared_storages(outputs, given)"
+            yield f"assert {test}, {self._failure.message!r}"
+        elif "input" in detail or "gradient" in detail:
+            side, name = ("input", "given") if "input" in detail else ("gradient", "gradients")
+            yield f"seen = {name}[{detail[side]}]"
+            yield from self._against_numbers()
+        elif "buffer" in detail:
+            yield f"seen = model.get_buffer({const_name(self._graph.buffers[detail['buffer']])!r})"
             yield from self._against_numbers()
         elif "output" in detail:
-            if readable and not detail["position"] and (check := self._against_eager()):
+            is_alone = not detail["position"] or self._graph.feature in (DYNAMIC, ALIASING)
+            if readable and is_alone and (check := self._against_eager()):
                 yield f"seen = torch.as_tensor(outputs[{detail['output']}])"
-                yield f"expected = Model()(*inputs())[{detail['output']}]  # eager torch"
+                call = f"Model()(*{_inputs_of(detail['round'])})"
+                yield f"expected = {call}[{detail['output']}]  # eager torch"
                 yield check
             else:
                 yield f"seen = outputs[{detail['output']}]"
@@ -187,8 +231,12 @@ class _Writer:
     @cached_property
     def _expected(self) -> Expected:
         graph, detail = self._graph, self._failure.detail
-        is_input = "input" in detail
-        name = graph.inputs[detail["input"]].id if is_input else graph.outputs[detail["output"]]
+        if "gradient" in detail:
+            *_, gradients = expected_gradients(graph, detail["round"], self._precision)
+            return gradients[int(detail["gradient"])]
+        sides = {"input": graph.inputs, "buffer": graph.buffers}
+        leaves = [leaves[detail[side]].id for side, leaves in sides.items() if side in detail]
+        name = leaves[0] if leaves else graph.outputs[detail["output"]]
         *_, (expected,) = expectations(graph, detail["position"], [name], self._precision)
         return expected
 
@@ -270,6 +318,8 @@ class _Writer:
     def _leaf(self, leaf: Leaf, index: int) -> str:
         array = leaf.in_round(index)
         name = f"{leaf.id}_{index}" if array is not leaf.value else leaf.id
+        if leaf.is_number:
+            return values_text(array)
         if self._standalone:
             return self._array(name, array)
         dtype = f"dtype=torch.{array.dtype}"

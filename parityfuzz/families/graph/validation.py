@@ -10,7 +10,8 @@ import torch
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import COND, CONTROL, SCAN, Block, Graph, Leaf, Node, Ref
 from parityfuzz.emit.torch_module import const_name, forward_lines
-from parityfuzz.ops import aten, loops
+from parityfuzz.ops import aten, loops, sizes
+from parityfuzz.ops.feature_rules import feature_flaw
 from parityfuzz.ops.table import record
 
 MAX_NODES = 20_000
@@ -30,6 +31,8 @@ def validate(graph: Graph) -> None:
         raise BadInputError(f"the graph has more than {MAX_ROUNDS} sets of inputs")
     for leaf in graph.leaves:
         _check_leaf(leaf)
+    if flaw := feature_flaw(graph):
+        raise BadInputError(flaw)
     _check_names(graph)
     if _count(graph.nodes, 0) > MAX_NODES:
         raise BadInputError(f"the graph has more than {MAX_NODES:,} nodes")
@@ -52,7 +55,7 @@ def _check_leaf(leaf: Leaf) -> None:
     if value.size + layout.offset > MAX_ELEMENTS:
         raise BadInputError(f"leaf {leaf.id!r} has more than {MAX_ELEMENTS:,} elements")
     for array in (value, *leaf.reruns):
-        if (array.dtype, array.shape) != (value.dtype, value.shape):
+        if array.dtype != value.dtype:
             raise BadInputError(f"leaf {leaf.id!r} changes its dtype or shape between rounds")
         if len(array.data) != array.size * dtype.itemsize:
             raise BadInputError(f"the values of leaf {leaf.id!r} do not fill its shape")
@@ -92,7 +95,7 @@ def _check_block(given: Sequence[str], nodes: Sequence[Node], outputs: Sequence[
 
     define(given)
     for node in nodes:
-        read(list(node.operands()))
+        read(list(node.needs()))
         if node.op == COND:
             _check_cond(node)
         elif node.op in CONTROL:
@@ -162,7 +165,7 @@ class _CarefulRun:
                 operands = aten.from_argument(node.args["operands"], values)
                 results = tuple(loops.run(node, operands, self._run_trip))
             else:
-                _refuse_if_huge(node, values)
+                _refuse_if_huge(sizes.with_numbers(node, values), values)
                 results = aten.run_node(node, values)
                 self._elements += sum(x.numel() for x in results if not x._is_view())
             if self._elements > MAX_TOTAL_ELEMENTS:
@@ -183,9 +186,9 @@ def _refuse_if_huge(node: Node, values: Mapping[str, torch.Tensor]) -> None:
     atoms = [a for x in node.args.values() for a in (x if isinstance(x, tuple) else (x,))]
     numbers = [abs(a) for a in atoms if isinstance(a, (int, float)) and 0 < abs(a) < math.inf]
     # No result outgrows the square of all the sizes in sight, so small calls need no dry run.
-    sizes = [*(max(n, 1 / n) + 1 for n in numbers), *(max(s, 1) for x in operands for s in x.shape)]
+    sides = [*(max(n, 1 / n) + 1 for n in numbers), *(max(s, 1) for x in operands for s in x.shape)]
     by_values = record(node.name).sized_by_values
-    if not by_values and sum(map(math.log2, sizes)) * 2 <= math.log2(MAX_ELEMENTS):
+    if not by_values and sum(map(math.log2, sides)) * 2 <= math.log2(MAX_ELEMENTS):
         return
     if by_values and any(
         isinstance(node.args.get(arg_name), Ref) for arg_name in ("repeats", "self")

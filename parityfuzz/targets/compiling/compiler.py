@@ -12,9 +12,10 @@ import torch
 from parityfuzz.cases.array import Array, dtype_name
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph, Leaf, Node, Ref
+from parityfuzz.cases.plan import DYNAMIC
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, sizes
 from parityfuzz.targets.base import UnavailableError, UnsupportedError
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation, PackingTarget
@@ -27,6 +28,11 @@ T = TypeVar("T")
 Tensors = tuple[torch.Tensor, ...]
 Compiled = Callable[..., Sequence[Any]]
 
+ONLY_FIXED_SHAPES = (
+    "the model file defines dynamic_shapes(), and the target takes only fixed shapes here: "
+    "remove the function, and each shape is compiled by itself"
+)
+_SHAPES = "dynamic_shapes"
 _MATRIX = Array.of(torch.tensor([[0.1, 0.4], [0.9, 0.2]]))
 _WARM_UP = Graph(
     (Leaf("x0", _MATRIX), Leaf("w0", _MATRIX, "parameter")),
@@ -44,12 +50,12 @@ class Compiler(PackingTarget):
 
     A recipe is `function(model, inputs, ...)`, which returns a callable on input tensors. Its
     further parameters are options. It may use the imports, constants and top-level functions of
-    its module, and `stage`.
+    its module, and `stage`. For the feature "dynamic", its last parameter is `dynamic_shapes=None`.
     """
 
     refusal_words = ""  # a regular expression for the target's ways to say "not supported"
     refused_dtypes: tuple[str, ...] = ()  # those that cannot pass through its Python API
-    shows_inputs = False  # it promises to write to its inputs as torch does
+    shows_inputs = False  # it works on the caller's own inputs and module, as torch does
     offered_shortcuts: tuple[Shortcut, ...] = EXPORT
 
     def __init__(self) -> None:
@@ -121,13 +127,21 @@ class Compiler(PackingTarget):
         forward = type(model).forward
         forward.__code__ = forward.__code__.replace(co_filename="drawn.py")
         with self.telling_refusals(case):
-            compiled = self.recipe(case)(model, inputs, **self.arguments(case))
-            return observe_rounds(case, compiled, shows_inputs=self.shows_inputs)
+            compiled = self._compiled(case, model, inputs, sizes.dynamic_shapes(case))
+            own = model if self.shows_inputs else None
+            return observe_rounds(case, compiled, shows_inputs=self.shows_inputs, model=own)
 
-    def compile_module(self, case: Graph, model: Any, inputs: Tensors) -> Compiled:
+    def compile_module(
+        self, case: Graph, model: Any, inputs: Tensors, dynamic_shapes: Any = None
+    ) -> Compiled:
         self.screen(case)
-        self._refuse_dtypes(case)
-        return self.recipe(case)(model, inputs, **self.arguments(case))
+        if dynamic_shapes and DYNAMIC not in self.traits.features:
+            raise UnavailableError(ONLY_FIXED_SHAPES)
+        return self._compiled(case, model, inputs, dynamic_shapes)
+
+    def _compiled(self, case: Graph, model: Any, inputs: Tensors, shapes: Any) -> Compiled:
+        keywords = {_SHAPES: shapes} if shapes else {}
+        return self.recipe(case)(model, inputs, **self.arguments(case), **keywords)
 
     def run_quickly(self, graph: Graph) -> Observation:
         return self.quickly(lambda: self.run(graph))
@@ -143,7 +157,9 @@ class Compiler(PackingTarget):
         return self._shortcuts.environment()
 
     def repro(self, case: Graph) -> str:
-        source = quoted(self.recipe(case), "compile_model", list(self.arguments(case).values()))
+        recipe = self.recipe(case)
+        no_shapes = [None] * (_SHAPES in inspect.signature(recipe).parameters)
+        source = quoted(recipe, "compile_model", [*self.arguments(case).values(), *no_shapes])
         return "\n".join([*self.preamble(case), "", "", source])
 
     @contextlib.contextmanager
@@ -153,7 +169,7 @@ class Compiler(PackingTarget):
 
     def arguments(self, case: Graph) -> dict[str, Option]:
         names = list(inspect.signature(self.recipe(case)).parameters)[2:]
-        return {name: self.option(case, name) for name in names}
+        return {name: self.option(case, name) for name in names if name != _SHAPES}
 
 
 def without_plumbing(

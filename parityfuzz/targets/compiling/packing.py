@@ -2,10 +2,12 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import replace
-from parityfuzz.cases.graph import Argument, Block, Graph, Node, Ref, Round, all_nodes
+from parityfuzz.cases.graph import Graph, Node, Round, all_nodes
+from parityfuzz.ops.renaming import all_ids, renamed, renamed_ids, renamed_leaf
 from parityfuzz.targets.base import Target, UnsupportedError
 from parityfuzz.targets.passes import shared_among
 
@@ -43,12 +45,19 @@ class PackingTarget(Target[Graph]):
                     self._recall(graph)
             except UnsupportedError as refusal:
                 outcomes[index] = refusal
-        pending = [{i: graph for i, graph in enumerate(cases) if i not in outcomes}]
+        pending = [
+            {
+                i: graph
+                for i, graph in enumerate(cases)
+                if i not in outcomes and graph.feature == one
+            }
+            for one in dict.fromkeys(graph.feature for graph in cases)
+        ]
         while pending:
             if not (pack := pending.pop()):
                 continue
             graphs = list(pack.values())
-            dialect = self.dialect(graphs[0])
+            dialect = self.dialect(graphs[0]) + graphs[0].feature
             try:
                 with shared_among(graphs, merged := merge(graphs)):
                     observation = self.run_quickly(merged)
@@ -65,7 +74,7 @@ class PackingTarget(Target[Graph]):
 
     def _recall(self, graph: Graph) -> None:
         """Refuse an op that the target has named again and again, and has never taken."""
-        dialect = self.dialect(graph)
+        dialect = self.dialect(graph) + graph.feature
         refusals, accepted = self._refusals[dialect], self._accepted[dialect]
         for node in all_nodes(graph.nodes):
             if refusals[node.op] >= _REFUSALS_TO_LEARN and node.op not in accepted:
@@ -85,19 +94,19 @@ def _divide(pack: dict[int, Graph], refusal: UnsupportedError) -> list[dict[int,
 
 
 def merge(graphs: Sequence[Graph]) -> Graph:
-    """One graph that holds all of `graphs` side by side. They share their options."""
+    """One graph that holds all of `graphs` side by side. They share their options and feature."""
     if len(graphs) == 1:
         return graphs[0]
     numbers, taken = itertools.count(), set[str]()
     leaves, nodes, outputs = [], list[Node](), list[str]()
     for graph in graphs:
-        ids = defaultdict[str, str](lambda: f"v{next(numbers)}")
+        ids = {name: f"v{next(numbers)}" for name in dict.fromkeys(all_ids(graph))}
         for leaf in graph.leaves:
             name = "" if leaf.role == "input" else _claim(leaf.name or ids[leaf.id], taken)
-            leaves.append(replace(leaf, id=ids[leaf.id], name=name))
-        nodes += _renamed(graph.nodes, ids)
-        outputs += (ids[name] for name in graph.outputs)
-    return Graph(tuple(leaves), tuple(nodes), tuple(outputs), options=graphs[0].options)
+            leaves.append(replace(renamed_leaf(leaf, ids), name=name))
+        nodes += renamed(graph.nodes, ids)
+        outputs += renamed_ids(graph.outputs, ids)
+    return replace(graphs[0], leaves=tuple(leaves), nodes=tuple(nodes), outputs=tuple(outputs))
 
 
 def split(graphs: Sequence[Graph], merged: Observation) -> list[Observation]:
@@ -107,19 +116,41 @@ def split(graphs: Sequence[Graph], merged: Observation) -> list[Observation]:
     expected = sum(len(graph.outputs) for graph in graphs)
     if any(len(seen.outputs) != expected for seen in merged):
         raise RuntimeError("the compiled module returns the wrong number of outputs")
-    parts, first_output, first_input = [], 0, 0
-    for graph in graphs:
-        outputs = slice(first_output, first_output := first_output + len(graph.outputs))
-        inputs = slice(first_input, first_input := first_input + len(graph.inputs))
-        # The last round of every graph with reruns is its first again.
-        rounds = (*merged[: len(graph.rounds) - 1], merged[-1 if len(graph.rounds) > 1 else 0])
-        parts.append(
-            tuple(
-                Round(seen.outputs[outputs], seen.inputs_after and seen.inputs_after[inputs])
-                for seen in rounds
-            )
+    outputs = _places([len(graph.outputs) for graph in graphs])
+    inputs = _places([len(graph.inputs) for graph in graphs])
+    buffers = _places([len(graph.buffers) for graph in graphs])
+    # The gradients of all inputs come before those of all parameters.
+    of_inputs = [sum(leaf.role == "input" for leaf in graph.learnt) for graph in graphs]
+    of_parameters = [len(graph.learnt) - n for graph, n in zip(graphs, of_inputs, strict=True)]
+    gradients = _places(of_inputs + of_parameters)
+
+    def part(seen: Round, number: int) -> Round:
+        own, given, learnt = outputs[number], inputs[number], gradients[number :: len(graphs)]
+        shared = ((o - own.start, i - given.start) for o, i in seen.shared or () if o in own)
+        return Round(
+            _at(seen.outputs, own),
+            seen.inputs_after and _at(seen.inputs_after, given),
+            seen.buffers_after and _at(seen.buffers_after, buffers[number]),
+            seen.gradients and _at(seen.gradients, itertools.chain(*learnt)),
+            seen.shared and tuple(shared),
         )
-    return parts
+
+    # A round that runs the first inputs again is the last, in the merged graph too.
+    return [
+        tuple(
+            part(merged[-1 if position and not index else position], number)
+            for position, index in enumerate(graph.rounds)
+        )
+        for number, graph in enumerate(graphs)
+    ]
+
+
+def _places(counts: Sequence[int]) -> list[range]:
+    return list(itertools.starmap(range, itertools.pairwise(itertools.accumulate([0, *counts]))))
+
+
+def _at(arrays: Sequence[Array], places: Iterable[int]) -> tuple[Array, ...]:
+    return tuple([arrays[place] for place in places])
 
 
 def _claim(name: str, taken: set[str]) -> str:
@@ -127,24 +158,3 @@ def _claim(name: str, taken: set[str]) -> str:
         name += f"_{len(taken)}"
     taken.add(name)
     return name
-
-
-def _renamed(nodes: Sequence[Node], ids: Mapping[str, str]) -> Iterator[Node]:
-    for node in nodes:
-        branches = tuple(
-            Block(
-                tuple(ids[name] for name in branch.parameters),
-                tuple(_renamed(branch.nodes, ids)),
-                tuple(ids[name] for name in branch.outputs),
-            )
-            for branch in node.branches
-        )
-        args = {name: _renamed_argument(argument, ids) for name, argument in node.args.items()}
-        results = tuple(ids[name] for name in node.results)
-        yield replace(node, args=args, results=results, branches=branches)
-
-
-def _renamed_argument(argument: Argument, ids: Mapping[str, str]) -> Argument:
-    if isinstance(argument, tuple):
-        return tuple(Ref(ids[a.id]) if isinstance(a, Ref) else a for a in argument)
-    return Ref(ids[argument.id]) if isinstance(argument, Ref) else argument

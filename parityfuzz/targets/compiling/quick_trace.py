@@ -26,8 +26,10 @@ Table = Mapping[Any, Callable[..., Any]]
 _is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 
 
-def export(model: torch.nn.Module, inputs: Sequence[torch.Tensor], **_: Any) -> ExportedProgram:
-    if "is_compiling" in model.forward.__code__.co_names:  # it has a branch or a loop
+def export(model: torch.nn.Module, inputs: Sequence[torch.Tensor], **how: Any) -> ExportedProgram:
+    if (
+        how.get("dynamic_shapes") or "is_compiling" in model.forward.__code__.co_names
+    ):  # it has a branch or a loop
         raise TooHardError
     kinds, names = signature.InputKind, model.forward.__code__.co_varnames[1:]
     leaves = [

@@ -15,7 +15,11 @@ from parityfuzz.targets.coreml.mil.program import evaluate
 
 
 def capture(
-    model: torch.nn.Module, inputs: Tensors, frontend: str, core_aten: bool
+    model: torch.nn.Module,
+    inputs: Tensors,
+    frontend: str,
+    core_aten: bool,
+    dynamic_shapes: Any = None,
 ) -> tuple[Any, Any]:
     """The `model` and `inputs` arguments of `ct.convert`."""
     stage(frontend)
@@ -23,7 +27,8 @@ def capture(
     if frontend == "trace":
         types = [ct.TensorType(shape=x.shape, dtype=x.numpy().dtype.type) for x in inputs]
         return torch.jit.trace(model, inputs, check_trace=False), types
-    return torch.export.export(model, inputs).run_decompositions(None if core_aten else {}), None
+    exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
+    return exported.run_decompositions(None if core_aten else {}), None
 
 
 def convert(
@@ -34,8 +39,9 @@ def convert(
     deployment: str,
     core_aten: bool,
     optimize: bool,
+    dynamic_shapes: Any = None,
 ) -> Compiled:
-    program, types = capture(model, inputs, frontend, core_aten)
+    program, types = capture(model, inputs, frontend, core_aten, dynamic_shapes)
     stage("convert")
     pipeline = ct.PassPipeline.DEFAULT
     if not optimize:

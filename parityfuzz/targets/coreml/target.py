@@ -11,11 +11,11 @@ import coremltools as ct
 from parityfuzz.cases.array import dtype_name
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph, all_nodes
-from parityfuzz.cases.plan import QUANTIZED
+from parityfuzz.cases.plan import DYNAMIC, QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten, grids
+from parityfuzz.ops import aten, grids, sizes
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
@@ -63,8 +63,8 @@ class CoreML(Compiler):
         pack=4,
         weights=SLOW_COMPILER,
         stretch=16,
-        features=(QUANTIZED,),
-        feature_options={QUANTIZED: {"frontend": "export"}},
+        features=(DYNAMIC, QUANTIZED),
+        feature_options={DYNAMIC: {"frontend": "export"}, QUANTIZED: {"frontend": "export"}},
         instrument=("coremltools.converters.mil.mil.passes",),
     )
     offered_shortcuts = (*EXPORT, *CONVERSION)
@@ -164,6 +164,7 @@ class CoreML(Compiler):
             aten.input_tensors(case),
             str(options["frontend"]),
             bool(options["core_aten"]),
+            sizes.dynamic_shapes(case),
         )
         converted = ct.convert(
             program,
@@ -176,9 +177,8 @@ class CoreML(Compiler):
 
     def repro(self, case: Graph) -> str:
         try:
-            compiled: Any = self.recipe(case)(
-                to_module(case), aten.input_tensors(case), **self.arguments(case)
-            )
+            inputs, shapes = aten.input_tensors(case), sizes.dynamic_shapes(case)
+            compiled: Any = self._compiled(case, to_module(case), inputs, shapes)
             used = op_types(*compiled.args)
         except Exception:  # the finding itself: the script stops at the same place
             used = set()

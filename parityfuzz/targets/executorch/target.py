@@ -9,27 +9,34 @@ from typing import Any
 import torch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.extension.pybindings import portable_lib
 from executorch.kernels import quantized  # noqa: F401  (registers the kernels of PT2E)
 from executorch.runtime import Runtime
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import QUANTIZED
+from parityfuzz.cases.plan import DYNAMIC, QUANTIZED, STATE
 from parityfuzz.cases.verdict import Precision, Traits
-from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten, grids
+from parityfuzz.ops import grids
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, without_plumbing
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line, own_words
 from parityfuzz.targets.executorch.shortcuts import PASSES
-from parityfuzz.targets.graph_runs import SLOW_COMPILER, observe_rounds
+from parityfuzz.targets.graph_runs import SLOW_COMPILER, export_of, observe_rounds
 from parityfuzz.targets.passes import Optimizer
 
 
-def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool) -> Compiled:
+def lowered(
+    model: torch.nn.Module,
+    inputs: Tensors,
+    xnnpack: bool,
+    per_op: bool,
+    state: bool,
+    dynamic_shapes: Any = None,
+) -> Compiled:
     """The bindings take an input that is contiguous or channels-last, and no other."""
 
     def accepted(x: torch.Tensor) -> torch.Tensor:
@@ -38,11 +45,18 @@ def lowered(model: torch.nn.Module, inputs: Tensors, xnnpack: bool, per_op: bool
         return x.clone(memory_format=torch.channels_last if last else torch.contiguous_format)
 
     stage("export")
-    exported = torch.export.export(model, tuple(map(accepted, inputs)))
+    exported = torch.export.export(
+        model, tuple(map(accepted, inputs)), dynamic_shapes=dynamic_shapes
+    )
     count = len(exported.graph_signature.user_outputs)
     stage("convert")
     partitioners = [XnnpackPartitioner(per_op_mode=per_op)] if xnnpack else []
-    program = exir.to_edge_transform_and_lower(exported, partitioner=partitioners).to_executorch()
+    edge = exir.to_edge_transform_and_lower(exported, partitioner=partitioners)
+    if state:  # or a buffer that is written starts with any values, as documented
+        keep = InitializedMutableBufferPass(list(exported.graph_signature.inputs_to_buffers))
+        program = edge.to_executorch(exir.ExecutorchBackendConfig(passes=[keep]))
+    else:
+        program = edge.to_executorch()
     stage("load")
     loaded = Runtime.get().load_program(program.buffer)  # its methods dangle once it is freed
     loaded.load_method("forward")
@@ -74,7 +88,7 @@ class Portable(Compiler):
         Precision(error_of_one=()),
         weights=SLOW_COMPILER,
         stretch=16,
-        features=(QUANTIZED,),
+        features=(DYNAMIC, STATE, QUANTIZED),
         instrument=("executorch.exir",),
     )
     offered_shortcuts = (*EXPORT, *PASSES)
@@ -88,13 +102,14 @@ class Portable(Compiler):
         return lowered
 
     def arguments(self, case: Graph) -> dict[str, Option]:
-        return {"xnnpack": False, "per_op": False}
+        return {"xnnpack": False, "per_op": False, "state": case.feature == STATE}
 
     def preamble(self, case: Graph) -> list[str]:
         return [
             "import torch",
             "from executorch import exir",
             f"from {XnnpackPartitioner.__module__} import XnnpackPartitioner",
+            f"from {InitializedMutableBufferPass.__module__} import InitializedMutableBufferPass",
             "from executorch.runtime import Runtime",
             *_QUANTIZED_KERNELS * grids.is_quantized(case),
         ]
@@ -109,7 +124,7 @@ class Portable(Compiler):
     def _edge_program(self, case: Graph) -> Any:
         def to_edge() -> exir.EdgeProgramManager:
             stage("convert")
-            return exir.to_edge(torch.export.export(to_module(case), aten.input_tensors(case)))
+            return exir.to_edge(export_of(case))
 
         return self.quickly(to_edge).exported_program()
 
@@ -141,12 +156,13 @@ class Xnnpack(Portable):
         option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
         weights=SLOW_COMPILER,
         stretch=16,
-        features=(QUANTIZED,),
+        features=(DYNAMIC, STATE, QUANTIZED),
         instrument=("executorch.backends.xnnpack",),
     )
 
     def arguments(self, case: Graph) -> dict[str, Option]:
-        return {"xnnpack": self.option(case, "delegate"), "per_op": self.option(case, "per_op")}
+        own = {"xnnpack": self.option(case, "delegate"), "per_op": self.option(case, "per_op")}
+        return super().arguments(case) | own
 
     def optimizers(self) -> list[Optimizer]:
         from parityfuzz.targets.executorch.passes import delegate_passes, partitions

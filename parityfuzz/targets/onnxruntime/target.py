@@ -6,6 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from parityfuzz.cases.plan import DYNAMIC
+from parityfuzz.targets.graph_runs import export_of
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
 
 import onnx
@@ -19,7 +22,6 @@ from parityfuzz.cases.plan import QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text
 from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
@@ -32,9 +34,11 @@ from parityfuzz.targets.passes import Optimizer
 
 
 # Without x64quantprecision, 8-bit products saturate on a CPU that lacks VNNI, as documented.
-def through_onnx(model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str) -> Compiled:
+def through_onnx(
+    model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str, dynamic_shapes: Any = None
+) -> Compiled:
     stage("export")
-    exported = torch.export.export(model, inputs)
+    exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
     stage("convert")
     program = torch.onnx.export(exported, optimize=optimize, verbose=False)
     assert program is not None
@@ -86,7 +90,9 @@ class OnnxRuntime(Compiler):
         option_share={"exporter": 0.98},
         option_weights={"exporter=False": PLAN_WEIGHTS},
         stretch=128,
-        features=(QUANTIZED,),
+        features=(DYNAMIC, QUANTIZED),
+        feature_share={DYNAMIC: 0.003},  # a real export costs as much as a hundred cases
+        feature_options={DYNAMIC: {"exporter": True}},
         instrument=("torch.onnx._internal.exporter", "onnxscript"),
     )
     offered_shortcuts = (*EXPORT, *ONNX_EXPORT)
@@ -109,7 +115,7 @@ class OnnxRuntime(Compiler):
         """Empty where the case goes through the exporter: by its option, or for want of a rule."""
         if self._latest[0] is not case:
             self._latest = case, ""
-            if not self.option(case, "exporter"):
+            if not self.option(case, "exporter") and not case.feature:
                 with contextlib.suppress(NoRuleError):
                     self._latest = case, to_text(case)
         return self._latest[1]
@@ -157,7 +163,7 @@ class OnnxRuntime(Compiler):
     def _exported(self, case: Graph) -> onnx.ModelProto:
         def export() -> onnx.ModelProto:
             stage("convert")
-            exported = torch.export.export(to_module(case), aten.input_tensors(case))
+            exported = export_of(case)
             program = torch.onnx.export(exported, optimize=False, verbose=False)
             assert program is not None
             return program.model_proto

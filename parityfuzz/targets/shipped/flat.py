@@ -12,7 +12,6 @@ import random
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -157,22 +156,10 @@ def flat_shapes(arguments: Any, shapes: Any) -> list[Any]:
     return [shape for (_, part), inner in pairs for shape in flat_shapes(part, inner)]
 
 
-def compiled_dynamically(
-    compile_model: Any, flat: Flat, tensors: Tensors, shapes: Any, dynamic_by: str
-) -> Any:
+def compiled_dynamically(compile_model: Any, flat: Flat, tensors: Tensors, shapes: Any) -> Any:
     """`shapes` is what the model file's `dynamic_shapes()` returned."""
     each = tuple(flat_shapes(by_name(flat.model, flat.form), shapes))
-    if dynamic_by == "keyword":
-        return compile_model(flat, tensors, dynamic_shapes=(each,))
-    if dynamic_by == "marks":
-        for tensor, shape in zip(tensors, each, strict=True):
-            for axis, size in children(shape):
-                if size is not None and not isinstance(size, int):
-                    torch._dynamo.maybe_mark_dynamic(tensor, axis)
-        return compile_model(flat, tensors)
-    export = torch.export.export
-    with mock.patch("torch.export.export", lambda *args: export(*args, dynamic_shapes=(each,))):
-        return compile_model(flat, tensors)
+    return compile_model(flat, tensors, dynamic_shapes=(each,))
 
 
 def results_of(

@@ -24,7 +24,9 @@ class TakesModules(Protocol):
 
     shows_inputs: bool  # it promises what eager torch does to its inputs
 
-    def compile_module(self, case: Graph, model: Any, inputs: Any) -> Callable[..., Any]: ...
+    def compile_module(
+        self, case: Graph, model: Any, inputs: Any, **keywords: Any
+    ) -> Callable[..., Any]: ...
 
     def telling_refusals(self, graph: Graph) -> contextlib.AbstractContextManager[None]: ...
 
@@ -43,7 +45,7 @@ def run_module(target: Target[Graph], case: ModuleRun) -> Behaviour | OtherWeigh
     try:
         file = read_model_file(case.path)
         flat = Flat(flattening.new_model(file, case.dtype), flattening.example_of(file, case.names))
-        shapes = file["dynamic_shapes"]() if case.dynamic_by else None
+        shapes = file["dynamic_shapes"]() if case.is_dynamic else None
     except Exception as error:  # no fault of the target
         raise UnavailableError(f"{case.path} does not load in its process: {error!r}") from error
     if other := _other_weights(flat.model, case):
@@ -54,11 +56,11 @@ def run_module(target: Target[Graph], case: ModuleRun) -> Behaviour | OtherWeigh
         tensors = unpacked(call, case.gradients)
         outline = _outline(tensors, case)
         compile_model = functools.partial(target.compile_module, outline)
-        key = case.dynamic_by or tuple((x.dtype, x.shape, x.stride()) for x in tensors)
+        key = case.is_dynamic or tuple((x.dtype, x.shape, x.stride()) for x in tensors)
         with target.telling_refusals(outline), torch.set_grad_enabled(case.gradients):
-            if key not in compiled and case.dynamic_by:
+            if key not in compiled and case.is_dynamic:
                 compiled[key] = flattening.compiled_dynamically(
-                    compile_model, flat, tensors, shapes, case.dynamic_by
+                    compile_model, flat, tensors, shapes
                 )
             elif key not in compiled:
                 compiled[key] = compile_model(flat, unpacked(call, case.gradients))

@@ -23,8 +23,8 @@ from parityfuzz.targets.graph_runs import observe_rounds
 _ALSO_ENGLISH = {"to", "all", "any", "where", "t", "index"}
 _COMPILE_MODEL = """
 
-def compile_model(model, inputs{0}):
-    return lambda *tensors: adapter(model, tensors{0})
+def compile_model(model, inputs, **keywords):
+    return lambda *tensors: adapter(model, tensors, **keywords)
 """
 
 
@@ -32,7 +32,8 @@ class TorchAdapter(Target[Graph]):
     """Every round of a case gets the same module, so the function may cache what it compiled."""
 
     shows_inputs = False
-    traits = Traits(features=FEATURES, feature_share=0.0)  # only where --feature asks
+    # It gets a feature only where --feature asks.
+    traits = Traits(features=FEATURES, feature_share=dict.fromkeys(FEATURES, 0.0))
 
     def __init__(self, location: str, function: str) -> None:
         # Export, compile and dispatch modes all load this on first use, which would cost every
@@ -79,9 +80,7 @@ class TorchAdapter(Target[Graph]):
         return returned
 
     def repro(self, case: Graph) -> str:
-        keywords = ", **keywords" * (case.feature == DYNAMIC)
-        source = user_code.function_source(self._location, self._name)
-        return source + _COMPILE_MODEL.format(keywords)
+        return user_code.function_source(self._location, self._name) + _COMPILE_MODEL
 
 
 def _without_untouched(case: Graph, rounds: tuple[Round, ...]) -> tuple[Round, ...]:

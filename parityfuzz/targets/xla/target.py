@@ -6,11 +6,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import torch
 
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.plan import GRADIENTS
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.jax import InexpressibleError, Translation, translate
+from parityfuzz.emit.jax.translation import array_source
+from parityfuzz.emit.quoting import quoted
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import Target, UnsupportedError, stage
 from parityfuzz.targets.graph_runs import SLOW_COMPILER
@@ -29,6 +34,8 @@ class Xla(Target[Graph]):
         options=dict.fromkeys(_SWITCHES, (True, False)),
         option_share=dict.fromkeys(_SWITCHES, 0.1),
         stretch=16,
+        features=(GRADIENTS,),
+        feature_share={GRADIENTS: 0.2},
         weights=SLOW_COMPILER,
     )
 
@@ -36,17 +43,24 @@ class Xla(Target[Graph]):
         torch.set_num_threads(1)
 
     def run(self, case: Graph) -> tuple[Round, ...]:
-        translation = _translated(case)
+        translation = _translated(_with_learnt_inputs(case))
         with translation.function() as model:
             stage("trace")
-            lowered = jax.jit(model).lower(*translation.inputs(0))
+            function = with_gradients(model) if case.learnt else model
+            lowered = jax.jit(function).lower(*translation.inputs(0))
             stage("compile")
             return _observe(translation, lowered.compile(self._compiler_options(case)))
 
     def repro(self, case: Graph) -> str:
         options = self._compiler_options(case)
-        jitted = f"jax.jit(model, compiler_options={options!r})" if options else "jax.jit(model)"
-        return f"# standalone\n{translate(case).source()}\n\nrun_model = {jitted}\n"
+        parts, function = [translate(_with_learnt_inputs(case)).source()], "model"
+        if case.learnt:
+            parts, function = [*parts, quoted(with_gradients)], "with_gradients(model)"
+        run = f"jax.jit({function}{f', compiler_options={options!r}' * bool(options)})"
+        if parameters := [array_source(x.value) for x in case.learnt if x.role == "parameter"]:
+            parts += ["import base64\nimport zlib\n"] * any("zlib." in x for x in parameters)
+            run = f"lambda *inputs: {run}(*inputs, {', '.join(parameters)})"
+        return "\n\n".join([f"# standalone\n{parts[0]}", *parts[1:], f"run_model = {run}\n"])
 
     def environment(self) -> dict[str, str]:
         return {"cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"}
@@ -87,9 +101,33 @@ def _translated(graph: Graph) -> Translation:
         raise UnsupportedError(str(refusal), refusal.ops) from refusal
 
 
+def _with_learnt_inputs(graph: Graph) -> Graph:
+    """JAX differentiates by arguments, so the parameters follow the inputs."""
+    learnt = [leaf for leaf in graph.learnt if leaf.role == "parameter"]
+    others = [leaf for leaf in graph.leaves if leaf not in learnt]
+    return replace(graph, leaves=(*others, *(replace(leaf, role="input") for leaf in learnt)))
+
+
+def with_gradients(model: Callable[..., Any]) -> Callable[..., Any]:
+    """The outputs, and the gradients of their weighted sum, as `calls.gradients_of` has it."""
+
+    def weights(y: Any) -> Any:
+        if not jnp.issubdtype(y.dtype, jnp.floating):
+            return np.zeros(y.shape, jax.dtypes.float0)
+        return ((jnp.arange(y.size) % 7 + 1) / 4).astype(y.dtype).reshape(y.shape)
+
+    def run(*inputs: Any) -> Any:
+        outputs, pull_back = jax.vjp(model, *inputs)
+        gradients = pull_back(tuple(map(weights, outputs)))
+        return outputs, [one for one in gradients if one.dtype != jax.dtypes.float0]
+
+    return run
+
+
 def _observe(translation: Translation, run: Callable[..., Any]) -> tuple[Round, ...]:
     stage("run")
-    return tuple(
-        Round(aten.arrays(run(*map(jnp.asarray, translation.inputs(index)))))
-        for index in translation.graph.rounds
-    )
+    graph = translation.graph
+    returned = (run(*map(jnp.asarray, translation.inputs(index))) for index in graph.rounds)
+    if graph.learnt:
+        return tuple(Round(aten.arrays(ys), gradients=aten.arrays(gs)) for ys, gs in returned)
+    return tuple(Round(aten.arrays(outputs)) for outputs in returned)

@@ -108,7 +108,7 @@ def drawn_like(graph: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
         attribute_share=0.5,
         reruns=2,
     )
-    plan = Plan(len(graph.nodes), odds)
+    plan = Plan(len(graph.nodes), odds, feature=graph.feature)
     with contextlib.suppress(BadInputError):  # some ops cannot stand first in a graph
         for seed in range(_FRESH_DRAWS):
             drawn = draw_graph(RandomDraw(seed), plan, Counter())

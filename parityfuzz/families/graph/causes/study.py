@@ -21,7 +21,7 @@ from parityfuzz.ops.situations import DEPTH, FROM, Situation, situations, split
 from parityfuzz.ops.table import KINDS, computed_by, groups_of, record
 
 # The reducer removes these wherever it can, so each is needed until an experiment says otherwise.
-_LEFT_BY_THE_REDUCER = ("graph", "leaves", "name", "ops", "outputs", "rounds")
+_LEFT_BY_THE_REDUCER = ("feature", "graph", "leaves", "name", "ops", "outputs", "rounds")
 _EXPERIMENTS_UP_TO = 4  # nodes
 # Among facts that explain the same experiments, the one that holds for more cases.
 _WIDEST_FIRST = (

@@ -14,6 +14,7 @@ from parityfuzz.families.graph.editing import (
     attribute_edits,
     edits,
     enrichment,
+    feature_edits,
     grid_edits,
     leaf_edits,
     shape_edits,
@@ -160,8 +161,15 @@ def _last_node_alone(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
         yield edits.keeping(graph, {len(graph.nodes) - 1})
 
 
+def _without_feature(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
+    return (
+        feature_edits.without_feature(graph, index) for index in sorted(set(graph.rounds))[::-1]
+    )
+
+
 _BY_TOPIC: dict[str, Callable[[Graph, frozenset[str]], Iterable[Graph]]] = {
     "dtype": _other_dtypes,
+    "feature": _without_feature,
     "graph": _last_node_alone,
     "grid": lambda graph, facts: grid_edits.other_grids(graph),
     "layout": _plain_layouts,

@@ -18,6 +18,7 @@ from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.families.graph.editing import edits
 from parityfuzz.ops import aten
+from parityfuzz.ops.renaming import renamed
 from parityfuzz.ops.table import computed_by
 
 
@@ -79,7 +80,7 @@ def decomposed(graph: Graph) -> Iterator[Graph]:
             except (*aten.REJECTIONS, BadInputError):  # some part is no pure ATen call
                 parts, names = [], {}
             if parts and [computed_by(part) for part in parts] != [computed_by(node)]:
-                inner = edits.renamed(parts, names)
+                inner = renamed(parts, names)
                 nodes = (*graph.nodes[:position], *inner, *graph.nodes[position + 1 :])
                 yield edits.without_dead_nodes(replace(graph, nodes=nodes))
         aten.run_nodes([node], values)

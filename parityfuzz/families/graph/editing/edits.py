@@ -1,13 +1,14 @@
 """Edits of a graph's structure. An edit may give a graph that torch rejects: see `is_sound`."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import COND, Argument, Block, Graph, Leaf, Node, Ref, all_nodes
+from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref, all_nodes
 from parityfuzz.ops import aten
+from parityfuzz.ops.renaming import fresh_ids, renamed, renamed_ids, renamed_leaf
 
 # A label for what was changed, so that a change which made the failure vanish is tried only once.
 Edit = tuple[object, Graph]
@@ -34,12 +35,17 @@ def two_rounds(graph: Graph, index: int) -> Graph:
 
 
 def unused_leaves(graph: Graph) -> list[str]:
-    used = {*graph.outputs, *(name for node in graph.nodes for name in node.operands())}
+    used = {*graph.outputs, *(name for node in graph.nodes for name in node.needs())}
     return [leaf.id for leaf in graph.leaves if leaf.id not in used]
 
 
 def without_leaves(graph: Graph, names: Collection[str]) -> Graph:
-    return replace(graph, leaves=tuple(leaf for leaf in graph.leaves if leaf.id not in names))
+    kept = (
+        replace(leaf, overlap=None) if leaf.overlap and leaf.overlap.other in names else leaf
+        for leaf in graph.leaves
+        if leaf.id not in names
+    )
+    return replace(graph, leaves=tuple(kept))
 
 
 def without_new_unused_leaves(edited: Graph, original: Graph) -> Graph:
@@ -64,7 +70,7 @@ def keeping(graph: Graph, positions: Collection[int]) -> Graph:
     leaves = {leaf.id for leaf in graph.leaves}
     outputs = [name for name in graph.outputs if name in made or name in leaves]
     outputs += [n for n in dict.fromkeys(handed_on) if n not in outputs and n in made | leaves]
-    cut = {name for node in kept for name in node.operands()} - made - leaves
+    cut = {name for node in kept for name in node.needs()} - made - leaves
     if not outputs and kept:
         outputs = list(kept[-1].results)
     new_leaves = _as_leaves(graph, positions, cut)
@@ -82,50 +88,19 @@ def _as_leaves(graph: Graph, readers: Collection[int], cut: Collection[str]) -> 
         values, seen = aten.leaf_tensors(graph, index), dict[str, Array]()
         for position, node in enumerate(graph.nodes[: max(readers) + 1]):
             if position in readers:
-                fresh = [name for name in node.operands() if name in cut and name not in seen]
+                fresh = [name for name in node.needs() if name in cut and name not in seen]
                 seen.update((name, Array.of(values[name])) for name in fresh)
             aten.run_nodes([node], values)
         rounds.append(seen)
     varying = {leaf.id for leaf in graph.inputs}
     for node in graph.nodes:
-        if aten.writes(node) or not varying.isdisjoint(node.operands()):
+        if aten.writes(node) or not varying.isdisjoint(node.needs()):
             varying.update((*node.results, *itertools.islice(node.operands(), aten.writes(node))))
     for name, value in rounds[0].items():
         if name in varying:
             yield Leaf(name, value, reruns=tuple(later[name] for later in rounds[1:]))
         else:
             yield Leaf(name, value, "buffer")
-
-
-def _renamed_argument(argument: Argument, names: Mapping[str, str]) -> Argument:
-    if isinstance(argument, tuple):
-        return tuple(Ref(names.get(a.id, a.id)) if isinstance(a, Ref) else a for a in argument)
-    return Ref(names.get(argument.id, argument.id)) if isinstance(argument, Ref) else argument
-
-
-def _renamed_ids(ids: Sequence[str], names: Mapping[str, str]) -> tuple[str, ...]:
-    return tuple(names.get(name, name) for name in ids)
-
-
-def renamed(nodes: Sequence[Node], names: Mapping[str, str]) -> tuple[Node, ...]:
-    return tuple(
-        replace(
-            node,
-            args={
-                arg_name: _renamed_argument(value, names) for arg_name, value in node.args.items()
-            },
-            results=_renamed_ids(node.results, names),
-            branches=tuple(
-                Block(
-                    _renamed_ids(branch.parameters, names),
-                    renamed(branch.nodes, names),
-                    _renamed_ids(branch.outputs, names),
-                )
-                for branch in node.branches
-            ),
-        )
-        for node in nodes
-    )
 
 
 def renumbered(graph: Graph) -> Graph:
@@ -139,17 +114,14 @@ def renumbered(graph: Graph) -> Graph:
     names |= {name: f"p{number}" for number, name in enumerate(local)}
     return replace(
         graph,
-        leaves=tuple(replace(leaf, id=names[leaf.id]) for leaf in graph.leaves),
+        leaves=tuple(renamed_leaf(leaf, names) for leaf in graph.leaves),
         nodes=renamed(graph.nodes, names),
-        outputs=_renamed_ids(graph.outputs, names),
+        outputs=renamed_ids(graph.outputs, names),
     )
 
 
 def fresh_id(graph: Graph) -> str:
-    ids = [leaf.id for leaf in graph.leaves]
-    for node in all_nodes(graph.nodes):
-        ids += [*node.results, *(name for block in node.branches for name in block.parameters)]
-    return f"x{max((int(name[1:]) for name in ids), default=0) + 1}"
+    return next(fresh_ids(graph))
 
 
 def _bypasses(
@@ -162,7 +134,7 @@ def _bypasses(
             yield (
                 (node.results, operand),
                 before + renamed(after, names),
-                _renamed_ids(outputs, names),
+                renamed_ids(outputs, names),
             )
         for arm, block in enumerate(node.branches):
             for label, inner, results in _bypasses(block.nodes, block.outputs):
@@ -189,9 +161,9 @@ def inlined(graph: Graph) -> Iterator[Edit]:
                 else []
             )
             names = dict(zip(block.parameters, ids, strict=True))
-            names |= zip(node.results, _renamed_ids(block.outputs, names), strict=True)
+            names |= zip(node.results, renamed_ids(block.outputs, names), strict=True)
             rest = renamed((*block.nodes, *graph.nodes[position + 1 :]), names)
-            outputs = _renamed_ids(graph.outputs, names)
+            outputs = renamed_ids(graph.outputs, names)
             flat = replace(graph, nodes=(*graph.nodes[:position], *rest), outputs=outputs)
             yield (node.results, arm), without_dead_nodes(flat)
 
@@ -215,7 +187,7 @@ def separate_operands(graph: Graph) -> Iterator[Edit]:
             atoms = list(argument) if isinstance(argument, tuple) else [argument]
             for slot, atom in enumerate(atoms):
                 if isinstance(atom, Ref) and atom.id in seen and atom.id in leaves:
-                    twin = replace(leaves[atom.id], id=fresh_id(graph), name="")
+                    twin = replace(leaves[atom.id], id=fresh_id(graph), name="", overlap=None)
                     split = (*atoms[:slot], Ref(twin.id), *atoms[slot + 1 :])
                     args = node.args | {
                         arg_name: split if isinstance(argument, tuple) else split[0]
@@ -235,5 +207,5 @@ def out_of_place(graph: Graph) -> Iterator[Edit]:
             pure = replace(node, op=node.op.replace("_.", ".", 1))
             changed = with_node(graph, position, pure)
             target = next(node.operands())
-            outputs = _renamed_ids(graph.outputs, {target: node.results[0]})
+            outputs = renamed_ids(graph.outputs, {target: node.results[0]})
             yield node.results, without_dead_nodes(replace(changed, outputs=outputs))

@@ -100,7 +100,7 @@ def _refilled(leaf: Leaf, start: int, scale: float) -> Leaf:
     dtype = getattr(torch, leaf.value.dtype)
     rounds = []
     for index in range(len(leaf.reruns) + 1):
-        numbers = ramp(leaf.value.shape, dtype, start + index)
+        numbers = ramp(leaf.in_round(index).shape, dtype, start + index)
         if scale != 1:
             signs = 1 - 2 * (numbers % 2)
             numbers = numbers * signs * (scale if is_floating(leaf) else 1)

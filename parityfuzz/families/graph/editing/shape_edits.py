@@ -35,7 +35,13 @@ def operand_ranks(graph: Graph) -> list[int]:
 
 
 def axes_of(graph: Graph) -> dict[Axis, int]:
-    return {(x.id, dim): size for x in graph.leaves for dim, size in enumerate(x.value.shape)}
+    """Those of a fixed length."""
+    return {
+        (x.id, dim): size
+        for x in graph.leaves
+        for dim, size in enumerate(x.value.shape)
+        if all(later.shape[dim] == size for later in x.reruns)
+    }
 
 
 def resized(graph: Graph, sizes: Sizes, focus: Focus = (), from_end: bool = False) -> Graph:

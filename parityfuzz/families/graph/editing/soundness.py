@@ -7,8 +7,12 @@ import torch
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import COND, WHILE_LOOP, Graph, Node
+from parityfuzz.cases.plan import ALIASING, GRADIENTS
 from parityfuzz.ops import aten, loops
+from parityfuzz.ops.feature_rules import feature_flaw
 from parityfuzz.oracles.graph import has_undefined_behaviour
+from parityfuzz.strategies.graph.features.aliasing import has_defined_overlap
+from parityfuzz.strategies.graph.features.gradients import is_differentiable
 
 Signature = list[tuple[object, tuple[int, ...]]]
 
@@ -21,7 +25,7 @@ def output_types(graph: Graph) -> Signature | None:
             rounds = [_output_types(graph, index) for index in set(graph.rounds)]
     except (*aten.REJECTIONS, BadInputError):
         return None
-    return rounds[0] if graph.outputs else None
+    return rounds[0] if graph.outputs and _suits_its_feature(graph) else None
 
 
 @aten.without_onednn()
@@ -30,6 +34,14 @@ def is_sound(graph: Graph, *, may_be_undefined: bool = False) -> bool:
         return False
     with warnings.catch_warnings(action="ignore"):
         return may_be_undefined or not has_undefined_behaviour(graph)
+
+
+def _suits_its_feature(graph: Graph) -> bool:
+    if feature_flaw(graph):
+        return False
+    if graph.feature == GRADIENTS:
+        return is_differentiable(graph)
+    return graph.feature != ALIASING or has_defined_overlap(graph)
 
 
 def _output_types(graph: Graph, index: int) -> Signature:

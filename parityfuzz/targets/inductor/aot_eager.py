@@ -1,0 +1,38 @@
+"""torch.compile up to Inductor: Dynamo, AOTAutograd, the decompositions and the partitioner."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.targets.compiling.compiler import Compiled, Tensors
+from parityfuzz.targets.graph_runs import SLOW_COMPILER
+from parityfuzz.targets.inductor.dynamo import (
+    FEATURES,
+    PYTHON_NUMBERS,
+    DynamoCompiler,
+    through_dynamo,
+)
+
+
+def decomposed(model: torch.nn.Module, inputs: Tensors, dynamic_shapes: Any = None) -> Compiled:
+    return through_dynamo(model, inputs, "aot_eager_decomp_partition", False, dynamic_shapes)
+
+
+class AotEager(DynamoCompiler):
+    traits = Traits(
+        Precision(error_of_one=("celu", "elu", "selu")),
+        weights=PYTHON_NUMBERS | SLOW_COMPILER,
+        pack=4,
+        stretch=16,
+        instrument=("torch._decomp", "torch._refs", "torch._functorch"),
+        features=FEATURES,
+        feature_share=dict.fromkeys(FEATURES, 0.18),
+    )
+    offered_shortcuts = ()
+    projects = ("", "torch (Dynamo and AOTAutograd)")
+
+    def recipe(self, case: Graph) -> Callable[..., Compiled]:
+        return decomposed

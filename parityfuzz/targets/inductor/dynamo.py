@@ -1,0 +1,75 @@
+"""What the back ends of torch.compile share."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch._dynamo.exc
+from torch._inductor.exc import CppCompileError
+
+from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import ALIASING, DYNAMIC, GRADIENTS, STATE
+from parityfuzz.targets.base import stage
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
+from parityfuzz.targets.compiling.refusals import first_line
+
+FEATURES = (DYNAMIC, STATE, GRADIENTS, ALIASING)
+PYTHON_NUMBERS = {"+python_numbers": 1.0}
+
+
+def through_dynamo(
+    model: torch.nn.Module, inputs: Tensors, backend: str, dynamic: bool, dynamic_shapes: Any
+) -> Compiled:
+    torch.compiler.reset()
+    if dynamic_shapes:
+        optimized = torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic or None)
+    else:
+        optimized = torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic)
+    learns = any(getattr(x, "requires_grad", False) for x in (*inputs, *model.parameters()))
+
+    def run(*tensors: Any) -> Any:
+        if dynamic_shapes:
+            mark_dynamic(tensors, dynamic_shapes)
+        with torch.set_grad_enabled(learns and torch.is_grad_enabled()):
+            return optimized(*tensors)
+
+    return run
+
+
+def mark_dynamic(tensors: Tensors, dynamic_shapes: Any) -> None:
+    """Dynamo may still compile again for another size."""
+    if len(dynamic_shapes) == 1 and isinstance(dynamic_shapes[0], tuple):  # of forward(*tensors)
+        dynamic_shapes = dynamic_shapes[0]
+    for tensor, dims in zip(tensors, dynamic_shapes, strict=True):
+        for axis, dim in dims.items() if isinstance(dims, dict) else enumerate(dims or ()):
+            if dim is not None and not isinstance(dim, int):
+                torch._dynamo.maybe_mark_dynamic(tensor, axis)
+
+
+def _reason(error: Exception) -> Exception | None:
+    """Dynamo's wrapper and a failed build each begin alike, whatever went wrong."""
+    inner: Exception | None = getattr(error, "inner_exception", None)
+    build = inner or error
+    if isinstance(build, CppCompileError) and (line := re.search(r" error: (.*)", build.output)):
+        return RuntimeError(f"the generated C++ does not compile: {line[1]}")
+    return inner
+
+
+class DynamoCompiler(Compiler):
+    shows_inputs = True
+
+    def refusal(self, error: BaseException) -> str:
+        refused = isinstance(error, torch._dynamo.exc.Unsupported | torch._dynamo.exc.UserError)
+        return first_line(error) if refused else ""
+
+    @contextlib.contextmanager
+    def telling_refusals(self, graph: Graph) -> Iterator[None]:
+        with super().telling_refusals(graph):
+            try:
+                yield
+            except (torch._dynamo.exc.TorchDynamoException, CppCompileError) as error:
+                stage("compile")  # it compiles within the first call
+                error.__cause__ = _reason(error) or error.__cause__
+                raise
