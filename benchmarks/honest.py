@@ -103,6 +103,8 @@ def _replacing(compute):
         results = aten.call(node.op, arguments)
         storages = {values[name].untyped_storage()._cdata for name in node.operands()}
         for result, value in zip(results, other or (), strict=False):
+            if value is None:  # a gradient that nobody asked for
+                continue
             if writes or result.untyped_storage()._cdata not in storages:
                 result.copy_(value)
         return results

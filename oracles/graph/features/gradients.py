@@ -23,6 +23,7 @@ from parityfuzz.oracles.graph.values import SAFETY, Call, Storage, Value, is_rea
 
 _BATCHES = (3, 9, 20)  # of replicas. A case that passes early needs no later one.
 _BACKWARD_STEPS = 4  # a derivative's formula rounds about this many times as often as its op
+_NEAR_EAGER = 4  # in units of the last place
 _NUDGE = 1e-30  # moves an exact zero to one side of a kink
 
 
@@ -34,7 +35,9 @@ def eager_gradients(graph: Graph, index: int) -> list[Tensor]:
 
 def expected_gradients(graph: Graph, index: int, precision: Precision) -> Iterator[list[Expected]]:
     """Ever wider expectations. Only the last is wide enough for a finding."""
-    eager, run = eager_gradients(graph, index), _NoisyRun(graph, index, precision)
+    eager = eager_gradients(graph, index)
+    yield [Expected(widened(one), _few_roundings(one), one) for one in eager]
+    run = _NoisyRun(graph, index, precision)
     exact = run.gradients(seed=None)
     spreads = [_distance(one, right) for one, right in zip(eager, exact, strict=True)]
     for batch, replicas in enumerate(_BATCHES):
@@ -45,6 +48,13 @@ def expected_gradients(graph: Graph, index: int, precision: Precision) -> Iterat
             Expected(right, _tolerance(spread, own.dtype), own)
             for right, spread, own in zip(exact, spreads, eager, strict=True)
         ]
+
+
+def _few_roundings(eager: Tensor) -> Tensor:
+    """Eager torch is an honest back end, so what is this near to it needs no replicas."""
+    size = widened(eager).abs().nan_to_num(0, 0, 0)
+    usual = size.median() if size.numel() else size
+    return size.maximum(usual) * (_NEAR_EAGER * torch.finfo(eager.dtype).eps)
 
 
 def _distance(seen: Tensor, right: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from parityfuzz.strategies.graph.attributes import resized, spelled
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.features.dynamic import DynamicBuilder
 from parityfuzz.strategies.graph.patterns.steps import then
-from parityfuzz.strategies.graph.recipe import pattern
+from parityfuzz.strategies.graph.recipe import op, pattern
 from parityfuzz.strategies.graph.tape import UnfitError
 from parityfuzz.strategies.graph.value import Value
 
@@ -147,19 +147,21 @@ def python_number(g: Builder, x: Value, name: str) -> None:
     _with_operand(g, x, number)
 
 
-@pattern("shape from data", 6, nodes=2, flavour=DYNAMIC, min_rank=1)
+@op("nonzero masked_select", 2, flavour=DYNAMIC, min_rank=1)
+@pattern("index by a mask", 3, nodes=1, flavour=DYNAMIC, min_rank=1)
 def shape_from_data(g: Builder, x: Value, name: str) -> None:
-    if g.draw.chance(0.5) or x.node:  # rounding may decide a computed value's side
-        mask = g.leaf(x.shape[: g.draw.integer(1, x.rank)], "bool", const=0)
+    if x.node or g.room < 2 or g.draw.chance(0.5):  # rounding may decide a computed value's sign
+        axes = x.rank if name == "masked_select" else g.draw.integer(1, x.rank)
+        mask = g.leaf(x.shape[:axes], "bool", const=0)
     else:
         mask = g.call("gt.Scalar", x, 0)
-    way = g.draw.choice(("index", "nonzero", "masked_select"))
-    if way == "nonzero":
-        picked = g.call("nonzero", mask)
+    if name == "nonzero":
+        picked = g.call(name, mask)
+    elif name == "masked_select":
+        picked = g.call(name, x, mask)
     else:
-        picked = g.call("index.Tensor", x, [mask]) if way == "index" else g.call(way, x, mask)
+        picked = g.call("index.Tensor", x, [mask])
     g.pool.remove(picked)  # most ops need to know their operand's shape
-    if g.draw.chance(0.5) and g.room:
-        g.pool.remove(
-            g.call("sum", picked) if g.draw.chance(0.5) else g.call("mul.Tensor", picked, 3)
-        )
+    if g.room and g.draw.chance(0.5):
+        used = g.call("sum", picked) if g.draw.chance(0.5) else g.call("mul.Tensor", picked, 3)
+        g.pool.remove(used)
