@@ -12,6 +12,7 @@ from parityfuzz.families.graph.editing.edits import Edit
 from parityfuzz.families.graph.editing.leaf_edits import mapped
 from parityfuzz.ops import aten, grids
 from parityfuzz.ops.grids import Grid
+from parityfuzz.ops.renaming import renamed
 
 Change = Callable[[Grid], Grid]
 
@@ -32,7 +33,7 @@ def _floats_at(graph: Graph, ends: list[Node], outputs_too: bool) -> Graph:
     names = {name: names.get(source, source) for name, source in names.items()}
     outputs = tuple(names.get(name, name) for name in graph.outputs)
     kept = [node for node in graph.nodes if node.results[0] not in names]
-    graph = replace(graph, nodes=edits.renamed(kept, names), outputs=outputs)
+    graph = replace(graph, nodes=renamed(kept, names), outputs=outputs)
     stored = {node.results for node in ends}  # those that remain read integers of another origin
     positions = [p for p, node in enumerate(graph.nodes) if node.results not in stored]
     floats = edits.keeping(graph, positions)
