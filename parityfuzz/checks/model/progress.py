@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from parityfuzz.campaign.check_summary import CheckSummary, Outcome
 from parityfuzz.campaign.events import Listener, Notice
 from parityfuzz.campaign.summary import Counts
-from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.base import BadInputError, replace
 from parityfuzz.cases.graph import all_nodes
 from parityfuzz.cases.shipped import Behaviour, Shipped
 from parityfuzz.cases.verdict import Failure, Precision
@@ -58,6 +58,8 @@ class Checking:
 
     def judge(self, seen: Behaviour, precision: Precision) -> Whole:
         in_torch, graph = runs_in_torch(self.session.info.name), self.reference.graph
+        # Where a format leaves a result open, the user's model still differs from torch.
+        precision = replace(precision, open_for_nan=())
         whole = judge_whole(self.model, self.reference, seen, precision, in_torch=in_torch)
         self.summary.outputs = whole.errors
         for one in whole.errors:

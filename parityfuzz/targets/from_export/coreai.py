@@ -1,6 +1,7 @@
 """Apple's Core AI converter, and the runtime that it ships for Linux."""
 
 import asyncio
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -26,22 +27,32 @@ async def loaded(program: Any) -> Any:
             return model.load_function("main")
 
 
+def as_array(tensor: torch.Tensor) -> Any:
+    return NDArray(tensor.to(NARROWED.get(tensor.dtype, tensor.dtype)).numpy().copy())
+
+
 def through_coreai(model: torch.nn.Module, inputs: Tensors) -> Compiled:
+    """Core AI takes a buffer or an input that the model writes to as state, and not as output."""
     stage("export")
     exported = torch.export.export(model, inputs).run_decompositions(get_decomp_table())
-    names = exported.graph_signature.user_inputs
-    results = [f"output{i}" for i in range(len(exported.graph_signature.user_outputs))]
+    signature = exported.graph_signature
     stage("convert")
-    program = TorchConverter().add_exported_program(exported, output_names=results).to_coreai()
+    program = TorchConverter().add_exported_program(exported).to_coreai()
     stage("load")
     function = asyncio.run(loaded(program))
+    ports = {buffer: port for port, buffer in signature.inputs_to_buffers.items()}
+    written = {result: ports[buffer] for result, buffer in signature.buffers_to_mutate.items()}
+    state = {ports[b]: as_array(model.get_buffer(b)) for b in signature.buffers_to_mutate.values()}
+    written.update(signature.user_inputs_to_mutate)
+    returned = [name for name in dict.fromkeys(signature.user_outputs) if name not in written]
 
     def run(*tensors: torch.Tensor) -> list[Any]:
-        arrays = (NDArray(x.to(NARROWED.get(x.dtype, x.dtype)).numpy().copy()) for x in tensors)
-        fed = dict(zip(names, arrays, strict=True))
-        state = {name: fed.pop(name) for name in function.desc.state_names}
+        fed = dict(zip(signature.user_inputs, map(as_array, tensors), strict=True))
+        state.update({name: fed.pop(name) for name in signature.user_inputs_to_mutate.values()})
         outputs = asyncio.run(function(fed, state))
-        return [outputs[name].numpy() for name in results]
+        results = {result: state[port] for result, port in written.items()}
+        results.update(zip(returned, map(outputs.get, function.desc.output_names), strict=True))
+        return [results[name].numpy().copy() for name in signature.user_outputs]
 
     return run
 
@@ -60,3 +71,6 @@ class CoreAI(ThreadedCompiler):
 
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
         return through_coreai
+
+    def headline(self, message: str) -> str:
+        return re.sub(r"at #debuginfo\.location<.*?\]>: ", "", message)

@@ -15,8 +15,10 @@ from parityfuzz.targets.compiling.compiler import Compiled, Tensors
 from parityfuzz.targets.compiling.threaded import ThreadedCompiler
 from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
 
-REFUSAL_WORDS = r"(?i)No conversion rule found|not (yet )?(supported|implemented)|unsupported"
-_WRAPPERS = re.compile(r"Exception from \S+:\d+:$|Check '.*' failed at \S+:\d+:$|While validating")
+REFUSAL_WORDS = (
+    r"(?i)No conversion rule found|not (yet )?(supported|implemented)|unsupported"
+    r"|(doesn't|does not) support|supports only|only .* supported|Unexpected value of"
+)
 
 
 def import_openvino() -> Any:
@@ -46,8 +48,9 @@ def through_openvino(model: torch.nn.Module, inputs: Tensors) -> Compiled:
 
 
 def headline(message: str) -> str:
-    lines = message.splitlines()
-    return next((line for line in lines if line and not _WRAPPERS.match(line)), lines[0])
+    """Wrappers come first, and a summary of the failed ops may follow."""
+    reason = message.partition("\nSummary:")[0].strip().splitlines()[-1]
+    return re.sub(r"^While validating ONNX node '.*?': ", "", reason)
 
 
 class OpenVino(ThreadedCompiler):
