@@ -1,11 +1,12 @@
 """The error of real models on ggml, in both runners.
 
     python -m benchmarks.lowering_models [MODEL...]
+    python -m benchmarks.lowering_models minilm --weights Q8_0 --weights Q4_0
 
 The two Hugging Face models are downloaded. `fastvit` needs timm, and is left out unless named.
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ class Errors(NamedTuple):
     largest_output: float
     calls: int
     weights: int
+    megabytes: float
 
 
 class Logits(torch.nn.Module):
@@ -120,25 +122,32 @@ def jax_subject() -> Subject:
 MODELS = {"minilm": minilm, "resnet-50": resnet, "jax-conv-net": jax_subject, "fastvit": fastvit}
 
 
-def errors(model: Any, inputs: tuple[Any, ...], weights: Any) -> Errors:
+def errors(model: Any, inputs: tuple[Any, ...], weights: Any, dtype: str = "float32") -> Errors:
     with torch.no_grad():
         expected = np.asarray(model(*inputs) if weights is None else model(weights, *inputs))
-    program = lowering.lower(model, inputs, weights=weights)
+    program = lowering.lower(model, inputs, weights=weights, weights_dtype=dtype)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         lowering.save(program, path)
         runners = lowering.load(path), lowering.load(path, runner="cpp")
     interpreted, built = (float(np.abs(run(*inputs)[0] - expected).max()) for run in runners)
     largest = float(np.abs(expected).max())
-    return Errors(interpreted, built, largest, len(program.calls), len(program.weights))
+    size = sum(values.nbytes for values in program.weights.values()) / 1e6
+    return Errors(interpreted, built, largest, len(program.calls), len(program.weights), size)
 
 
 def main() -> None:
-    for name in sys.argv[1:] or [name for name in MODELS if name != "fastvit"]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", metavar="MODEL")
+    parser.add_argument("--weights", action="append", help="a value for weights_dtype")
+    options = parser.parse_args()
+    for name in options.models or [name for name in MODELS if name != "fastvit"]:
         if name not in MODELS:
-            sys.exit(f"unknown model {name!r}: choose from {', '.join(MODELS)}")
-        found = errors(*MODELS[name]())
-        print(name, *(f"{key}={value:.4g}" for key, value in found._asdict().items()), flush=True)
+            parser.error(f"unknown model {name!r}: choose from {', '.join(MODELS)}")
+        subject = MODELS[name]()
+        for dtype in options.weights or ["float32"]:
+            found = errors(*subject, dtype)._asdict()
+            print(name, dtype, *(f"{key}={value:.4g}" for key, value in found.items()), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from parityfuzz.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from parityfuzz.strategies.blocks import quantized_blocks
     from parityfuzz.strategies.kernel import misaligned_kernels
     from parityfuzz.strategies.names import const_names
     from parityfuzz.strategies.op_graph_strategy import op_graphs
@@ -23,6 +24,7 @@ __all__ = [
     "multifunction_calls",
     "multifunction_programs",
     "op_graphs",
+    "quantized_blocks",
     "runner_calls",
     "sidecar_accidents",
     "storage_layouts",
@@ -39,6 +41,7 @@ _MODULES = {
     "multifunction_calls": "weights",
     "multifunction_programs": "weights",
     "op_graphs": "op_graph_strategy",
+    "quantized_blocks": "blocks",
     "runner_calls": "runner",
     "sidecar_accidents": "sidecar",
     "storage_layouts": "storage",

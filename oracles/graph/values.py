@@ -78,6 +78,7 @@ class Spacing(NamedTuple):
     """Between the values that the integers of a fused quantized kernel stand for."""
 
     step: float
+    zero_point: float = 0.0
     is_sum: bool = False  # of products of quantized values
 
 

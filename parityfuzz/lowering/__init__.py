@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from parityfuzz.lowering.blocks import GGML_TYPES
 from parityfuzz.lowering.errors import (
     CorruptWeightsError,
     LoweringError,
@@ -49,13 +50,14 @@ def lower(
     inputs: Sequence[Any] | None = None,
     *,
     weights: Any = None,
-    weights_dtype: Literal["float32", "float16"] = "float32",
+    weights_dtype: str = "float32",
 ) -> Program:
     """Lower `model` for the shapes and dtypes of `inputs`.
 
     `model` is a torch module, a `torch.export` program (which brings its own inputs), or a JAX
     function. With `weights`, a pytree of arrays, that function is `model(weights, *inputs)`.
-    `weights_dtype="float16"` rounds a float32 model's weights, which halves their size.
+    `weights_dtype="float16"` rounds a float32 model's weights, which halves their size. With
+    one of ggml's quantized types, such as "Q8_0", products and embeddings run on that type.
     """
     # Imported late, so that loading and running need neither framework.
     import torch
@@ -63,9 +65,10 @@ def lower(
     from parityfuzz.lowering.frontends.exported import read_exported
     from parityfuzz.lowering.translate import translate
 
-    if weights_dtype not in ("float32", "float16"):
-        raise LoweringError(f'weights_dtype must be "float32" or "float16", not {weights_dtype!r}')
-    halves = weights_dtype == "float16"
+    stored = {name.lower(): name for name in GGML_TYPES}.get(str(weights_dtype).lower())
+    if stored is None:
+        choices = ", ".join(GGML_TYPES)
+        raise LoweringError(f"weights_dtype must be one of {choices}, not {weights_dtype!r}")
     exported = isinstance(model, torch.export.ExportedProgram)
     if not exported and not callable(model):
         raise LoweringError(f"cannot lower a {type(model).__name__}: pass a model or a function")
@@ -74,11 +77,11 @@ def lower(
     if not exported and not isinstance(model, torch.nn.Module):
         from parityfuzz.lowering.frontends.jax import read_function
 
-        return translate(read_function(model, inputs or (), weights), halves)
+        return translate(read_function(model, inputs or (), weights), stored)
     if weights is not None:
         raise LoweringError("`weights` is for JAX functions: a torch model brings its own")
     program = model if exported else torch.export.export(model, tuple(inputs or ()))
-    return translate(read_exported(program, inputs), halves)
+    return translate(read_exported(program, inputs), stored)
 
 
 def load(

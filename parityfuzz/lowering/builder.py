@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from parityfuzz.lowering.blocks import shape_of, type_of
 from parityfuzz.lowering.errors import UnsupportedOpError
 from parityfuzz.lowering.program import (
     TABLE,
@@ -28,8 +29,8 @@ _VIEWS = frozenset({"ggml_clamp", "ggml_set_rows"})
 
 
 class Builder:
-    def __init__(self, halves: bool = False) -> None:
-        self.halves = halves  # whether float32 weights are stored as float16 where that is exact
+    def __init__(self, weights_dtype: str = "float32") -> None:
+        self.weights_dtype = weights_dtype
         self.origin = "input"
         self.calls: list[Call] = []
         self.sizes: list[Shape] = []
@@ -64,9 +65,13 @@ class Builder:
         """Each use may rearrange a weight anew, and equal results are stored once."""
         for index in self._weights[name]:
             known = self._constants[index][1]
-            if known.shape == values.shape and known.tobytes() == values.tobytes():
+            if (known.shape, known.dtype, known.tobytes()) == (
+                values.shape,
+                values.dtype,
+                values.tobytes(),
+            ):
                 return index
-        index = self.add(WEIGHT, ggml_sizes(values.shape), ())
+        index = self.add(WEIGHT, ggml_sizes(shape_of(values)), ())
         self._constants[index] = name, values
         self._weights[name].append(index)
         return index
@@ -102,7 +107,9 @@ class Builder:
                 name, values = self._constants[old]
                 scalars, name, ne = (len(infos),), gguf_name(name, weights), self.sizes[old]
                 weights[name] = values.reshape(ne[::-1]) if values.ndim > 4 else values
-                infos.append(WeightInfo(name, ne, zlib.crc32(values.data), values.dtype.name))
+                infos.append(
+                    WeightInfo(name, ne, zlib.crc32(values.view(np.uint8).data), type_of(values))
+                )
             operands = tuple([None if t is None else new[t] for t in tensors])
             calls.append(Call(function, operands, scalars, origin))
         return Program(

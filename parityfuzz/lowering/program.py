@@ -1,14 +1,14 @@
 """A lowered model: ggml calls as data. Both runners read this, and nothing else."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
 Floats = NDArray[np.float32]
-Stored = NDArray[np.float32 | np.float16]  # a weight, as the GGUF file holds it
+Stored = NDArray[Any]  # a weight, as the GGUF file holds it: float32, float16 or quantized blocks
 
 # Calls that are no ggml function. Their one scalar is an index into the list of that name.
 INPUT, WEIGHT, TABLE = "input", "weight", "table"
@@ -43,7 +43,7 @@ class WeightInfo(NamedTuple):
     name: str  # as in the GGUF file
     ne: Shape  # ggml's four sizes, innermost first
     crc32: int
-    dtype: str = "float32"  # or "float16", which programs of format 1 do not have
+    dtype: str = "float32"  # or "float16", "Q8_0" and so on, which programs of format 1 lack
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from parityfuzz.lowering.source import COND, Block, Op, Source, bind, run_in_tor
 Values = dict[str, Tensor]
 
 
-def translate(source: Source, halves: bool = False) -> Program:
-    """With `halves`, the weights that take up the room are rounded to float16."""
-    calls = Builder(halves)
+def translate(source: Source, weights_dtype: str = "float32") -> Program:
+    """The weights that take up the room are rounded to `weights_dtype`."""
+    calls, halves = Builder(weights_dtype), weights_dtype == "float16"
     token = builder.current.set(calls)
     try:
         ports = [_port(calls, index, example) for index, example in enumerate(source.inputs)]

@@ -12,13 +12,14 @@ from typing import Any
 
 import ggml
 import gguf
+import numpy as np
 
+from parityfuzz.lowering.blocks import GGML_TYPES, type_of
 from parityfuzz.lowering.errors import CorruptWeightsError, LoweringError, MissingWeightsError
 from parityfuzz.lowering.program import Stored, WeightInfo
 from parityfuzz.lowering.weights_header import ARCHITECTURE, NAME_BYTES, check_header
 
 _DIGEST_DIGITS = 8
-_TYPES = {"float32": ggml.GGML_TYPE_F32, "float16": ggml.GGML_TYPE_F16}
 
 
 def gguf_name(name: str, taken: Container[str]) -> str:
@@ -36,7 +37,8 @@ def write_gguf(weights: Mapping[str, Stored], path: Path) -> None:
     writer = gguf.GGUFWriter(path, ARCHITECTURE)
     try:
         for name, values in weights.items():
-            writer.add_tensor(name, values)
+            raw = values.view(np.uint8) if values.dtype.names else values
+            writer.add_tensor(name, raw, raw_dtype=GGML_TYPES[type_of(values)])
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -84,7 +86,7 @@ def _found(context: Any, info: WeightInfo) -> Any:
     tensor = ggml.ggml_get_tensor(context, info.name.encode())
     if not tensor:
         raise ValueError(f"it lacks the weight {info.name!r}")
-    if tensor.contents.type != _TYPES[info.dtype] or tuple(tensor.contents.ne) != info.ne:
+    if tensor.contents.type != GGML_TYPES[info.dtype] or tuple(tensor.contents.ne) != info.ne:
         raise ValueError(f"the weight {info.name!r} has another type or shape")
     return tensor
 

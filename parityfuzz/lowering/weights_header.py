@@ -8,11 +8,16 @@ import math
 import struct
 from typing import BinaryIO
 
+import gguf
+
+from parityfuzz.lowering.blocks import GGML_TYPES
+
 ARCHITECTURE = "parityfuzz"
 NAME_BYTES = 63  # ggml keeps a name in 64 bytes, with its terminator
 
 _VERSION, _ALIGNMENT, _MOST_DIMS = 3, 32, 4
-_ELEMENT_BYTES = {0: 4, 1: 2}  # by ggml's codes for float32 and float16
+# By the code of a type: the elements of a block, and its bytes.
+_BLOCKS = {code.value: gguf.GGML_QUANT_SIZES[code] for code in GGML_TYPES.values()}
 # One key, with a string as its value.
 _METADATA = struct.pack("<QQ20sIQ10s", 1, 20, b"general.architecture", 8, 10, ARCHITECTURE.encode())
 _DAMAGED = "its list of tensors is damaged"
@@ -39,11 +44,11 @@ def check_header(stream: BinaryIO, size: int) -> None:
     data_bytes = 0
     for _ in range(tensors):
         take(number(8, 1, NAME_BYTES))
-        elements = math.prod(number(8, 1) for _ in range(number(4, 1, _MOST_DIMS)))
-        code, offset = number(4), number(8)
-        if code not in _ELEMENT_BYTES or offset != data_bytes or elements >= 2**60:
+        sizes = [number(8, 1) for _ in range(number(4, 1, _MOST_DIMS))]
+        (block, block_bytes), offset = _BLOCKS.get(number(4), (0, 0)), number(8)
+        if not block or sizes[0] % block or offset != data_bytes or math.prod(sizes) >= 2**60:
             raise ValueError(_DAMAGED)
-        data_bytes += _aligned(elements * _ELEMENT_BYTES[code])
+        data_bytes += _aligned(math.prod(sizes) // block * block_bytes)
         if data_bytes > size:
             break
     if _aligned(stream.tell()) + data_bytes > size:

@@ -79,6 +79,8 @@ _BUILT_IN = _on_cpu(
                "our lowering, interpreted on ggml", ("ggml-python", "gguf", "torch"), default=True),
     TargetInfo("ggml-cpp", "graph", _here("ggml_cpp.target:GgmlCpp"),
                "our lowering, emitted as C++", ("ggml-python", "gguf", "torch"), default=True),
+    TargetInfo("ggml-blocks", "blocks", _here("ggml_blocks.target:GgmlBlocks"),
+               "ggml's kernels on quantized weights", ("ggml-python", "gguf")),
     TargetInfo("ggml-compiler", "graph", _here("ggml_compiler.target:GgmlCompiler"),
                "the ggml-compiler package", ("ggml-compiler", "torch"), "ggml-compiler", True),
     TargetInfo("coreml", "graph", _here("coreml.target:CoreML"),

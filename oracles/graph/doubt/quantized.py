@@ -77,7 +77,16 @@ def _dequantized(
     error = error.maximum(is_rounded * 2 * widened(torch.tensor(unit_of(result.dtype, precision))))
     # Eager torch is no guide with zero points of 8 bits, which it subtracts in their own dtype.
     is_exact = len(rows) == 1 and not error.any() and not differ(rows[0], widened(result)).any()
-    return None if is_exact else noise.applied(rows, error)
+    merging = _merging_error(call)
+    return None if is_exact and not merging else noise.applied(rows, error, merging)
+
+
+def _merging_error(call: Call) -> float:
+    """Of a value that went from one grid straight onto another. Optimizers merge the two."""
+    earlier, own = call.operands[0].storage.spacing, spacing(call)
+    if not earlier or not own or earlier.is_sum or earlier == own:
+        return 0.0
+    return (earlier.step + own.step) / 2
 
 
 def _quantized(
@@ -113,10 +122,10 @@ def spacing(call: Call) -> Spacing | None:
     """Of the integers in which a fused kernel holds the result of `call`, if it can."""
     rounding = call.op.rounding
     if rounding is Rounding.DEQUANTIZE:
-        scale = grids.Grid.of(call.eager_arguments()).scale
-        return Spacing(float(scale.abs().max())) if scale.numel() else None
+        scale, zero_point, *_ = grids.Grid.of(call.eager_arguments())
+        return Spacing(float(scale.abs().max()), float(zero_point[0])) if scale.numel() else None
     known = [operand.storage.spacing for operand in call.operands if operand.storage.spacing]
-    if rounding is Rounding.COPY:
+    if rounding in (Rounding.COPY, Rounding.QUANTIZE):  # integers keep that of their source
         return max(known, default=None)
     factors = call.operands[-2:] if call.operand("self") else call.operands[:2]
     steps = [operand.storage.spacing.step for operand in factors if operand.storage.spacing]

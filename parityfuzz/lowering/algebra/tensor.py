@@ -51,7 +51,7 @@ class Constant:
 
     def _enter_weight(self, values: Floats, dtype: str) -> int:
         builder = current.get()
-        if dtype == "float16" or (dtype == "float32" and builder.halves):
+        if dtype == "float16" or (dtype, builder.weights_dtype) == ("float32", "float16"):
             with np.errstate(all="ignore"):
                 halves = values.astype(np.float16)
             if np.array_equal(halves, values, equal_nan=True):

@@ -10,6 +10,7 @@ from parityfuzz.lowering.algebra import movement
 from parityfuzz.lowering.algebra.dtypes import exact, operand_of, settle, tensor_of
 from parityfuzz.lowering.algebra.logic import equal, greater, guarded, is_float, saturate, where
 from parityfuzz.lowering.algebra.movement import along, move, narrow, permute, resized, take
+from parityfuzz.lowering.algebra.quantized import as_quantized, quantized_rows
 from parityfuzz.lowering.algebra.tensor import (
     EXACT,
     TOO_LARGE,
@@ -49,7 +50,14 @@ def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return taken if x.rank else taken.reshape()
 
 
-rule("embedding")(lambda table, index, *_: take(table, 0, in_range(index, table.shape[0])))
+@rule("embedding")
+def embedding(table: Tensor, index: Tensor, *_: Any) -> Tensor:
+    index = in_range(index, table.shape[0])
+    if stored := as_quantized(table):
+        return settle(quantized_rows(stored, index, table.dtype), table.dtype)
+    return take(table, 0, index)
+
+
 rule("take")(lambda x, index: take(x.reshape(x.size), 0, in_range(index, x.size, wraps=True)))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from parityfuzz.lowering.algebra.dtypes import exact, operand_of, result_type, settle
 from parityfuzz.lowering.algebra.logic import is_float
 from parityfuzz.lowering.algebra.movement import permute
+from parityfuzz.lowering.algebra.quantized import as_quantized, quantized_product
 from parityfuzz.lowering.algebra.tensor import Tensor, broadcast_shape, call, expand, full
 from parityfuzz.lowering.builder import unsupported
 from parityfuzz.lowering.rules.arithmetic import mul, times
@@ -31,6 +32,8 @@ def _dot_rows(a: Tensor, b: Tensor) -> Tensor:
         return full(shape, 0.0)
     if math.prod(b.shape[:-2]) == 1:
         a, b = a.reshape(count * rows, depth), b.reshape(columns, depth)
+        if weight := as_quantized(b):
+            return quantized_product(a, weight).reshape(*shape)
     else:
         a, b = (expand(x, (*batch, *x.shape[-2:])).reshape(count, *x.shape[-2:]) for x in (a, b))
     return call("ggml_mul_mat", (*a.shape[:-1], columns), b, a).reshape(*shape)

@@ -8,6 +8,7 @@ from importlib import resources
 
 import numpy as np
 
+from parityfuzz.lowering.blocks import GGML_TYPES
 from parityfuzz.lowering.errors import LoweringError, UnsupportedOpError
 from parityfuzz.lowering.program import INPUT, TABLE, WEIGHT, Call, Program
 from parityfuzz.lowering.runners.interpreter import graph_capacity
@@ -58,7 +59,7 @@ def _lines(program: Program, name: str) -> Iterator[str]:
     yield "    static const parityfuzz::Weight weights[] = {"
     for info in program.weight_infos:
         sizes = ", ".join(map(str, info.ne))
-        kind = "GGML_TYPE_F16" if info.dtype == "float16" else "GGML_TYPE_F32"
+        kind = f"GGML_TYPE_{GGML_TYPES[info.dtype].name}"
         yield f"        {{{string_literal(info.name)}, {{{sizes}}}, {info.crc32:#010x}, {kind}}},"
     yield "        {},\n    };"
     counts = f"{graph_capacity(program)}, weights, {len(program.weight_infos)}"

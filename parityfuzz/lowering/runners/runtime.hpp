@@ -86,13 +86,16 @@ inline void check_header(FILE * stream, uint64_t size) {
     }
     for (uint64_t i = 0; i < tensors && data_bytes <= size; i++) {
         take(number(8, 1, 63));
-        uint64_t elements = 1;
+        uint64_t elements = 1, row = 0;
         for (uint64_t dims = number(4, 1, 4); dims; dims--) {
             elements *= number(8, 1, ((uint64_t(1) << 60) - 1) / elements);
+            if (!row) row = elements;
         }
-        uint64_t element_bytes = number(4, GGML_TYPE_F32, GGML_TYPE_F16) == GGML_TYPE_F32 ? 4 : 2;
+        auto type = ggml_type(number(4, 0, GGML_TYPE_COUNT - 1));
+        uint64_t block = ggml_blck_size(type);  // 0 for a type that ggml has dropped
+        if (!block || row % block) throw damaged;
         number(8, data_bytes, data_bytes);  // its offset
-        data_bytes += aligned(elements * element_bytes);
+        data_bytes += aligned(elements / block * ggml_type_size(type));
     }
     if (aligned(ftell(stream)) + data_bytes > size) {
         throw CorruptWeights("it is truncated to " + std::to_string(size) + " bytes");

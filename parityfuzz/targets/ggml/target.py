@@ -2,14 +2,12 @@
 
 import importlib
 import itertools
-import platform
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-import ggml
 import torch
 
 from parityfuzz import lowering
@@ -22,6 +20,7 @@ from parityfuzz.lowering.translate import translate
 from parityfuzz.lowering.weights import write_gguf
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import Target, UnsupportedError, stage
+from parityfuzz.targets.ggml.build import ggml_build
 from parityfuzz.targets.graph_runs import observe_rounds
 
 PRECISION = Precision(error_of_one=())
@@ -77,15 +76,7 @@ class Ggml(Target[Graph]):
         return _REPRO
 
     def environment(self) -> dict[str, str]:
-        features = [name for name in ("avx2", "avx512", "neon", "sve") if _cpu_has(name)]
-        return {
-            "ggml": ggml.ggml_version().decode(),
-            "cpu": " ".join([platform.machine(), *features]),
-        }
-
-
-def _cpu_has(feature: str) -> bool:
-    return bool(getattr(ggml, f"ggml_cpu_has_{feature}")())
+        return ggml_build()
 
 
 @contextmanager

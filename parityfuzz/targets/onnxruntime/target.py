@@ -14,6 +14,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels c
 import onnx
 import onnxruntime
 import torch
+import torch.ao.quantization.fx._decomposed  # before the exporter first lists the ops
 from onnx.reference import ReferenceEvaluator
 
 from parityfuzz.cases.base import Option
@@ -33,7 +34,8 @@ from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
 from parityfuzz.targets.passes import Optimizer
 
 
-# Without x64quantprecision, 8-bit products saturate on a CPU that lacks VNNI, as documented.
+# The two entries turn off documented trades of accuracy for speed: 8-bit products that saturate
+# on a CPU without VNNI, and activations that are quantized because a weight is.
 def through_onnx(
     model: torch.nn.Module, inputs: Tensors, optimize: bool, level: str, dynamic_shapes: Any = None
 ) -> Compiled:
@@ -46,6 +48,7 @@ def through_onnx(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     program.initialize_inference_session(
         lambda data: onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
@@ -61,6 +64,7 @@ def from_text(model: torch.nn.Module, inputs: Tensors, level: str, text: str) ->
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     data = proto.SerializeToString()
     session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])

@@ -1,0 +1,28 @@
+"""A quantized graph is within a step of torch, and ggml reads a quantized weight as gguf does."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+
+from parityfuzz.cases.plan import QUANTIZED, Plan
+from parityfuzz.pytest_plugin import repeatable, share
+from parityfuzz.strategies import quantized_blocks
+from parityfuzz.strategies.graph import draw_graph
+
+
+def small_graph(draw):
+    """With room for a layer between its quantize and dequantize ops."""
+    return draw_graph(draw, Plan(size=6, feature=QUANTIZED), Counter())
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "executorch", "xnnpack", "coreml"])
+@settings(max_examples=share(0.03))
+@given(case=repeatable(small_graph, count=2))
+def test_a_quantized_graph_agrees_with_torch(holds, target, case):
+    holds(target, case)
+
+
+@given(case=quantized_blocks())
+def test_ggmls_kernels_agree_with_ggufs_dequantization(holds, case):
+    holds("ggml-blocks", case)

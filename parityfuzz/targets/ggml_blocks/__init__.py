@@ -1,0 +1,1 @@
+"""ggml's kernels on quantized weights."""
