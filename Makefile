@@ -46,4 +46,4 @@ lint: setup
 	$(BIN)/lint-imports
 
 docs: setup
-	$(BIN)/python docs/list_bugs.py > docs/bugs.md
+	$(BIN)/python docs/list_bugs.py

@@ -1,59 +1,123 @@
-"""Prints docs/bugs.md from the corpus. `make docs` runs this."""
+"""Writes docs/bugs.md and the README's count of bugs from the corpus. `make docs` runs this."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
+from parityfuzz.cases.verdict import Severity
 from parityfuzz.reports import markdown, text
-from parityfuzz.reports.option_outcomes import option_outcomes
+from parityfuzz.reports.ranking import ranked
 from parityfuzz.store.corpus import Corpus, Finding
+from parityfuzz.store.entry import Entry
 from parityfuzz.targets.catalog import find_target
 
 ROOT = Path(__file__).parent.parent
 OURS = ("aligner", "materializer", "ggml", "ggml-cpp", "sidecar-ggml")
+LOCKED = {
+    canonicalize_name(name): version
+    for name, version in re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "requirements.lock").read_text())
+}
+README_PART = re.compile(r"(?s)(?<=<!-- make docs -->\n).*?(?=<!-- end -->)")
 INTRODUCTION = """# Bugs found
 
-Generated from `corpus/` by `make docs`. Each entry's `repro.py` shows its bug. The triage that
-kept these as real and distinct is model-labelled, and no upstream maintainer has confirmed one
-unless its link says so.
+`make docs` writes this page from `corpus/`. Each entry's `repro.py` shows its bug, and each list is
+[ranked](corpus.md#reach-and-rank), the most important first.
 
-"Options" names each option of the target that has a value under which the entry was seen to pass
-or to be unsupported. `parityfuzz show ENTRY` also lists the others, with the values that fail.
-"""
+[The README's count](../README.md#figures) is of the bugs above the heading "Not counted". A run
+drew each of them, and each lives in the release that `make setup` or `parityfuzz install` installs.
+The triage that kept them as real and distinct is model-labelled, as are most titles. No upstream
+maintainer has confirmed one unless its link says so.
+
+A bug is listed under the package that experiments blame. Where they cannot tell, that
+is the package which its target tests."""
+# Each entry stands under the first of these that fits it.
+NOT_COUNTED = {
+    "In our own code": lambda entry: entry.target in OURS,
+    "Fixed upstream": lambda entry: entry.state == "fixed",
+    "Muted: intended or unspecified": lambda entry: entry.muted,
+    "Missing features": lambda entry: entry.missing_feature,
+    "Wishes for a better message": lambda entry: entry.failure.severity == Severity.POOR_MESSAGE,
+    "Written, and not drawn by a run": lambda entry: entry.origin.seed is None,
+    "Seen only at times": lambda entry: entry.state == "flaky",
+    "Seen in another release": lambda entry: not is_of_the_locked_releases(entry),
+}
 
 
-def table(findings: list[Finding]) -> Iterator[str]:
-    yield "| Symptom | Bug | Options | State |\n|---|---|---|---|"
-    for finding in text.ranked(findings):
+def is_of_the_locked_releases(entry: Entry) -> bool:
+    """A target with an environment of its own has its releases pinned in the catalog instead."""
+    package = find_target(entry.target).packages[0]
+    version = entry.versions[package].partition("+")[0]
+    return LOCKED.get(canonicalize_name(package), version) == version
+
+
+def reason_not_to_count(entry: Entry) -> str:
+    return next((reason for reason, fits in NOT_COUNTED.items() if fits(entry)), "")
+
+
+def package_of(entry: Entry) -> str:
+    return entry.blame.project or find_target(entry.target).packages[0]
+
+
+def by_package(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
+    """Those that count. The package with the most ordinary bugs comes first."""
+    groups: dict[str, list[Finding]] = {}
+    for finding in findings:
+        if not reason_not_to_count(finding.entry):
+            groups.setdefault(package_of(finding.entry), []).append(finding)
+    order = sorted(groups, key=lambda name: (-tally(groups[name])["ordinary"], name))
+    return {name: groups[name] for name in order}
+
+
+def tally(findings: Sequence[Finding]) -> Counter[str]:
+    entries = [finding.entry for finding in findings]
+    wrong = (e for e in entries if e.failure.severity == Severity.WRONG_RESULT)
+    return Counter([*(e.reach for e in entries), *(f"{e.reach} wrong" for e in wrong)])
+
+
+def headline(findings: Sequence[Finding]) -> Iterator[str]:
+    groups = by_package(findings)
+    total = tally([finding for group in groups.values() for finding in group])
+    rows = {name: tally(group) for name, group in groups.items()} | {"**All**": total}
+    yield "| Package | Ordinary bugs | of which silently wrong | Exotic bugs |\n|---|--:|--:|--:|"
+    for name, counts in rows.items():
+        yield f"| {name} | {counts['ordinary']} | {counts['ordinary wrong']} | {counts['exotic']} |"
+
+
+def table(findings: Sequence[Finding]) -> Iterator[str]:
+    yield "| Target | Reach | Symptom | Entry | Note |\n|---|---|---|---|---|"
+    for finding in findings:
         entry = finding.entry
         title = f"[{markdown.escaped(entry.headline)}](../{finding.path.relative_to(ROOT)})"
-        upstream = f" ([upstream]({entry.link}))" if entry.link else ""
-        symptom = entry.failure.severity.name.lower().replace("_", " ")
-        state = f"muted: {markdown.escaped(entry.muted)}" if entry.muted else entry.state
-        options = markdown.escaped(". ".join(option_outcomes(entry, decisive_only=True)))
-        if entry.fails_with and not options:
-            options = "fails with every value tried"
-        yield f"| {symptom} | {title}{upstream} | {options} | {state} |"
+        title += f" ([upstream]({entry.link}))" * bool(entry.link)
+        guilty = f"pass {entry.blame.guilty_pass}" * bool(entry.blame.guilty_pass)
+        note = markdown.escaped(entry.muted or "; ".join(filter(None, [guilty, *entry.oddities])))
+        yield f"| {entry.target} | {entry.reach} | {text.severity(entry)} | {title} | {note} |"
 
 
-def page() -> str:
-    by_target: dict[str, list[Finding]] = {}
-    for finding in Corpus(ROOT / "corpus").findings():
-        by_target.setdefault(finding.entry.target, []).append(finding)
-    theirs = [f for name, group in by_target.items() if name not in OURS for f in group]
-    states = Counter("muted" if f.entry.muted else f.entry.state for f in theirs)
-    lines = [
-        INTRODUCTION,
-        f"Third-party targets have {states['open'] + states['flaky']} live bugs, "
-        f"{states['fixed']} that are fixed upstream, and {states['muted']} muted entries, "
-        "which are not counted as bugs.",
-    ]
-    for name in sorted(by_target, key=lambda name: (name in OURS, name)):
-        package = find_target(name).packages[0]
-        versions = sorted({f.entry.versions[package] for f in by_target[name]})
-        lines += ["", f"## {name} ({package} {', '.join(versions)})", "", *table(by_target[name])]
-    return "\n".join(lines) + "\n"
+def bugs_page(findings: Sequence[Finding]) -> Iterator[str]:
+    yield INTRODUCTION
+    for package, group in by_package(findings).items():
+        versions = {f.entry.versions.get(package, LOCKED.get(package, "")) for f in group}
+        heading = f"## {package} {', '.join(sorted(filter(None, versions)))}"
+        yield from ("", heading.rstrip(), "", *table(group))
+    yield from ("", "## Not counted")
+    for reason in NOT_COUNTED:
+        if group := [one for one in findings if reason_not_to_count(one.entry) == reason]:
+            yield from ("", f"### {reason} ({len(group)})", "", *table(group))
+
+
+def pages() -> dict[Path, str]:
+    findings, readme = ranked(Corpus(ROOT / "corpus").findings()), ROOT / "README.md"
+    counts = "\n".join(headline(findings)) + "\n"
+    return {
+        ROOT / "docs/bugs.md": "\n".join(bugs_page(findings)) + "\n",
+        readme: README_PART.sub(lambda _: counts, readme.read_text()),
+    }
 
 
 if __name__ == "__main__":
-    print(page(), end="")
+    for path, content in pages().items():
+        path.write_text(content)

@@ -71,8 +71,8 @@ def test_links_lead_to_files(page):
 
 
 def test_the_list_of_bugs_is_that_of_the_corpus():
-    generated = runpy.run_path(ROOT / "docs/list_bugs.py")["page"]()
-    assert (ROOT / "docs/bugs.md").read_text() == generated, "run `make docs`"
+    for path, generated in runpy.run_path(ROOT / "docs/list_bugs.py")["pages"]().items():
+        assert path.read_text() == generated, "run `make docs`"
 
 
 def test_the_worked_example_of_a_back_end(tmp_path):

@@ -1,15 +1,18 @@
 """What the engine tells its reporters while it works."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from parityfuzz.campaign.summary import Summary
 from parityfuzz.store.corpus import Finding
 
+WAITING = "waiting for a job"
+
 
 @dataclass(frozen=True)
 class Progress:
     summary: Summary
+    doing: Mapping[str, str]  # by target: "starting", say. Empty while it runs new cases
 
 
 @dataclass(frozen=True)

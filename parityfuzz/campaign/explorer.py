@@ -170,7 +170,7 @@ class Explorer:
             learnt.update(self._family.marks(case))
         elif verdict.unsupported:
             counts.unsupported += 1
-            counts.ops_refused.update(ops)
+            counts.note_refusal(ops, verdict.refused_ops)
             counts.reasons[symptoms.gist(verdict.unsupported)] += 1
             feedback.refused.update(self._family.marks(case))
             feedback.named.update(verdict.refused_ops)

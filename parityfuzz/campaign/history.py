@@ -11,17 +11,20 @@ from parityfuzz.campaign.jobs.messages import Suspect
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.cases.plan import Plan
-from parityfuzz.store.corpus import Corpus, target_slug, write_atomically
+from parityfuzz.store.corpus import Corpus, Finding, target_slug, write_atomically
 
 _JOURNALS_KEPT = 5
 
 
 class Coverage(Record, frozen=True):
-    """Cases by op, over all the runs of one target."""
+    """Cases by op, and the passes that they reached, over all the runs of one target."""
 
     target: str
     compared: dict[str, int] = {}
     refused: dict[str, int] = {}
+    passes_fired: tuple[str, ...] = ()
+    passes_never_fired: tuple[str, ...] = ()
+    latest_news: dict[str, str] = {}  # by id: "new" or "regressed" in the latest run
 
 
 class _Batch(Record, frozen=True):
@@ -90,13 +93,22 @@ class History:
             order = [*(name for name in self.replayed() if name not in ids), *ids]
             write_atomically(self._writable("replayed"), "\n".join(order).encode())
 
-    def add_coverage(self, counts: Counts) -> None:
+    def add_coverage(self, counts: Counts, findings: Iterable[Finding]) -> None:
         path = self._writable("coverage")
         before = next(iter(_coverages([path])), Coverage(self._target))
         compared, refused = counts.ops_compared.copy(), counts.ops_refused.copy()
         compared.update(before.compared)
         refused.update(before.refused)
-        write_atomically(path, msgspec.json.encode(Coverage(self._target, compared, refused)))
+        fired = {*before.passes_fired, *counts.passes_fired}
+        coverage = Coverage(
+            self._target,
+            compared,
+            refused,
+            tuple(sorted(fired)),
+            tuple(sorted(counts.passes_known - fired)),
+            {finding.entry.id: finding.status for finding in findings if finding.fails_the_run},
+        )
+        write_atomically(path, msgspec.json.encode(coverage))
 
     def _writable(self, name: str) -> Path:
         return self._corpus.state_folder(self._folder.name) / name

@@ -30,7 +30,6 @@ __all__ = ["Settings", "run_campaign"]
 
 DEFAULT_SECONDS = 60.0
 _CLOSING_SECONDS = 0.5
-_REPLAY_SHARE = 0.5
 _TAIL_SHARE, _TAIL_SECONDS = 0.05, 30.0  # kept free of new cases, for the last reductions
 _LONGEST_TAIL_SHARE = 0.15  # where reductions have been slow
 _COLD_START_SECONDS = 30.0  # what it counts against a job to load a target that another has warm
@@ -141,10 +140,11 @@ class _Campaign:
                 return
             else:
                 stop.wait(0.1)
+            doing = {queue.info.name: queue.activity for queue in self._active}
+            self._listener(Progress(self.summary, doing))
             for future in wait(self._running, 0.1, FIRST_COMPLETED).done:
                 self._receive(self._running.pop(future), future.result())
             self._refresh_summary()
-            self._listener(Progress(self.summary))
 
     def _fill(self, pool: Pool, slot: str) -> None:
         elapsed, seconds = self._elapsed(), self._seconds
@@ -158,9 +158,7 @@ class _Campaign:
         wanted = starting or sorted(self._active, key=lambda queue: self._cost(queue, slot))
         wanted = [q for q in wanted if (worker_of(slot), q.info.name) not in self._unfit]
         for queue in wanted:
-            if assignment := queue.next_assignment(
-                explore_seconds, elapsed < seconds * _REPLAY_SHARE
-            ):
+            if assignment := queue.next_assignment(explore_seconds, may_replay=explore_seconds > 0):
                 self._submit(pool, slot, queue, assignment)
                 return
         if (
@@ -179,19 +177,22 @@ class _Campaign:
         )
         self._warm.add((slot, queue.info.name))
 
-    def _cost(self, queue: TargetQueue, slot: str) -> float:
-        """The target with the lowest cost goes next."""
+    def _cost(self, queue: TargetQueue, slot: str) -> tuple[bool, float]:
+        """The lowest goes next. Each target judges a case before any gets more time."""
         cold = (slot, queue.info.name) not in self._warm
-        return (queue.counts.seconds + cold * _COLD_START_SECONDS) / queue.weight
+        cost = (queue.counts.seconds + cold * _COLD_START_SECONDS) / queue.weight
+        return not queue.is_opening, cost
 
     def _receive(self, running: _Running, answer: Any) -> None:
         queue, assignment = running.queue, running.assignment
         if not isinstance(assignment.task, Start):
-            queue.counts.seconds += time.monotonic() - running.since
+            queue.spent(assignment, time.monotonic() - running.since)
         if isinstance(assignment.task, Reduce):
             self._slowest_reduction = max(self._slowest_reduction, time.monotonic() - running.since)
         if not isinstance(answer, Trouble):
             queue.finish(assignment, answer)
+            if queue.counts.compared:
+                self.summary.first_judged.setdefault(queue.info.name, self._elapsed())
             return
         queue.abandon(assignment, retry=answer.kind in ("lost", "unfit", "time"))
         if answer.kind == "unfit":

@@ -1,6 +1,7 @@
 """What a run counted."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from typing import Self
 
@@ -26,7 +27,8 @@ class Counts:
     steered: int = 0  # times that generation was turned away from a known trigger
     seconds: float = 0.0
     ops_compared: Counter[str] = field(default_factory=Counter)
-    ops_refused: Counter[str] = field(default_factory=Counter)  # in refused cases
+    ops_refused: Counter[str] = field(default_factory=Counter)  # see `note_refusal`
+    refusals: set[frozenset[str]] = field(default_factory=set)  # for each, the ops that it may mean
     ops_known: set[str] = field(default_factory=set)  # all that the family draws
     passes_fired: Counter[str] = field(default_factory=Counter)  # the cases that each changed
     passes_known: set[str] = field(default_factory=set)  # that can fire; none where it cannot tell
@@ -39,8 +41,15 @@ class Counts:
     def of_replay(cls, entry: Entry, replayed: Replayed) -> Self:
         ops = Counter(set(entry.ops))
         if replayed.result == "not run":
-            return cls(cases=1, unsupported=1, ops_refused=ops)
+            counts = cls(cases=1, unsupported=1)
+            counts.note_refusal(ops)
+            return counts
         return cls(cases=1, compared=1, failed=int(replayed.failure is not None), ops_compared=ops)
+
+    def note_refusal(self, ops: Collection[str], named: Collection[str] = ()) -> None:
+        """Of a case with `ops`. Where the target names those that it refuses, only they count."""
+        self.ops_refused.update(set(named or ops))
+        self.refusals.update([frozenset([op]) for op in named] or [frozenset(ops)])
 
     def __iadd__(self, other: Self) -> Self:
         for name in (f.name for f in fields(self)):
@@ -50,16 +59,18 @@ class Counts:
             else:
                 setattr(self, name, ours + theirs)
         self.reasons = Counter(dict(self.reasons.most_common(_REASONS_KEPT)))
+        self.refusals = {ops.difference(self.ops_compared) for ops in self.refusals}
         return self
 
     @property
     def never_compared(self) -> list[str]:
-        """The ops that were drawn, but only in cases that the target refused."""
-        return sorted(self.ops_refused.keys() - self.ops_compared.keys())
+        """The ops that the target refuses: it named them, or no other op could be the reason."""
+        suspects = (ops.difference(self.ops_compared) for ops in self.refusals)
+        return sorted({op for ops in suspects if len(ops) == 1 for op in ops})
 
     @property
     def never_reached(self) -> list[str]:
-        return sorted(self.ops_known - self.ops_compared.keys() - self.ops_refused.keys())
+        return sorted(self.ops_known - self.ops_compared.keys() - set(self.never_compared))
 
     @property
     def passes_never_fired(self) -> list[str]:
@@ -82,6 +93,7 @@ class Summary:
     errors: list[str] = field(default_factory=list)  # what kept the run from doing its job
     notices: list[str] = field(default_factory=list)  # setbacks that it went on from
     doubts: list[str] = field(default_factory=list)  # why "nothing new" would be no safe claim
+    first_judged: dict[str, float] = field(default_factory=dict)  # seconds, by target
     interrupted: bool = False
     seconds: float = 0.0
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from parityfuzz.campaign.events import Listener
+from parityfuzz.campaign.events import WAITING, Listener
 from parityfuzz.campaign.focus import focus_of
 from parityfuzz.campaign.history import History
 from parityfuzz.campaign.jobs.messages import (
@@ -34,12 +34,19 @@ from parityfuzz.targets.catalog import TargetInfo
 
 _MAX_WEIGHT = 4.0  # so a barren target still gets a quarter of a fruitful one's time
 _SLICE_SECONDS = 10.0
+_REPLAY_SHARE = 0.5
+_FIRST_BATCHES = (1, 2, 4, 8)  # cases, until one is judged: a user should soon see that it works
 
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
     task: Task
     on_answer: Callable[[Any], None]
+
+
+def _is_urgent(finding: Finding) -> bool:
+    """Its bug is not among the known causes, so a case that met it first would count as new."""
+    return finding.status == "fixed" or not finding.entry.reduced
 
 
 class TargetQueue:
@@ -62,6 +69,8 @@ class TargetQueue:
         )
         self._running: list[Assignment] = []
         self._next_index = 0
+        self._batches_begun = 0
+        self._replay_seconds = 0.0
         self._undecided: Counter[str] = Counter()
         self._found_at: list[float] = []  # on this target's own clock
 
@@ -72,19 +81,54 @@ class TargetQueue:
         recent = sum(math.exp((then - now) / max(60, now / 3)) for then in self._found_at)
         return min(1 + recent, _MAX_WEIGHT)
 
+    @property
+    def is_opening(self) -> bool:
+        """Until it has judged a case, or has been seen to refuse the first few."""
+        return not self.counts.compared and self._batches_begun < len(_FIRST_BATCHES)
+
+    @property
+    def activity(self) -> str:
+        """What its jobs are doing, other than running new cases."""
+        total = len(self._stored_before)
+        words = {
+            Start: "starting",
+            Replay: f"replaying the corpus ({total - len(self._unreplayed)} of {total} done)",
+            Confirm: "confirming a failure",
+            Reduce: "reducing a failure",
+            Study: "studying an entry",
+        }
+        doing = (words.get(type(assignment.task)) for assignment in self._running)
+        return ", ".join(dict.fromkeys(filter(None, doing))) or WAITING * (self.traits is None)
+
     def next_assignment(self, explore_seconds: float, may_replay: bool) -> Assignment | None:
-        """What is already found comes before looking for more."""
+        """After a first case, what is already found comes before looking for more."""
         assignment = self._ready.popleft() if self._ready else None
         if assignment is None and self.traits:
-            assignment = self._replay_assignment() if may_replay else None
-            assignment = (
-                assignment
-                or self._suspect_assignment()
-                or self._explore_assignment(self.traits, explore_seconds)
-            )
+            assignment = self._next_work(self.traits, explore_seconds, may_replay)
         if assignment:
             self._running.append(assignment)
         return assignment
+
+    def _next_work(self, traits: Traits, seconds: float, may_replay: bool) -> Assignment | None:
+        if self.is_opening and (first := self._explore_assignment(traits, seconds)):
+            return first
+        replay = self._replay_assignment if may_replay else lambda: None
+        return (
+            (replay() if self._is_replay_due() else None)
+            or self._suspect_assignment()
+            or self._explore_assignment(traits, seconds)
+            or replay()
+        )
+
+    def _is_replay_due(self) -> bool:
+        """They get half of the time. With no limit on it they go first, so that a seed repeats."""
+        is_urgent = any(map(_is_urgent, self._replays))
+        has_credit = self._replay_seconds <= self.counts.seconds * _REPLAY_SHARE
+        return is_urgent or has_credit or self._settings.time is None
+
+    def spent(self, assignment: Assignment, seconds: float) -> None:
+        self.counts.seconds += seconds
+        self._replay_seconds += seconds * isinstance(assignment.task, Replay)
 
     def warm_up_assignment(self) -> Assignment:
         """For a job that would idle while another starts the target."""
@@ -113,7 +157,7 @@ class TargetQueue:
         left = [*(Suspect.of(finding.entry) for finding in doubtful), *left]
         if self.counts.compared:
             self._history.postpone(left)
-            self._history.add_coverage(self.counts)
+            self._history.add_coverage(self.counts, self.found.findings)
         for finding in doubtful:
             self.found.discard(finding.path)
         self.found.announce_unfinished()
@@ -156,10 +200,10 @@ class TargetQueue:
         )
 
     def _in_order_of_replay(self) -> list[Finding]:
-        """Fixed entries first, since only they can fail the run. Then those that waited longest."""
+        """After the urgent ones, those that have waited longest."""
         findings, recent = self.found.findings, self._history.replayed()
         random.Random(self._settings.seed).shuffle(findings)  # for runs that keep no state
-        return sorted(findings, key=lambda f: (f.status != "fixed", recent.get(f.entry.id, -1)))
+        return sorted(findings, key=lambda f: (not _is_urgent(f), recent.get(f.entry.id, -1)))
 
     def _started(self, started: Started) -> None:
         focus_of(self._settings, self.info, started.traits, started.ops)  # refuses a wrong name
@@ -208,8 +252,10 @@ class TargetQueue:
             return None
         if self._settings.time is not None:
             seconds = min(seconds, _SLICE_SECONDS)
+            count = min(count, _FIRST_BATCHES[self._batches_begun]) if self.is_opening else count
         task = Explore(self._next_index, count, self.found.known(), seconds)
         self._next_index += batch
+        self._batches_begun += 1
         return Assignment(task, lambda explored: self._explored(task, explored))
 
     def _explored(self, task: Explore, explored: Explored) -> None:

@@ -50,7 +50,8 @@ from parityfuzz.settings import MAX_JOBS, MAX_OPS, Settings
 )
 @click.option("--guided", is_flag=True, default=None, help="Follow the target's Python coverage.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-def run(json_file: Path | None, markdown: Path | None, **flags: Any) -> int:
+@click.option("--verbose", "-v", is_flag=True, help="List the ops, passes and refusals too.")
+def run(json_file: Path | None, markdown: Path | None, verbose: bool, **flags: Any) -> int:
     """Fuzz targets, and reduce what fails into the corpus.
 
     A TARGET is a name from `parityfuzz targets`, or your own system: torch:FILE.py:FUNC,
@@ -64,7 +65,7 @@ def run(json_file: Path | None, markdown: Path | None, **flags: Any) -> int:
     with stop_on_signals() as stop:
         with TerminalReporter(settings.where_flags) as reporter:
             summary = run_campaign(settings, reporter, stop)
-        return options.conclude(summary, json_file, markdown, settings.where_flags)
+        return options.conclude(summary, json_file, markdown, settings.where_flags, verbose=verbose)
 
 
 def _install_releases(settings: Settings) -> None:

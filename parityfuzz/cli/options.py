@@ -135,12 +135,14 @@ def conclude(
     json_path: Path | None,
     markdown: Path | None = None,
     flags: Sequence[str] = (),
+    *,
+    verbose: bool = False,
 ) -> int:
     from parityfuzz.reports import text
     from parityfuzz.reports.json_summary import summary_json
     from parityfuzz.reports.markdown import run_summary
 
-    click.echo("\n".join(text.summary_lines(summary, flags)))
+    click.echo("\n".join(text.summary_lines(summary, flags, verbose=verbose)))
     show_errors(text.error_lines(summary))
     try:
         write_json(json_path, summary_json(summary))

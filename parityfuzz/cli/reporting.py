@@ -21,13 +21,14 @@ def report(html: Path | None, junit: Path | None, markdown: Path | None, **flags
     from parityfuzz.reports.html import html_report
     from parityfuzz.reports.junit import junit_report
     from parityfuzz.reports.markdown import job_summary
+    from parityfuzz.reports.ranking import ranked
     from parityfuzz.store.corpus import Corpus
 
     corpus = Corpus(options.settings_from(flags).corpus)
     if not corpus.root.is_dir():
         raise BadInputError(f"there is no corpus at {corpus.root}: name one with --corpus")
     readable, errors = corpus.read()
-    findings = text.ranked(readable)
+    findings = ranked(readable)
     if html:
         options.write_output(html, html_report(findings, coverages(corpus), errors))
     if junit:

@@ -14,9 +14,9 @@ from parityfuzz.cases.verdict import (
 )
 
 
-def comparison_lines(counts: Counts) -> Iterator[str]:
+def comparison_lines(counts: Counts, *, verbose: bool = True) -> Iterator[str]:
     told = counts.by_oracle
-    if told[AUDITED]:
+    if told[HIDDEN_BY_SHORTCUT] or (verbose and told[AUDITED]):
         yield (
             f"{told[AUDITED]:,} cases were run again without shortcuts, and "
             f"{told[HIDDEN_BY_SHORTCUT] or 'none'} of them failed"

@@ -1,16 +1,30 @@
-"""The corpus as one page, which needs no script and no other file."""
+"""The corpus as one page, which needs no other file. Its one script only filters."""
 
+import base64
 import contextlib
+import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from importlib import resources
 
 import jinja2
+from msgspec.structs import replace
 
 from parityfuzz.campaign.history import Coverage
 from parityfuzz.reports import drawing, markdown, text
+from parityfuzz.reports.ranking import is_a_bug
 from parityfuzz.store.corpus import Finding
+
+_NEWEST = 5
+
+
+@dataclass(frozen=True)
+class Overview:
+    targets: list[str]
+    severities: list[str]
+    counts: Counter[tuple[str, str, str]]  # of live entries, by target, severity and reach
 
 
 @dataclass(frozen=True)
@@ -32,9 +46,19 @@ def html_report(
         finalize=lambda value: text.printable(value) if type(value) is str else value,
     )
     targets, table = _op_table(findings, coverages)
+    news = {(c.target, name): status for c in coverages for name, status in c.latest_news.items()}
+    findings = [_as_last_seen(finding, news) for finding in findings]
+    script = resources.files("parityfuzz.reports").joinpath("filters.js").read_text()
     return environment.get_template("report.html.jinja").render(
         findings=findings,
         errors=errors,
+        overview=_overview(findings),
+        news=[finding for finding in findings if finding.fails_the_run],
+        newest=sorted(findings, key=lambda f: f.entry.origin.date, reverse=True)[:_NEWEST],
+        has_runs=bool(coverages),
+        passes=[c for c in coverages if c.passes_fired or c.passes_never_fired],
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         targets=targets,
         table=table,
         timeline=_timeline(findings),
@@ -42,6 +66,21 @@ def html_report(
         markdown=markdown,
         text=text,
     )
+
+
+def _as_last_seen(finding: Finding, news: Mapping[tuple[str, str], str]) -> Finding:
+    status = news.get((finding.entry.target, finding.entry.id))
+    return replace(finding, status=status) if status and finding.status == "known" else finding
+
+
+def _overview(findings: Sequence[Finding]) -> Overview:
+    live = [f.entry for f in findings if f.status != "fixed" and not f.entry.muted]
+    counts = Counter((entry.target, text.severity(entry), entry.reach) for entry in live)
+    kinds = (
+        text.severity(e) for e in sorted(live, key=lambda e: (not is_a_bug(e), e.failure.severity))
+    )
+    targets = Counter(entry.target for entry in live).most_common()
+    return Overview([target for target, _ in targets], list(dict.fromkeys(kinds)), counts)
 
 
 def _op_table(

@@ -4,6 +4,7 @@ from typing import Any
 
 from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.reports.comparison import comparison_json
+from parityfuzz.reports.ranking import ranked
 from parityfuzz.reports.text import shown_path
 from parityfuzz.store.corpus import Finding
 
@@ -11,7 +12,7 @@ from parityfuzz.store.corpus import Finding
 def summary_json(summary: Summary) -> dict[str, Any]:
     return {
         "targets": {name: _target(counts) for name, counts in summary.targets.items()},
-        "findings": [_finding(finding) for finding in summary.findings],
+        "findings": [_finding(finding) for finding in ranked(summary.findings)],
         "seed": summary.seed,
         "seconds": round(summary.seconds, 1),
         "interrupted": summary.interrupted,
@@ -74,6 +75,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "owner": entry.blame.owner or None,
         "project": entry.blame.project or None,
         "reach": entry.reach,
+        "missing_feature": entry.missing_feature,
         "muted": bool(entry.muted),
         "note": finding.note,
     }

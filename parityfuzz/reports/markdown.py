@@ -8,11 +8,19 @@ from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.reports import text
 from parityfuzz.reports.comparison import comparison_lines
 from parityfuzz.reports.option_outcomes import option_outcomes
+from parityfuzz.reports.ranking import ranked
 from parityfuzz.store.adapters import ADAPTER_FILE
 from parityfuzz.store.corpus import Finding
 from parityfuzz.store.entry import Entry
 
 _SYNTAX = re.compile(r"[\\`*_{}\[\]<>|#!~&@$]|:(?=//)|(?<=www)\.")
+_VERBS = {
+    "mismatch": "gives a wrong result",
+    "crash": "crashes",
+    "error": "raises an error",
+    "hang": "hangs",
+    "contract": "breaks its contract",
+}
 
 
 def run_summary(summary: Summary) -> str:
@@ -41,15 +49,14 @@ def job_summary(
             lines += [f"{escaped(f'{name}: {line}')}\n" for line in comparison_lines(counts)]
     if findings:
         lines += ["| Status | Target | Kind | Finding | Entry |", "|---|---|---|---|---|"]
-    for finding in sorted(text.ranked(findings), key=lambda finding: not finding.fails_the_run):
+    for finding in sorted(ranked(findings), key=lambda finding: not finding.fails_the_run):
         entry = finding.entry
         title = escaped(entry.headline)
         if link := text.web_link(entry.link):
             title += f" ([tracked]({quote(link, safe=':/?#=&%')}))"
         status = finding.status + ", muted" * bool(entry.muted)
-        lines.append(
-            _row(status, escaped(entry.target), entry.failure.kind, title, f"`{entry.id}`")
-        )
+        kind = f"{entry.reach} {text.severity(entry)}"
+        lines.append(_row(status, escaped(entry.target), kind, title, f"`{entry.id}`"))
     return "\n".join(lines).rstrip() + "\n"
 
 
@@ -65,8 +72,7 @@ def bug_report(finding: Finding) -> str:
     data_files = [name for name in entry.files if name != "repro.py" and name in script]
     parts = [
         f"# {escaped(entry.headline)}",
-        f"A {entry.failure.kind} in the stage {escaped(entry.failure.stage)} of "
-        f"{escaped(entry.target)}, on this program:",
+        f"{escaped(entry.target)} {_VERBS[entry.failure.kind]} on this program:",
         _fenced("\n".join(entry.program)),
         _fenced(facts) if facts else "",
         f"With the target's options changed one at a time:\n\n{options}" if options else "",

@@ -1,8 +1,7 @@
 """A run as it goes: a live table on a terminal, and plain lines in a log."""
 
 import sys
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from parityfuzz.campaign.events import Event, Found, Notice, Progress
+from parityfuzz.campaign.events import WAITING, Event, Found, Notice, Progress
 from parityfuzz.campaign.summary import Summary
 from parityfuzz.reports import text
 from parityfuzz.store.corpus import Finding
@@ -25,7 +24,7 @@ class TerminalReporter:
         self._flags = replay_flags
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._live = Live(console=self._console, transient=True, refresh_per_second=4)
-        self._logged = time.monotonic()
+        self._next_log = 0.0
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -33,8 +32,8 @@ class TerminalReporter:
                 self.show(finding)
             case Notice(notice):
                 self._console.print(text.printable(notice), style="yellow")
-            case Progress(summary):
-                self._progress(summary)
+            case Progress(summary, doing):
+                self._progress(summary, doing)
 
     def show(self, finding: Finding, label: str | None = None) -> None:
         style = _STYLES.get(finding.status, "bold")
@@ -50,16 +49,12 @@ class TerminalReporter:
         entry = replace(entry, target=target or entry.target)
         self.show(replace(finding, entry=entry), replayed.result.upper())
 
-    def _progress(self, summary: Summary) -> None:
-        if not self._live.is_started and time.monotonic() - self._logged < _LOG_SECONDS:
-            return
-        self._logged = time.monotonic()
-        lines = [text.counts_line(name, counts) for name, counts in summary.targets.items()]
-        lines.append(text.status_line(summary.findings))
+    def _progress(self, summary: Summary, doing: Mapping[str, str]) -> None:
         if self._live.is_started:
-            self._live.update(Text("\n".join([*lines, f"{summary.seconds:.0f} s"])))
-        else:
-            self._console.print("\n".join(f"[{summary.seconds:.0f} s] {line}" for line in lines))
+            self._live.update(Text("\n".join(_table(summary, doing))))
+        elif summary.seconds >= self._next_log:
+            self._next_log = summary.seconds + min(max(summary.seconds, 10), _LOG_SECONDS)
+            self._console.print(_log_line(summary, doing))
 
     def __enter__(self) -> Self:
         if sys.stdout.isatty():
@@ -68,3 +63,20 @@ class TerminalReporter:
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
+
+
+def _table(summary: Summary, doing: Mapping[str, str]) -> Iterator[str]:
+    for name, counts in summary.targets.items():
+        activity = doing.get(name)
+        if counts.cases:
+            yield text.counts_line(name, counts) + f"; {activity}" * bool(activity)
+        else:
+            yield f"{text.printable(name)}: {activity or 'no case has ended yet'}"
+    yield f"{text.status_line(summary.findings)} ({summary.seconds:.0f} s)"
+
+
+def _log_line(summary: Summary, doing: Mapping[str, str]) -> str:
+    cases = sum(counts.cases for counts in summary.targets.values())
+    parts = [f"{cases:,} cases, {text.status_line(summary.findings)}"] * bool(cases)
+    parts += [f"{name}: {what}" for name, what in doing.items() if what not in ("", WAITING)]
+    return text.printable(f"[{summary.seconds:.0f} s] {'; '.join(parts) or 'running a first case'}")

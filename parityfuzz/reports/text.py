@@ -9,13 +9,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from parityfuzz.campaign.summary import Counts, Summary
+from parityfuzz.cases.verdict import Severity
 from parityfuzz.reports.comparison import comparison_lines
 from parityfuzz.reports.option_outcomes import option_outcomes
+from parityfuzz.reports.ranking import ranked
 from parityfuzz.store.corpus import Finding
+from parityfuzz.store.entry import Entry
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _STATUS_ORDER = ("regressed", "new", "known", "flaky", "fixed")
 _SHOWN_LINES = 24
+_FINDINGS_LISTED = 10
+SEVERITIES = {
+    Severity.WRONG_RESULT: "wrong result",
+    Severity.CRASH: "crash",
+    Severity.HANG: "hang",
+    Severity.CONTRACT: "broken contract",
+    Severity.NON_FINITE: "non-finite mismatch",
+    Severity.ERROR: "error",
+    Severity.POOR_MESSAGE: "poor message",
+}
 
 
 def printable(text: str) -> str:
@@ -40,28 +53,32 @@ def setup_line(setup: Mapping[str, str]) -> str:
     return printable(f"on {', '.join(map(' '.join, setup.items()))}")
 
 
-def ranked(findings: Iterable[Finding]) -> list[Finding]:
-    """What is alive first, and of that the worst."""
-    return sorted(
-        findings,
-        key=lambda f: (f.status == "fixed", bool(f.entry.muted), f.entry.failure.severity, f.path),
-    )
-
-
 def headline(finding: Finding) -> str:
     entry = finding.entry
-    return printable(
-        f"{entry.target}: {entry.failure.kind} in {entry.failure.stage}: {entry.headline}"
-    )
+    return printable(f"{entry.target}: {entry.headline} [{entry.reach} {severity(entry)}]")
+
+
+def severity(entry: Entry) -> str:
+    return "missing feature" if entry.missing_feature else SEVERITIES[entry.failure.severity]
+
+
+def owner(entry: Entry) -> str:
+    """Such as "the optimizer of onnxscript, in the pass FuseReluClip"."""
+    blame = entry.blame
+    who = " of ".join(filter(None, [blame.owner and f"the {blame.owner}", blame.project]))
+    return ", ".join(filter(None, [who, blame.guilty_pass and f"in the pass {blame.guilty_pass}"]))
 
 
 def details(finding: Finding) -> list[tuple[str, str]]:
     entry, failure = finding.entry, finding.entry.failure
     rows = [
         ("message", failure.message),
+        ("stage", failure.stage * (failure.kind != "mismatch")),
         ("in", failure.frames[-1] if failure.kind == "crash" and failure.frames else ""),
         ("expected", failure.expected),
         ("seen", failure.seen),
+        ("owner", owner(entry)),
+        ("exotic", "; ".join(entry.oddities)),
         ("options", "\n".join(option_outcomes(entry, decisive_only=True))),
         ("opinion", entry.second_opinion),
         ("note", finding.note),
@@ -93,8 +110,11 @@ def counts_line(name: str, counts: Counts) -> str:
             parts.append(f"{count:,} {label}")
     if counts.masked_share is not None:
         parts.append(f"{counts.masked_share:.1%} of elements masked")
-    if counts.steered:
-        parts.append(f"steered away {counts.steered:,} times")
+    if counts.ops_known and counts.compared:
+        reached = counts.ops_known.intersection(counts.ops_compared)
+        parts.append(f"{len(reached)} of {len(counts.ops_known)} ops")
+    if known := counts.passes_known:
+        parts.append(f"{len(known) - len(counts.passes_never_fired)} of {len(known)} passes")
     return f"{printable(name)}: {', '.join(parts)}"
 
 
@@ -104,31 +124,48 @@ def status_line(findings: Iterable[Finding]) -> str:
     return f"findings: {', '.join(parts) or 'none'}"
 
 
-def summary_lines(summary: Summary, flags: Sequence[str] = ()) -> Iterator[str]:
+def summary_lines(
+    summary: Summary, flags: Sequence[str] = (), *, verbose: bool = False
+) -> Iterator[str]:
+    """A line for each target, and the worst new findings. `verbose` adds the lists."""
     for name, counts in summary.targets.items():
         yield counts_line(name, counts)
-        if counts.setup:
-            yield f"  {setup_line(counts.setup)}"
-        groups = {
-            "compared": sorted(counts.ops_compared),
-            "refused": counts.never_compared,
-            "never reached": counts.never_reached,
-        }
-        for label, ops in groups.items():
-            if ops:
-                listed = printable(f"ops {label} ({len(ops)}): {' '.join(ops)}")
-                yield textwrap.fill(listed, 100, initial_indent="  ", subsequent_indent="    ")
-        yield from (f"  {printable(line)}" for line in comparison_lines(counts))
-        for reason, count in counts.reasons.most_common(3):
-            yield f"  not compared {count:,} times: {printable(reason)}"
-    for finding in ranked(summary.findings):
-        if finding.fails_the_run:
-            yield f"{finding.status} {headline(finding)}\n    {replay_command(finding, flags)}"
+        lines = [setup_line(counts.setup)] * bool(counts.setup and (verbose or flags))
+        lines += _lists(counts, summary.first_judged.get(name)) if verbose else ()
+        lines += comparison_lines(counts, verbose=verbose)
+        for reason, count in counts.reasons.most_common(3 if verbose or not counts.compared else 0):
+            lines.append(f"not compared {count:,} times: {reason}")
+        yield from (f"  {printable(line)}" for line in lines)
+    news = [finding for finding in ranked(summary.findings) if finding.fails_the_run]
+    listed = news if verbose else news[:_FINDINGS_LISTED]
+    for finding in listed:
+        yield f"{finding.status} {headline(finding)}\n    {replay_command(finding, flags)}"
+    if len(listed) < len(news):
+        yield f"and {len(news) - len(listed)} more, which `parityfuzz report` lists"
+    yield from map(printable, summary.notices)
     if summary.exit_status == 1:  # else they are the errors
         yield from map(printable, summary.doubts)
     ending = "interrupted after" if summary.interrupted else "in"
     seed = "" if summary.seed is None else f", seed {summary.seed}"
     yield f"{status_line(summary.findings)} ({ending} {summary.seconds:.0f} s{seed})"
+
+
+def _lists(counts: Counts, first_judged: float | None) -> Iterator[str]:
+    if first_judged is not None:
+        yield f"first case judged after {first_judged:.1f} s"
+    if counts.steered:
+        yield f"steered away from known bugs and refusals {counts.steered:,} times"
+    groups = {
+        "ops compared": sorted(counts.ops_compared),
+        "ops refused": counts.never_compared,
+        "ops never reached": counts.never_reached,
+        "passes fired": sorted(counts.passes_fired),
+        "passes never fired": counts.passes_never_fired,
+    }
+    for label, names in groups.items():
+        if names:
+            listed = f"{label} ({len(names)}): {' '.join(names)}"
+            yield from textwrap.wrap(listed, 98, subsequent_indent="  ")
 
 
 def error_lines(summary: Summary) -> Iterator[str]:

@@ -4,9 +4,10 @@ import json
 
 from parityfuzz.campaign.events import ignore
 from parityfuzz.campaign.hypotheses import Hypothesis
-from parityfuzz.campaign.jobs.messages import Started
-from parityfuzz.campaign.summary import Summary
+from parityfuzz.campaign.jobs.messages import Explore, Explored, Started
+from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.campaign.target_queue import TargetQueue
+from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Severity
 from parityfuzz.settings import Settings
 from parityfuzz.store.corpus import Corpus
@@ -91,6 +92,25 @@ def test_entries_that_time_did_not_reach_are_named_and_go_first_next_time(tmp_pa
     (first, no_doubts), (second, _) = night(4), night(4)
     assert (first & second, first | second, no_doubts) == (set("ef"), set("abcdef"), [])
     assert "1 fixed entries were not replayed" in night(1)[1][0]
+
+
+def test_a_case_is_judged_before_any_replay_and_replays_get_half_of_the_time(tmp_path):
+    corpus, info = Corpus(tmp_path), TargetInfo("ggml", "graph", "")
+    for name in "abcdef":
+        corpus.record(entry_of(name, Severity.CRASH, state="open" if name < "e" else "fixed"))
+    queue, done = TargetQueue(info, Settings(time=60), corpus, ignore), []
+    queue.finish(queue.next_assignment(60, True), Started(Traits(), (), {}))
+    for _ in range(7):
+        task = (assignment := queue.next_assignment(60, True)).task
+        queue.spent(assignment, 1)
+        if isinstance(task, Explore):
+            done.append(task.count)
+            queue.finish(assignment, Explored(Plan(), Counts(cases=1, compared=1), ()))
+        else:
+            done.append(task.entry.state)
+            assert queue.activity.startswith("replaying the corpus")
+            queue.finish(assignment, Replayed("not run"))
+    assert done == [1, "fixed", "fixed", 64, "open", 64, "open"]
 
 
 def test_a_format_1_entry_is_studied_by_an_update_and_keeps_its_name(project):

@@ -14,6 +14,7 @@ from parityfuzz.reports import text
 from parityfuzz.reports.html import html_report
 from parityfuzz.reports.junit import junit_report
 from parityfuzz.reports.markdown import bug_report, job_summary
+from parityfuzz.reports.ranking import ranked
 from parityfuzz.store.corpus import Corpus
 from parityfuzz.store.entry import Entry, Origin, make_id
 
@@ -66,18 +67,18 @@ def findings(tmp_path):
     corpus.record(entry("gone", Severity.WRONG_RESULT, state="fixed"))
     corpus.record(entry(NAME, Severity.CRASH, target=NAME, link="javascript:alert(1)"))
     corpus.record(entry("worst", Severity.WRONG_RESULT, link="https://a.example/1"))
-    return text.ranked(Corpus(corpus.root).findings())
+    return ranked(Corpus(corpus.root).findings())
 
 
 def check_page(page):
     ids = [details["id"] for details in page.all("details", "finding")]
-    assert [name.split("-")[0] for name in ids] == ["worst", "script", "mild", "gone"]
+    assert [name.split("-")[1] for name in ids] == ["worst", "document", "mild", "gone"]
     assert len(page.all("svg", "graph")) == 4
     assert page.all("path", "differs")[0]["d"] == "M1 0h1v1h-1z"
     assert len(page.all("svg", "timeline")) == 1
     assert "1,200 3 refused 1 failing" in page.text
     assert text.printable(NAME) in page.text
-    assert not page.all("script") + page.all("img") + page.all("link")
+    assert page.all("script") == [{}] and not page.all("img") + page.all("link")
     assert [a["href"] for a in page.all("a") if a["href"][0] != "#"] == ["https://a.example/1"]
 
 
@@ -102,6 +103,18 @@ def test_a_browser_reads_the_page_the_same_way(findings, tmp_path):
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
     assert "<title>parityfuzz report</title>" in dom
     check_page(Page(dom))
+    assert ">4 of 4</output>" in dom  # its script was allowed to run
+
+
+def test_the_page_opens_on_an_overview(findings):
+    news = {findings[0].entry.id: "new"}
+    coverage = Coverage("ggml", {}, {}, ("fold",), ("fuse",), news)
+    page = Page(html_report(findings, [coverage]))
+    counts = [(a["data-target"], a["data-severity"]) for a in page.all("a", "exotic")]
+    assert counts == [("ggml", "wrong result"), (text.printable(NAME), "crash")]
+    states = [one["data-status"] for one in page.all("details", "finding")]
+    assert states == ["new", "known", "muted", "fixed"]
+    assert "1 of 2 passes" in page.text
 
 
 def test_an_empty_corpus_has_a_page_too():

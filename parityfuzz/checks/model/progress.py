@@ -101,7 +101,7 @@ class Checking:
 
     def refuse(self, reason: str, ops: Sequence[str] = ()) -> None:
         self.counts.unsupported, self._is_shown = 1, True
-        self.counts.ops_refused.update(ops)
+        self.counts.note_refusal(ops, named=ops)
         self.summary.errors.append(reason)
         self.decide("unjudged")
 
