@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.integer_kernels import integer_kernels
 from parityfuzz.cases.base import BadInputError
+from benchmarks.other_algorithms import ALGORITHMS
 from parityfuzz.cases.graph import Graph, Node, Round
 from parityfuzz.cases.plan import GRADIENTS, STATE
 from parityfuzz.emit.torch_module import const_name, to_module
@@ -103,7 +104,8 @@ def _replacing(compute):
         results = aten.call(node.op, arguments)
         storages = {values[name].untyped_storage()._cdata for name in node.operands()}
         for result, value in zip(results, other or (), strict=False):
-            if value is None:  # a gradient that nobody asked for
+            # A gradient that nobody asked for, or scratch, such as embedding_bag's later results.
+            if value is None or result.shape != value.shape:
                 continue
             if writes or result.untyped_storage()._cdata not in storages:
                 result.copy_(value)
@@ -113,11 +115,19 @@ def _replacing(compute):
     return step
 
 
+def _is_rounded(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float64))
+
+
 def _map_floats(arguments: dict, change) -> dict:
     def mapped(value):
         if isinstance(value, list):
             return [mapped(item) for item in value]
-        is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
+        is_float = isinstance(value, torch.Tensor) and _is_rounded(value)
         return change(value) if is_float else value
 
     return {name: mapped(value) for name, value in arguments.items()}
@@ -134,7 +144,7 @@ def rounded_from_float64(node: Node, arguments: dict):
         return None
     if grids.has_grid(node):  # torch has no float64 kernels for these
         return None
-    wide = _map_floats(arguments, torch.Tensor.double)
+    wide = _map_floats(arguments, _widened)
     if getattr(wide.get("dtype"), "is_floating_point", False):
         wide["dtype"] = torch.float64
     if node.name == "rms_norm" and wide.get("eps") is None:
@@ -160,7 +170,8 @@ def reversed_sums(node: Node, arguments: dict):
         # One by one, from the end: the least accurate order that a real kernel uses.
         rows = source.movedim(axes, list(range(len(axes)))).flatten(0, len(axes) - 1).flip(0)
         with np.errstate(all="ignore"):
-            total = torch.as_tensor(np.cumsum(rows.float().numpy(), 0, dtype=np.float32)[-1])
+            rows = rows.to(torch.promote_types(rows.dtype, torch.float32)).numpy()
+            total = torch.as_tensor(np.cumsum(rows, 0, dtype=rows.dtype)[-1])
         total = total / len(rows) if name == "mean" else total
         return [total.reshape(aten.call(node.op, arguments)[0].shape)]
     if name in ORDERLESS or name in ("sum", "mean"):
@@ -183,7 +194,15 @@ def last_bit_errors(node: Node, arguments: dict):
     return [torch.where(result.isfinite() & (result != 0), moved, result)]
 
 
+@_replacing
+def other_algorithms(node: Node, arguments: dict):
+    """In the operands' own precision, and with other signs in a factorization."""
+    algorithm = ALGORITHMS.get(node.op)
+    return algorithm and algorithm(**(aten.defaults(node.op) | arguments))
+
+
 BACK_ENDS = {
-    step.__name__: step for step in (eager, rounded_from_float64, reversed_sums, last_bit_errors)
+    step.__name__: step
+    for step in (eager, rounded_from_float64, reversed_sums, last_bit_errors, other_algorithms)
 }
 QUANTIZED_BACK_ENDS = BACK_ENDS | {integer_kernels.__name__: integer_kernels}

@@ -10,7 +10,7 @@ from hypothesis.errors import InvalidArgument
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import FEATURES, QUANTIZED, Odds, Plan
-from parityfuzz.ops.dtypes import DTYPES, FLOATS
+from parityfuzz.ops.dtypes import ALL_DTYPES, FLOATS
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.shapes import MAX_RANK, require_range
 
@@ -52,7 +52,8 @@ def op_graphs(
 
     `max_ops` is at most 500, and defaults to 8 or `min_ops`. `ops` holds ATen names without
     namespace or overload, such as "conv2d". `dtypes` holds names, such as "float16"; an index, a
-    mask or a comparison has the dtype that its op demands. No tensor exceeds `max_rank`.
+    mask or a comparison has the dtype that its op demands. float64, int16 and complex64 come only
+    if `dtypes` names them, or an op in `ops` gives them. No tensor exceeds `max_rank`.
     With `features`, such as ["dynamic"], every graph has one of those.
     """
     from parityfuzz.strategies.graph import ALL_OPS, draw_graph
@@ -72,11 +73,9 @@ def op_graphs(
             closed=True,
         )
     if dtypes is not None:
-        wanted = _known("dtypes", dtypes, DTYPES)
-        odds |= Odds(
-            dtypes={dtype: dtype in wanted for dtype in DTYPES},
-            flavours={dtype: (dtype in wanted) / len(wanted) for dtype in DTYPES[1:]},
-        )
+        wanted = _known("dtypes", dtypes, ALL_DTYPES)
+        shares = {dtype: (dtype in wanted) / len(wanted) for dtype in ALL_DTYPES[1:]}
+        odds = Odds(dtypes={name: name in wanted for name in ALL_DTYPES}, flavours=shares) | odds
         if wanted <= set(FLOATS) and ops is None:
             odds |= Odds(flavours={"exact": 0.0})
     asked = [""] if features is None else sorted(_known("features", features, FEATURES))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parityfuzz.cases.array import numpy_dtype
-from parityfuzz.ops.dtypes import FLOATS, RANGES
+from parityfuzz.ops.dtypes import COMPLEX, FLOATS, RANGES
 
 Numbers = NDArray[Any]
 
@@ -85,6 +85,12 @@ def make_values(
     """A fresh flat array of `dtype`: values of the class, moved into `domain` where outside it."""
     if dtype == "bool":
         return noise(seed, size) > {"positive": -9, "negative": 9, "tiny": 1}.get(value_class, 0)
+    if dtype in COMPLEX:
+        real, imaginary = (
+            make_values(value_class, part, size, "float32", domain, scale)
+            for part in (seed, seed + 1009 * _VARIANTS)
+        )
+        return as_dtype(real + 1j * imaginary, dtype)
     start, peak = seed % _NOISE_SIZE, _PEAKS.get(value_class, 2**25) * scale
     fits = not domain.gap and domain.low <= -peak and peak <= domain.high
     if fits and dtype == "float32" and start + size <= _NOISE_SIZE:

@@ -14,7 +14,7 @@ from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten, grids, loops
 from parityfuzz.ops.op import Rounding, Undefined
 from parityfuzz.oracles.graph import rounding
-from parityfuzz.oracles.graph.doubt import flips, quantized, ranges
+from parityfuzz.oracles.graph.doubt import flips, normwise, quantized, ranges
 from parityfuzz.oracles.graph.doubt.assessment import Doubt, UnjudgeableError, assess
 from parityfuzz.oracles.graph.doubt.edges import is_discrete
 from parityfuzz.oracles.graph.doubt.spreading import INDEX_ARGUMENTS
@@ -129,9 +129,7 @@ class Reference:
         operands = aten.from_argument(node.args["operands"], scope)
         results = loops.run(node, operands, trip, holds, unbind, stack)
         if any(test.is_masked_somewhere or test.varies().any() for test in tests):
-            results = [Value(result.eager.clone(), Storage(computed=True)) for result in results]
-            for result in results:
-                result.write(None, EVERYWHERE)
+            return [_unknown(result.eager) for result in results]
         return results
 
     def _cond(self, node: Node, scope: dict[str, Value]) -> list[Value]:
@@ -154,10 +152,9 @@ class Reference:
     def _either_branch(self, predicate: Value, taken: Value, other: Value) -> Value:
         if taken.eager.shape != other.eager.shape:
             raise UnjudgeableError("the shape of cond depends on rounding")
-        value = Value(taken.eager.clone(), Storage(computed=True))
         if predicate.is_masked_somewhere:
-            value.write(None, EVERYWHERE)
-            return value
+            return _unknown(taken.eager)
+        value = Value(taken.eager.clone(), Storage(computed=True))
         agrees = predicate.own_rows().bool() == predicate.eager.bool()
         agrees = agrees.view(-1, *[1] * taken.eager.ndim)
         rows = torch.where(agrees, taken.own_rows(), other.own_rows())
@@ -169,11 +166,9 @@ class Reference:
         results = call.run([operand.eager for operand in call.operands], {})
         if not results:
             return []
-        for operand in call.operands:
-            if shares_storage(results[0], operand.eager):
-                if results[0].dtype == operand.eager.dtype:
-                    return [Value(result, operand.storage) for result in results]
-                return [_reinterpreted(call, result, operand) for result in results]
+        if views := _views(call, results):
+            return views
+        results = tuple(result.resolve_conj() for result in results)
         if grids.has_grid(node):
             return [self._quantized(call, results[0])]
         target = call.operand("self") if call.writes else None
@@ -196,7 +191,7 @@ class Reference:
             if doubt.allowed:
                 value.storage.allowed = value.eager, doubt.allowed
             values.append(value)
-        return values
+        return values + [_unknown(torch.zeros(0)) for _ in node.results[len(values) :]]
 
     def _quantized(self, call: Call, result: Tensor) -> Value:
         value = Value(result, Storage(computed=True))
@@ -228,17 +223,23 @@ class Reference:
                 stack = flips.taken(stack, its_flips, self._noise, by_steps)
             if is_discrete(call, result):
                 rows[position] = stack if differ(stack, result).any() else None
+            elif error and error.normwise:
+                rows[position] = normwise.noisy(call, stack, error, self._noise)
             elif error:
                 absolute = error.absolute if position == 0 else 0.0
                 rows[position] = self._noise.applied(stack, error.forward, absolute)
             else:
                 rows[position] = self._rounded(call, stack, result)
+        if error and error.normwise:
+            normwise.add_doubt(call, results, rows, doubts, self._noise)
         return rows, bool(error) and not noisy and self._is_settled(call, results[0])
 
     def _error(self, call: Call, result: Tensor) -> Error | None:
         if not is_real(result):
             return None
         is_exact = call.op.is_exact and not (call.accumulates or call.attribute("decimals"))
+        if call.op.rounding is Rounding.EXACT and any(o.eager.is_complex() for o in call.operands):
+            is_exact = False  # `abs` takes a root
         declares = any(
             rounding.declared(call, table)
             for table in (self._precision.per_op, self._precision.absolute)
@@ -261,6 +262,8 @@ class Reference:
                 stacks.append(widened(tensor)[None])
             elif error is None or not error.backward:
                 stacks.append(operand.rows())
+            elif error.normwise:
+                stacks.append(normwise.perturbed(operand.rows(), error, self._noise))
             else:
                 rows = operand.rows()
                 # 1 is the edge of these domains, and no back end strays from an exact 1.
@@ -338,11 +341,33 @@ def _is_short(tensor: Tensor, steps: int, limit: int) -> bool:
     )
 
 
+def _unknown(tensor: Tensor) -> Value:
+    value = Value(tensor.clone(), Storage(computed=True))
+    value.write(None, EVERYWHERE)
+    return value
+
+
+def _views(call: Call, results: aten.Results) -> list[Value]:
+    """The results, if each lies in the storage of an operand."""
+    views = []
+    for result in results:
+        base = next((one for one in call.operands if shares_storage(result, one.eager)), None)
+        if base is None:
+            return []
+        is_plain = result.dtype == base.eager.dtype and not result.is_conj()
+        views.append(
+            Value(result, base.storage) if is_plain else _reinterpreted(call, result, base)
+        )
+    return views
+
+
 def _reinterpreted(call: Call, result: Tensor, operand: Value) -> Value:
-    """A view in another dtype."""
+    """A view in another dtype, or of the conjugates."""
+    is_exact = operand.storage.rows is None and operand.storage.doubt is None
+    if not is_exact and (not call.op.complex_view or operand.is_masked_somewhere):
+        return _unknown(result)
     value = Value(result.clone(), Storage(computed=True))
-    if call.name in ("view_as_real", "view_as_complex") and operand.doubt() is None:
-        value.write(call.run_rows([operand.rows()], {})[0] if operand.is_noisy else None, None)
-    elif operand.storage.rows is not None or operand.storage.doubt is not None:
-        value.write(None, EVERYWHERE)
+    if operand.is_noisy:
+        rows = operand.rows().clone(memory_format=torch.contiguous_format)
+        value.write(call.run_rows([rows], {})[0], None)
     return value

@@ -14,6 +14,7 @@ from parityfuzz.oracles.graph.values import Call, is_real
 _FLOAT32_UNIT = 2.0**-24
 _TABLE = 1 << 17
 _SAMPLE = 4096
+_SUMMED = 2  # a loss's `reduction`
 
 
 class Error(NamedTuple):
@@ -25,6 +26,7 @@ class Error(NamedTuple):
     forward: float
     backward: float = 0.0
     absolute: Tensor | float = 0.0
+    normwise: bool = False  # the errors are shares of a tensor's largest element, not of each
 
 
 def held_as(dtype: torch.dtype, precision: Precision) -> torch.dtype:
@@ -76,7 +78,11 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
     relative = declared(call, precision.per_op)
     relative = precision.relative if relative is None else relative
     forward, backward = max(forward, relative), backward and max(backward, relative)
-    if _errs_as_one(call, precision):
+    if call.op.rounding is Rounding.NORMWISE:
+        return Error(forward, backward, declared(call, precision.absolute) or 0.0, normwise=True)
+    if call.op.rounding is Rounding.DISTANCE:
+        absolute: Tensor | float = _error_of_distance(call, result, forward)
+    elif _errs_as_one(call, precision):
         absolute = _size_of_one(call) * forward
     elif call.op.adds_to_one or call.op.scales_a_sum_with_one:
         # The sigmoid in x * sigmoid(x) may underflow, although the product would not.
@@ -96,6 +102,8 @@ def _terms(call: Call, result: Tensor) -> float:
     """About how many terms are accumulated into one element."""
     if not call.operands or call.op.rounding is Rounding.INTERPOLATION:
         return 1
+    if call.op.rounding in (Rounding.NORMWISE, Rounding.DISTANCE):
+        return max([1, *(side for operand in call.operands for side in operand.eager.shape)])
     first, weight = call.operands[0].eager, call.operand("weight")
     if call.name == "convolution" and weight:
         transposed = call.attribute("transposed") or "transpose" in call.node.name
@@ -163,6 +171,8 @@ def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
     """What the relative error applies to, besides the result itself."""
     if call.op.rounding is Rounding.CENTRING_NORM and result.numel():
         return _normalised_mean(call)
+    if call.op.rounding is Rounding.LOGARITHMIC_LOSS:
+        return _size_of_terms(call)
     if call.name == "pow":  # exp(y * log(x))
         return _finite(result) * _finite(_finite(result).log()) / 4
     if call.op.rounding is Rounding.RANGE and result.numel():
@@ -182,6 +192,29 @@ def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
     ):
         return _finite(value.eager).max() / 4  # tiny weights may be rounded to nothing
     return 0.0
+
+
+def _size_of_terms(call: Call) -> float:
+    """A loss near zero is a difference, such as that of a logit and the largest logit."""
+    scores = call.operands[0].eager
+    weights = filter(None, map(call.operand, ("weight", "pos_weight")))
+    gain = math.prod(max(largest(weight.eager), 1) for weight in weights)
+    count = max(scores.shape, default=1) if call.attribute("reduction") == _SUMMED else 1
+    return count * gain * (2 + largest(scores)) / 4
+
+
+def _error_of_distance(call: Call, result: Tensor, relative: float) -> Tensor | float:
+    """|x - y|^2 may be worked out as |x|^2 + |y|^2 - 2xy, which cancels for close points."""
+    if call.attribute("p") != 2:
+        return 0.0
+    x, y = (_finite(operand.eager).square().sum(-1) for operand in call.operands)
+    of_square = (x[..., :, None] + y[..., None, :]) * relative
+    return (of_square / (_finite(result) + of_square.sqrt())).nan_to_num(0.0)
+
+
+def largest(tensor: Tensor) -> float:
+    """The largest finite magnitude."""
+    return float(_finite(tensor).max()) if tensor.numel() else 0.0
 
 
 def _normalised_mean(call: Call) -> Tensor | float:
@@ -247,10 +280,15 @@ class Noise:
         shape = tuple(rows.shape[1:])
         noisy = rows.expand(self.replicas + 1, *shape).clone(memory_format=torch.contiguous_format)
         replicas = noisy[1:]
-        replicas.mul_(self.jitter(shape).mul(relative).add_(1.0))
+        jitter = self._complex_jitter if rows.is_complex() else self.jitter
+        replicas.mul_(jitter(shape).mul(relative).add_(1.0))
         if isinstance(absolute, Tensor) or absolute:
-            replicas.add_(self.jitter(shape) * absolute)
+            replicas.add_(jitter(shape) * absolute)
         return noisy
+
+    def _complex_jitter(self, shape: tuple[int, ...]) -> Tensor:
+        """The error of either part follows the magnitude of the whole."""
+        return torch.complex(self.jitter(shape), self.jitter(shape))
 
 
 @functools.cache

@@ -218,7 +218,7 @@ class Call:
         arguments.update(changes)
         if self.writes:
             arguments["self"] = arguments["self"].clone()
-        return aten.call(self.node.op, arguments)
+        return aten.call(self.node.op, arguments)[: self.op.specified_results]
 
     def run_rows(self, stacks: Sequence[Tensor], changes: Mapping[str, Any]) -> list[Tensor]:
         """Run on each row of `stacks`. A stack of one row serves every row."""
@@ -235,8 +235,8 @@ class Call:
         """The arguments that make the call compute in float64 what it computes in its own dtype."""
         changes: dict[str, Any] = {}
         dtype = self._constants.get("dtype")
-        if dtype is not None and dtype.is_floating_point:
-            changes["dtype"] = torch.float64
+        if dtype is not None and (dtype.is_floating_point or dtype.is_complex):
+            changes["dtype"] = torch.complex128 if dtype.is_complex else torch.float64
         if self._constants.get("half_to_float"):
             changes["half_to_float"] = False
         if self.name in ("rms_norm", "nan_to_num") and is_real(first := self.operands[0].eager):

@@ -8,7 +8,7 @@ from parityfuzz.campaign.summary import Summary
 from parityfuzz.cases.base import BadInputError, Option
 from parityfuzz.cases.plan import FEATURES, Focus, Odds
 from parityfuzz.cases.verdict import Traits
-from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.ops.dtypes import ALL_DTYPES
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import TargetInfo
 
@@ -16,6 +16,9 @@ _LISTED = 12  # choices that a message still spells out
 _DTYPE_ALIASES = {
     **dict.fromkeys(("float", "fp32", "f32"), "float32"),
     **dict.fromkeys(("half", "fp16", "f16"), "float16"),
+    **dict.fromkeys(("double", "fp64", "f64"), "float64"),
+    **dict.fromkeys(("complex", "cfloat"), "complex64"),
+    "short": "int16",
     "bf16": "bfloat16",
     "long": "int64",
     "int": "int32",
@@ -34,7 +37,7 @@ def focus_of(settings: Settings, info: TargetInfo, traits: Traits, ops: Collecti
     return Focus(
         ops=_unique(_choice(name, ops, "--op: no graph has the op") for name in op_names),
         dtypes=_unique(
-            _choice(_DTYPE_ALIASES.get(name, name), DTYPES, "--dtype: no graph has the dtype")
+            _choice(_DTYPE_ALIASES.get(name, name), ALL_DTYPES, "--dtype: no graph has the dtype")
             for name in dtypes
         ),
         options=options,

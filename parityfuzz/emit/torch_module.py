@@ -103,6 +103,7 @@ def _while_loop(node: Node) -> Iterator[str]:
     yield "if torch.compiler.is_compiling():"
     yield f"    state = torch.while_loop(lambda *state: {test}[0], lambda *state: {step}, state)"
     yield "else:"
+    yield "    state = [tensor.clone() for tensor in state]"
     yield f"    while {test}[0]:"
     yield f"        state = {step}"
     yield f"{_tuple(node.results)} = state"

@@ -40,8 +40,8 @@ def run(
         if not emitted:
             raise ValueError("scan needs at least one row")
         return [*carried, *map(stack, zip(*emitted, strict=True))]
-    for _ in range(MAX_TRIPS + 1):
+    for trips in range(MAX_TRIPS + 1):
         if not holds(run_block(node.branches[0], carried + fixed)[0]):
-            return carried
+            return carried if trips else [unbind(stack([one]))[0] for one in carried]  # copies
         carried = list(run_block(body, carried + fixed))
     raise ValueError(f"while_loop does not end within {MAX_TRIPS:,} trips")

@@ -26,12 +26,25 @@ class Rounding(Enum):
     INTERPOLATION = auto()
     ATTENTION = auto()
     RANGE = auto()
+    LOGARITHMIC_LOSS = auto()  # its terms cancel, so its error follows theirs
+    DISTANCE = auto()  # it may come from the squares of both operands
+    HISTOGRAM = auto()
+    # Each error follows the largest element of its tensor, and the op may magnify that of an
+    # operand without bound: transforms, factorizations and recurrences.
+    NORMWISE = auto()
     QUANTIZE = auto()
     DEQUANTIZE = auto()
     INEXACT = auto()
 
 
-_EXACT = (Rounding.COPY, Rounding.CONSTANT, Rounding.STEP, Rounding.MAX_POOL, Rounding.EXACT)
+_EXACT = (
+    Rounding.COPY,
+    Rounding.CONSTANT,
+    Rounding.STEP,
+    Rounding.MAX_POOL,
+    Rounding.HISTOGRAM,
+    Rounding.EXACT,
+)
 
 
 class Undefined(Enum):
@@ -42,6 +55,7 @@ class Undefined(Enum):
     DOUBLE_WRITE = auto()  # where two indices name one element
     OVERLAP = auto()  # on an operand that holds one element twice
     CAST_RANGE = auto()  # where a float does not fit the integer dtype
+    UNSORTED = auto()  # where the sequence that it searches does not ascend
     SHIFT_RANGE = auto()  # for a shift below zero or past the dtype's width
     OFF_GRID = auto()  # for a NaN, or a scale, zero point or range that no quantizer gives
 
@@ -67,6 +81,10 @@ class Op:
     gathers: bool = False  # each element comes from its first operand, by indices of its own
     spreads_nan: bool = False  # to exactly those results that its element takes part in
     takes_variance: bool = False
+    # Of a factorization: each result whose vectors may change sign, with the axis that counts them.
+    open_signs: tuple[tuple[int, int], ...] = ()
+    specified_results: int | None = None  # the later ones are scratch, for the backward pass
+    complex_view: bool = False  # it shows a part of complex numbers, or their conjugates
 
     reads_sign_of_zero: str = ""  # the argument whose zeros give results that differ by sign
     implied: tuple[str, ...] = ()  # attributes that some spellings lack

@@ -9,10 +9,20 @@ from parityfuzz.cases.graph import Node
 from parityfuzz.ops import aten
 from parityfuzz.ops.groups import GROUPS
 from parityfuzz.ops.op import ELEMENTWISE, MOVEMENT, REDUCTION, Op, Rounding
-from parityfuzz.ops.records import elementwise, layers, movement, quantized, reductions
+from parityfuzz.ops.records import (
+    elementwise,
+    layers,
+    losses,
+    matrices,
+    movement,
+    quantized,
+    reductions,
+    special,
+    spectral,
+)
 
 _BY_KIND = {
-    ELEMENTWISE: elementwise.ELEMENTWISE,
+    ELEMENTWISE: (*elementwise.ELEMENTWISE, *special.SPECIAL),
     REDUCTION: reductions.REDUCTION,
     MOVEMENT: movement.MOVEMENT,
     "": (
@@ -20,6 +30,9 @@ _BY_KIND = {
         *movement.FACTORIES,
         *layers.LAYERS,
         *layers.OTHERS,
+        *losses.LOSSES,
+        *matrices.MATRICES,
+        *spectral.SPECTRAL,
         *quantized.QUANTIZED,
     ),
 }
@@ -41,7 +54,8 @@ def computation(name: str, mode: str = "") -> str:
     """One name for all the spellings of a computation. `mode` is that of `pad`."""
     if name == "pad":
         return _PAD_MODES.get(mode or "constant", "pad")
-    bare = name.strip("_").removesuffix("_copy") if name != "index_copy" else name
+    bare = name.strip("_")
+    bare = bare if bare == "index_copy" else bare.removesuffix("_copy")
     return _COMPUTATION.get(bare, bare)
 
 

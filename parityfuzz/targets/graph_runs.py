@@ -11,10 +11,13 @@ from parityfuzz.cases.plan import ALIASING, GRADIENTS, STATE
 from parityfuzz.emit.torch_module import const_name, to_module
 from parityfuzz.ops import aten, sizes
 from parityfuzz.ops.calls import gradients_of, shared_storages
+from parityfuzz.ops.dtypes import ON_REQUEST
 from parityfuzz.targets.base import stage
 
 # Where compiling is the cost: more inputs for each compile, and no graph that takes a timeout.
 SLOW_COMPILER = {"=reruns": 3.0, "=max_ops": 40.0}
+# For `Traits.weights`. No graph of a target that does not ask has these.
+EVERY_DTYPE = {f"={dtype}": 1.0 for dtype in ON_REQUEST}
 # For a format that has neither op: a converter can only add or subtract 1, which rounds.
 NEAR_ONE = dict.fromkeys(("expm1", "log1p"), 2.0**-23)
 # ONNX defines these by comparisons, and does not say how NaN compares.

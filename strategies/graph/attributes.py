@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from parityfuzz.ops.dtypes import DTYPES, FLOATS, RANGES
+from parityfuzz.ops.dtypes import COMPLEX, DTYPES, FLOATS, FULL_FLOATS, INTEGERS, RANGES
 from parityfuzz.strategies import values
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.themes import LONG_AXIS
@@ -24,11 +24,13 @@ def scalar(g: Builder, x: Value) -> float:
     """A scalar that the dtype of `x` holds, spelled as an int or as a float."""
     if x.dtype == "bool":
         return g.draw.chance(0.5)
-    if not x.floating:
+    if x.dtype in INTEGERS:
         return g.draw.choice(_INTEGER_SCALARS[:6] if x.dtype == "uint8" else _INTEGER_SCALARS)
-    if "non_finite" in g.flavours and g.draw.chance(0.5):  # where algebra's identities break
+    if (
+        x.floating and "non_finite" in g.flavours and g.draw.chance(0.5)
+    ):  # where algebra's identities break
         return g.draw.choice((0, 0.0, -math.inf, math.inf, -0.0))
-    rare = x.dtype == "float32" and g.draw.chance(0.25)
+    rare = x.dtype in FULL_FLOATS and g.draw.chance(0.25)
     return g.draw.choice(_RARE_SCALARS if rare else _FLOAT_SCALARS)
 
 
@@ -100,6 +102,8 @@ def resized(shape: Sequence[int], dim: int, side: int) -> tuple[int, ...]:
 
 def castable(g: Builder, x: Value, among: Sequence[str] = DTYPES) -> list[str]:
     """The dtypes to which a cast of `x` is defined and loses no range."""
+    if x.dtype in COMPLEX:  # a cast would drop the imaginary part
+        return []
     exotic = "exact" in g.flavours
     return [
         dtype

@@ -10,7 +10,7 @@ from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Layout, Leaf
 from parityfuzz.cases.plan import Odds
 from parityfuzz.ops import aten
-from parityfuzz.ops.dtypes import FLOATS
+from parityfuzz.ops.dtypes import EXACT, FLOATS
 from parityfuzz.strategies import shapes, values
 from parityfuzz.strategies.draw import Draw
 from parityfuzz.strategies.graph.knobs import Knobs
@@ -210,7 +210,7 @@ class Builder(Tape):
         draw, size = self.draw, math.prod(shape)
         specials = "non_finite" in self.flavours and dtype in FLOATS and not domain.finite
 
-        usual: Sequence[str] = values.PLAIN_CLASSES if dtype in FLOATS else values.INTEGER_CLASSES
+        usual: Sequence[str] = values.INTEGER_CLASSES if dtype in EXACT else values.PLAIN_CLASSES
         if scale != 1:  # a weight
             usual = usual[:1]
 

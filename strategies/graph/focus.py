@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from parityfuzz.cases.plan import Focus, Odds, OutOfReachError, Plan
-from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.ops.dtypes import ALL_DTYPES
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.generate import grow
@@ -59,12 +59,13 @@ def _leaning(plan: Plan) -> Plan:
             ops, others * _WANTED_SHARE / (1 - _WANTED_SHARE) / len(ops)
         )
     if dtypes:
-        flavours |= {name: (name in dtypes) / len(dtypes) for name in DTYPES if name in FLAVOURS}
+        shares = {name: (name in dtypes) / len(dtypes) for name in ALL_DTYPES if name in FLAVOURS}
+        flavours = shares | flavours
     # A wanted op stays wanted, however often the target has refused it.
     shunned = {name: share for name, share in odds.shunned.items() if name not in ops}
     wanted = Odds(
         recipes=recipes,
         flavours=flavours,
-        dtypes={name: name in dtypes for name in DTYPES} if dtypes else {},
+        dtypes={name: name in dtypes for name in ALL_DTYPES} if dtypes else {},
     )
     return replace(plan, odds=replace(odds, shunned=shunned) | wanted)

@@ -97,6 +97,8 @@ def _spend_performance_warnings() -> None:
     """torch prints each of these once, and straight to stderr when called by an ATen name."""
     with warnings.catch_warnings(action="ignore"):
         torch.conv1d(torch.ones(1, 1, 2), torch.ones(1, 1, 2), padding="same")
+        torch.searchsorted(torch.ones(4)[::2], torch.ones(4)[::2])
+        torch.ones(1).index_reduce(0, torch.tensor([0]), torch.ones(1), "amax")
         torch.bucketize(torch.ones(4)[::2], torch.ones(1))
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.plan import FEATURES, Plan
-from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.ops.dtypes import ALL_DTYPES, ON_REQUEST
 from parityfuzz.ops.situations import split
 from parityfuzz.ops.table import groups_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
@@ -21,6 +21,8 @@ FLAVOURS = {
     "exact": 0.1,  # ops that take or give integers and booleans
     **dict.fromkeys(("int64", "int32", "int8", "uint8", "bool"), 0.033),
     **dict.fromkeys(("float16", "bfloat16"), 0.03),
+    **dict.fromkeys(("float64", "complex64"), 0.025),
+    "int16": 0.015,
     "high_rank": 0.14,
     "empty": 0.06,
     "boundary": 0.12,
@@ -28,13 +30,14 @@ FLAVOURS = {
     "rare_values": 0.4,
     "non_finite": 0.08,
     "writes": 0.06,
-    "cond": 0.02,
+    "cond": 0.025,  # branches and loops
+    "uncommon": 0.1,  # the long tail of ops, which most targets refuse
     "many_consts": 0.15,
     "long": 0.004,
 }
 USUAL_OPS = 12
 # These change the recipes' odds.
-_TABLE_FLAVOURS = frozenset(("exact", "writes", "cond", *THEMES, *FEATURES))
+_TABLE_FLAVOURS = frozenset(("exact", "writes", "cond", "uncommon", *THEMES, *FEATURES))
 
 T = TypeVar("T")
 Table = tuple[list[Recipe], list[float]]
@@ -45,7 +48,12 @@ class Knobs:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, odds = plan, plan.odds
-        self.flavours = [(name, odds.flavours.get(name, usual)) for name, usual in FLAVOURS.items()]
+        self.dtypes = _dtypes(plan)
+        self.flavours = [
+            (name, odds.flavours.get(name, usual))
+            for name, usual in FLAVOURS.items()
+            if name in self.dtypes or name not in ON_REQUEST
+        ]
         self.long_axis_share = dict(self.flavours)["boundary"]
         self.attribute_share = _or(odds.attribute_share, 0.45)
         self.reruns = _or(odds.reruns, 1)
@@ -53,7 +61,6 @@ class Knobs:
         self.max_ops = _or(odds.max_ops, 500)
         self.max_rank = _or(odds.max_rank, MAX_RANK)
         self.closed = bool(odds.closed)
-        self.dtypes = tuple(dtype for dtype in DTYPES if odds.dtypes.get(dtype, True))
         self.only = set(odds.overloads)
         self._only_names = {op.partition(".")[0] for op in self.only}
         usable = [name for name in RECIPES if self._is_listed(name) or not RECIPES[name].is_op]
@@ -103,6 +110,18 @@ class Knobs:
                 weights = map(operator.mul, weights, map(_emphases(theme).__getitem__, names))
             self._tables[key] = recipes, list(itertools.accumulate(weights))
         return self._tables[key]
+
+
+def _dtypes(plan: Plan) -> tuple[str, ...]:
+    """To ask for an op such as `fft_rfft` is to ask for the dtype that it gives."""
+    odds = plan.odds
+    named = odds.recipes if odds.closed else plan.focus.ops
+    implied = {RECIPES[name].flavour for name in named}
+    return tuple(
+        dtype
+        for dtype in ALL_DTYPES
+        if dtype in implied or odds.dtypes.get(dtype, dtype not in ON_REQUEST)
+    )
 
 
 def _or(given: T | None, default: T) -> T:

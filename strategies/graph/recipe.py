@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.ops.dtypes import ALL_DTYPES
 from parityfuzz.strategies.graph.value import ANYWHERE, Need, Value
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def op(
 
 def mover(names: str, weight: float = 1.0, **need: Any) -> Callable[[Build], Build]:
     """`op`, for ops that only move data: they take any dtype, any values and empty tensors."""
-    return op(names, weight, **{"dtypes": DTYPES, "domain": ANYWHERE, "empty": True, **need})
+    return op(names, weight, **{"dtypes": ALL_DTYPES, "domain": ANYWHERE, "empty": True, **need})
 
 
 def pattern(

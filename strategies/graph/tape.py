@@ -10,14 +10,14 @@ import torch
 
 from parityfuzz.cases.graph import Argument, Node, TorchConstant
 from parityfuzz.ops import aten
-from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.ops.dtypes import ALL_DTYPES, DTYPES, EXACT, ON_REQUEST
 from parityfuzz.ops.table import record
 from parityfuzz.strategies.draw import Draw
 from parityfuzz.strategies.graph.knobs import Knobs
 from parityfuzz.strategies.graph.steering import Steering
 from parityfuzz.strategies.graph.value import Storage, Value
 
-_DTYPE_NAMES = {getattr(torch, name): name for name in DTYPES}
+_DTYPE_NAMES = {getattr(torch, name): name for name in ALL_DTYPES}
 
 
 class UnfitError(Exception):
@@ -68,7 +68,7 @@ class Tape:
     ) -> None:
         self.draw, self.knobs, self.size = draw, knobs, size
         self.flavours = frozenset([name for name, odds in knobs.flavours if draw.chance(odds)])
-        if not self.flavours.isdisjoint(DTYPES[3:]):
+        if not self.flavours.isdisjoint(EXACT):
             self.flavours |= {"exact"}
         # Each dtype has vectors of its own width, and sums in its own way.
         if not self.flavours.isdisjoint(DTYPES[1:]) and draw.chance(2 * knobs.long_axis_share):
@@ -85,6 +85,7 @@ class Tape:
         self.steering = Steering(draw, knobs, steered)
         self.torch_errors: list[str] = []  # each is a flaw in a recipe
         self._ids = 0
+        self._overwritten: tuple[str, Value] | None = None
         self._read: list[Value] = []  # the operands of every node
 
     @property
@@ -105,12 +106,14 @@ class Tape:
     def _add(
         self, signature: _Signature, positional: tuple[Any, ...], named: dict[str, Any]
     ) -> list[Value]:
-        op = signature.op
         arguments = dict(zip(signature.parameters, positional, strict=False))
         for name, argument in named.items():
             if argument is not None or name not in signature.optional:
                 arguments[name] = argument
         stored, operands, holders = _split(arguments)
+        if self._overwritten and self._overwritten[0] == signature.name:
+            signature = self._in_place(signature, arguments, holders, operands)
+        op = signature.op
         if len(self.nodes) >= self.size or self.steering.shuns(signature.name, op, stored):
             raise UnfitError
         if signature.writes:  # cannot be taken back, so it runs once it is accepted
@@ -126,6 +129,28 @@ class Tape:
         elif signature.keeps_elements:
             results[0].same_elements = operands[0]
         return results
+
+    @contextlib.contextmanager
+    def overwriting(self, name: str, target: Value) -> Iterator[None]:
+        """A call of the op `name` on `target` becomes that of its in-place form."""
+        self._overwritten = name, target
+        try:
+            yield
+        finally:
+            self._overwritten = None
+
+    def _in_place(
+        self, pure: _Signature, arguments: dict[str, Any], holders: list[str], operands: list[Value]
+    ) -> _Signature:
+        target, *others = operands
+        if self._overwritten != (pure.name, target) or arguments.get("self") is not target:
+            raise UnfitError
+        (result,), *_ = self._run(pure, arguments, holders)
+        if (result.shape, result.dtype) != (target.shape, target.rounds[0].dtype):
+            raise UnfitError
+        if any(other.storage is target.storage for other in others):
+            raise UnfitError
+        return _signature(pure.op.replace(".", "_."))
 
     def _run(
         self, signature: _Signature, arguments: dict[str, Any], holders: list[str]
@@ -154,8 +179,8 @@ class Tape:
         for position, name in enumerate(node.results):
             tensors = [tensors[position] for tensors in rounds]
             dtype = _DTYPE_NAMES.get(tensors[0].dtype)
-            if dtype is None:  # int8 with uint8 promotes to int16
-                raise UnfitError
+            if dtype is None or (dtype in ON_REQUEST and dtype not in self.knobs.dtypes):
+                raise UnfitError  # int8 with uint8, for one, promotes to int16
             result = Value(name, tensors, dtype, node)
             if result.rank > self.max_rank or result.size > self.max_elements:
                 raise UnfitError
@@ -193,7 +218,7 @@ class Tape:
     def withhold(self, value: Value) -> None:
         """Neither use nor observe a result, such as an index that depends on how ties break."""
         value.shown = False
-        self.pool.remove(value)
+        self.pool[:] = [other for other in self.pool if other is not value]
 
 
 def _split(arguments: dict[str, Any]) -> tuple[dict[str, Argument], list[Value], list[str]]:

@@ -7,7 +7,7 @@ integers to floats. A graph that has one keeps to ops and operands that show it.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.ops.dtypes import ALL_DTYPES
 from parityfuzz.strategies.graph.recipe import Recipe
 from parityfuzz.strategies.graph.value import Need, Value
 
@@ -34,7 +34,7 @@ def _of_dtype(dtype: str) -> Theme:
 
 
 THEMES = {
-    **{dtype: _of_dtype(dtype) for dtype in DTYPES if dtype != "float32"},
+    **{dtype: _of_dtype(dtype) for dtype in ALL_DTYPES if dtype != "float32"},
     "high_rank": Theme(
         lambda value: value.rank > 4,
         lambda need: need.max_rank > 4,

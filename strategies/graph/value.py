@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from parityfuzz.cases.graph import Node, Ref
-from parityfuzz.ops.dtypes import FLOATS
+from parityfuzz.ops.dtypes import EXACT, FLOATS
 from parityfuzz.strategies.shapes import MAX_RANK, Shape
 from parityfuzz.strategies.values import Domain, within
 
@@ -58,7 +58,7 @@ class Value:
         self.shape: Shape = tuple(rounds[0].shape)
         self.rank, self.size = len(self.shape), math.prod(self.shape)
         self.floating = dtype in FLOATS
-        self.certain = not self.floating  # no rounding upstream can change it
+        self.certain = dtype in EXACT  # no rounding upstream can change it
 
     @property
     def span(self) -> Span:
@@ -98,6 +98,8 @@ class Value:
 def _measure(rounds: list[torch.Tensor]) -> Span:
     low, high, finite = math.inf, -math.inf, True
     for tensor in rounds:
+        if tensor.is_complex():  # of both parts
+            tensor = torch.stack([tensor.real, tensor.imag])
         least, most = tensor.aminmax()
         bounds = least.item(), most.item()
         if not math.isfinite(bounds[1] - bounds[0]):

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 import torch
 
-from parityfuzz.cases.graph import COND
+from parityfuzz.cases.graph import CONTROL
 from parityfuzz.ops import aten, dtypes
 from parityfuzz.ops.groups import GROUPS
 from parityfuzz.ops.op import ELEMENTWISE, REDUCTION
@@ -31,7 +31,7 @@ def test_every_name_in_a_record_resolves(op):
 
 
 def test_every_drawn_op_and_every_member_of_a_group_has_a_record():
-    names = {computation(name) for name in ALL_OPS if name != COND}.union(*GROUPS.values())
+    names = {computation(name) for name in ALL_OPS if name not in CONTROL}.union(*GROUPS.values())
     assert sorted(names - RECORDS.keys()) == []
 
 
@@ -41,12 +41,16 @@ def test_no_name_has_two_records():
 
 
 def test_torchs_tags_stand_in_for_a_missing_record():
-    assert not {"deg2rad", "norm"} & RECORDS.keys()
-    assert record("deg2rad") == dataclasses.replace(record("sin"), name="deg2rad")
-    assert (record("deg2rad").kind, record("norm").kind) == (ELEMENTWISE, REDUCTION)
+    assert not {"special_airy_ai", "norm"} & RECORDS.keys()
+    assert record("special_airy_ai") == dataclasses.replace(record("sin"), name="special_airy_ai")
+    assert (record("special_airy_ai").kind, record("norm").kind) == (ELEMENTWISE, REDUCTION)
 
 
 @pytest.mark.parametrize("dtype", dtypes.RECORDS.values(), ids=lambda dtype: dtype.name)
 def test_a_dtype_agrees_with_torch(dtype):
     assert getattr(torch, dtype.name).is_floating_point == (dtype.kind == "float")
     assert set(dtype.kin) <= dtypes.RECORDS.keys()
+
+
+def test_an_op_that_writes_shares_the_record_of_its_pure_form():
+    assert [computation(name) for name in ("index_copy_", "scatter_")] == ["index_copy", "scatter"]

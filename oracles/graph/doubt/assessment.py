@@ -81,6 +81,8 @@ def _add_rounding_inside(call: Call, result: Tensor, precision: Precision, doubt
             doubt.add_mask(ranges.may_overflow_midway(call, result))
         elif name == "round" and (decimals := call.attribute("decimals")):
             doubt.flips.append(edges.near_half(call.operands[0], decimals, unit))
+        elif call.op.rounding is Rounding.HISTOGRAM:
+            doubt.flips.append(edges.near_bin_edges(call, unit))
         elif name == "tan":
             doubt.add_mask(edges.near_pole_of_tan(call.operands[0], unit))
     held = held_as(torch.float32, precision)

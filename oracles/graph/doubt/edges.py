@@ -15,9 +15,8 @@ _CORNERS = torch.tensor([[0.0, 1, 1, -1, -1], [0.0, 1, -1, 1, -1]], dtype=torch.
 
 
 def is_discrete(call: Call, result: Tensor) -> bool:
-    return not is_real(result) or (
-        call.op.rounding is Rounding.STEP and not call.attribute("decimals")
-    )
+    by_steps = call.op.rounding in (Rounding.STEP, Rounding.HISTOGRAM)
+    return not is_real(result) or (by_steps and not call.attribute("decimals"))
 
 
 def probed(call: Call, noise: Noise) -> list[Tensor]:
@@ -96,6 +95,28 @@ def near_half(operand: Value, decimals: int, unit: float) -> Flip:
     ends = torch.stack([low - slack, high + slack])
     is_near = (ends[0] - 0.5).ceil() <= (ends[1] - 0.5).floor()
     return Flip(torch.stack([(ends[0] - 0.5).ceil(), (ends[1] + 0.5).floor()]) / scale, is_near)
+
+
+def near_bin_edges(call: Call, unit: float) -> Flip:
+    """The fewest and the most elements that each bin of a histogram may count."""
+    lows, highs = (end.flatten() for end in bounds(call.operands[0]))
+    bins, start, end = map(call.attribute, ("bins", "min", "max"))
+    reach = 0.0
+    if start == end and len(lows):  # the range is then that of the elements
+        reach, centres = float((highs - lows).max()), (lows + highs) / 2
+        start, end = float(centres.min()), float(centres.max())
+        lows, highs = lows.clamp(start, end), highs.clamp(start, end)
+    if start == end:
+        start, end = start - 1, end + 1
+    slack = reach + 8 * unit * max(abs(start), abs(end))
+    first, last = (
+        ((ends - start) / (end - start) * bins).floor().clamp(0, bins - 1)
+        for ends in (lows - slack, highs + slack)
+    )
+    numbers = torch.arange(bins)[:, None]
+    may = (first <= numbers) & (numbers <= last) & (highs >= start) & (lows <= end)
+    must = may & (first == last) & (lows >= start) & (highs <= end)
+    return Flip(torch.stack([must.sum(1), may.sum(1)]).double())
 
 
 def near_pole_of_tan(operand: Value, unit: float) -> Tensor:

@@ -14,6 +14,7 @@ from parityfuzz.oracles.graph.values import EVERYWHERE, Call, Value, either, is_
 Masks = list[Tensor | None]
 
 INDEX_ARGUMENTS = ("index", "indices", "mask", "condition", "repeats")
+_WEIGH_BY_ZEROS = (Rounding.INTERPOLATION, Rounding.NORMWISE, Rounding.LOGARITHMIC_LOSS)
 _KEEP_NAN_IN_PLACE = (Rounding.COPY, Rounding.MAX_POOL, Rounding.CONTRACTION)
 
 
@@ -43,17 +44,19 @@ def _nonempty(mask: Tensor | None) -> Tensor | None:
 def _ambiguous(call: Call, arg_name: str, operand: Value, precision: Precision) -> Tensor | None:
     """Elements that are certain, but that equivalent formulas for this op treat differently."""
     name, tensor = call.name, operand.eager
-    if not tensor.is_floating_point():
+    if not is_real(tensor):
         return None
     if name in precision.open_for_nan:
         return tensor.isnan()
     if call.op.reads_sign_of_zero == arg_name and operand.storage.computed:
         return operand.rows()[0].abs() <= operand.reach()
+    if tensor.is_complex() and call.op.rounding is not Rounding.COPY:
+        return ~tensor.isfinite()
     if name == "pow" and arg_name == "self" and operand.storage.computed:
         exponent = torch.as_tensor(call.eager_arguments()["exponent"])
         return tensor.isinf() | ((tensor == 0) & (exponent < 0).any())
     # These may or may not multiply an element by a weight of zero.
-    weighs = call.op.rounding is Rounding.INTERPOLATION or (
+    weighs = call.op.rounding in _WEIGH_BY_ZEROS or (
         call.op.rounding is Rounding.ATTENTION and arg_name != "attn_mask"
     )
     if weighs or (name == "convolution" and arg_name == "weight"):
@@ -90,6 +93,8 @@ def _spread(call: Call, masks: list[Tensor], results: Sequence[Tensor]) -> Seque
         marked = call.run(poisoned, call.wide_changes())
         return [(result if is_real(result) else marked[0]).isnan() for result in marked]
     axes = call.attribute("dim")
+    if call.op.rounding is Rounding.NORMWISE:
+        return everywhere
     if len(masks) == 1 and axes not in (None, []) and masks[0].ndim:
         along = masks[0].any(axes, keepdim=True)
         return [along if r.ndim == along.ndim else along.reshape(r.shape) for r in results]

@@ -9,6 +9,7 @@ from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten, grids, sizes
 from parityfuzz.ops.op import Rounding, Undefined
+from parityfuzz.ops.table import computed_by, record
 from parityfuzz.oracles.graph.doubt import torch_bugs
 from parityfuzz.oracles.graph.doubt.sets import written_twice
 from parityfuzz.oracles.graph.rounding import held_as
@@ -27,7 +28,8 @@ from parityfuzz.oracles.graph.values import (
 
 def has_undefined_behaviour(graph: Graph) -> bool:
     """May a back end do anything with this graph, even crash? Raises what torch raises."""
-    found = False
+    used = {*graph.outputs, *(name for node in graph.nodes for name in node.operands())}
+    found = any(not used.isdisjoint(_scratch(node)) for node in graph.nodes)
 
     def step(node: Node, tensors: aten.Values) -> aten.Results:
         nonlocal found
@@ -37,11 +39,16 @@ def has_undefined_behaviour(graph: Graph) -> bool:
         mask = undefined(call, results[0], Precision()) if results else None
         mask = either(mask, written_twice(call))
         found = found or (mask is not None and bool(mask.any()))
-        return aten.run_node(node, tensors) if call.writes else results
+        return aten.run_node(node, tensors) if call.writes or _scratch(node) else results
 
     for index in set(graph.rounds):
         aten.run_nodes(graph.nodes, aten.leaf_tensors(graph, index), step)
     return found
+
+
+def _scratch(node: Node) -> tuple[str, ...]:
+    count = record(computed_by(node)).specified_results
+    return node.results[count:] if count else ()
 
 
 def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None:
@@ -53,6 +60,10 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
         return None if grids.is_well_formed(call.name, call.eager_arguments()) else EVERYWHERE
     if is_real(result) or result.dtype == torch.bool or not call.operands:
         return None
+    if where is Undefined.UNSORTED:
+        sequence = (call.operand("boundaries") or call.operands[0]).eager
+        descends = (sequence[..., 1:] < sequence[..., :-1]).any()
+        return EVERYWHERE if descends and not call.operand("sorter") else None
     if where is Undefined.SHIFT_RANGE:
         shift = torch.as_tensor(call.eager_arguments()["other"])
         return (shift < 0) | (shift >= result.element_size() * 8)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from parityfuzz.cases.array import dtype_name
 from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.ops import aten
+from parityfuzz.ops.dtypes import ON_REQUEST
 
 _HEADER = '<ir_version: 10, opset_import: ["" : 22]>'  # from 22, pools end as in torch
 _TYPES = {
@@ -21,13 +22,8 @@ FLOAT, NUMBERS = ("float32",), ("float32", "int32", "int64")
 ANY, GRID_TYPES = (*NUMBERS, "bool"), tuple(_TYPES)
 
 # Steers the generator to what the rules cover. `rule` adds to it.
-PLAN_WEIGHTS = dict.fromkeys(
-    (
-        f"+{flavour}"
-        for flavour in ("float16", "bfloat16", "int8", "uint8", "empty", "writes", "cond")
-    ),
-    0.0,
-)
+_WITHOUT_RULES = ("float16", "bfloat16", "int8", "uint8", *ON_REQUEST, "empty", "writes", "cond")
+PLAN_WEIGHTS = {f"+{flavour}": 0.0 for flavour in _WITHOUT_RULES}
 
 
 class NoRuleError(Exception):

@@ -276,9 +276,10 @@ class _Writer:
     def _value_check(self, expected: Expected) -> Iterator[str]:
         value, tolerance, axis = expected.allowed or (expected.value, expected.tolerance, None)
         is_one_of = value.ndim > tolerance.ndim
-        if value.is_floating_point() and expected.eager.dtype != torch.float64:
-            tolerance = tolerance + (value.float() - value).abs().nan_to_num(0.0, 0.0)
-            value = value.float()
+        if value.is_floating_point() or value.is_complex():
+            short = value.to(torch.promote_types(expected.eager.dtype, torch.float32))
+            slack = (short - value).abs().nan_to_num(0.0, 0.0)
+            value, tolerance = short, tolerance + (slack.amax(0) if is_one_of else slack)
         yield "seen = np.array(seen.tolist())"
         if axis is not None:
             yield f"seen = np.sort(seen, {axis})  # any order will do"
@@ -292,8 +293,8 @@ class _Writer:
         note = "  # inf: any value will do" if tolerance.isinf().any() else ""
         yield f"tolerance = {self._array('tolerance', Array.of(tolerance))}{note}"
         if value.is_floating_point() or value.is_complex():
-            slack = "np.nan_to_num(tolerance)" if note else "tolerance"
-            yield f"close = np.isclose(seen, expected, rtol=0, atol={slack}, equal_nan=True)"
+            bound = "np.nan_to_num(tolerance)" if note else "tolerance"
+            yield f"close = np.isclose(seen, expected, rtol=0, atol={bound}, equal_nan=True)"
         elif tolerance.nan_to_num(0.0, 0.0).any():
             yield "close = abs(seen.astype(int) - expected) <= tolerance"
         else:

@@ -2,18 +2,20 @@
 
 from parityfuzz.ops.op import Op, Rounding, Undefined
 
+_VIEWS_OF_SEVERAL = "atleast_1d atleast_2d atleast_3d broadcast_tensors cartesian_prod meshgrid"
+
 MOVEMENT = (
     Op("alias", Rounding.COPY),
     Op("cat", Rounding.COPY, spellings="concat concatenate"),
     Op("clone", Rounding.COPY),
     Op("contiguous", Rounding.COPY),
-    Op("diagonal", Rounding.COPY, views="diagonal"),
+    Op("diagonal", Rounding.COPY, spellings="linalg_diagonal", views="diagonal"),
     Op("expand", Rounding.COPY, spellings="expand_as broadcast_to", keeps_elements=True),
     Op("flip", Rounding.COPY, keeps_elements=True),
     Op(
         "permute",
         Rounding.COPY,
-        spellings="transpose t movedim moveaxis swapaxes swapdims mT",
+        spellings="transpose t movedim moveaxis swapaxes swapdims mT numpy_T",
         keeps_elements=True,
         views="permute t transpose",
     ),
@@ -21,13 +23,15 @@ MOVEMENT = (
     Op(
         "reshape",
         Rounding.COPY,
-        spellings="view unsafe_view view_as reshape_as flatten unflatten",
+        spellings="view unsafe_view view_as reshape_as flatten unflatten ravel",
         keeps_elements=True,
     ),
     Op("roll", Rounding.COPY, keeps_elements=True),
     Op("select", Rounding.COPY, views="select"),
     Op("slice", Rounding.COPY, spellings="narrow", views="narrow slice"),
-    Op("split", Rounding.COPY, spellings="split_with_sizes chunk tensor_split"),
+    Op(
+        "split", Rounding.COPY, spellings="split_with_sizes chunk tensor_split hsplit vsplit dsplit"
+    ),
     Op("squeeze", Rounding.COPY, keeps_elements=True, views="squeeze"),
     Op("stack", Rounding.COPY, adds_axis=True),
     Op("unbind", Rounding.COPY),
@@ -38,6 +42,7 @@ MOVEMENT = (
 COPYING = (
     Op("as_strided", Rounding.COPY),
     Op("as_strided_scatter", Rounding.COPY, undefined=Undefined.OVERLAP),
+    *(Op(name, Rounding.COPY, hidden_views=name) for name in _VIEWS_OF_SEVERAL.split()),
     Op("block_diag", Rounding.COPY),
     Op("channel_shuffle", Rounding.COPY),
     Op("column_stack", Rounding.COPY),
@@ -46,6 +51,7 @@ COPYING = (
     Op("detach", Rounding.COPY),
     Op("diag", Rounding.COPY),
     Op("diag_embed", Rounding.COPY),
+    Op("diagflat", Rounding.COPY),
     Op("diagonal_scatter", Rounding.COPY, undefined=Undefined.OVERLAP),
     Op("dropout", Rounding.COPY, hidden_views="dropout"),
     Op("dstack", Rounding.COPY),
@@ -64,7 +70,6 @@ COPYING = (
     Op("lift_fresh", Rounding.COPY),
     Op("masked_scatter", Rounding.COPY),
     Op("masked_select", Rounding.COPY),
-    Op("meshgrid", Rounding.COPY, hidden_views="meshgrid"),
     Op("pad", Rounding.COPY),
     Op("pixel_shuffle", Rounding.COPY),
     Op("pixel_unshuffle", Rounding.COPY),
@@ -119,6 +124,8 @@ FACTORIES = (
     Op("ones", Rounding.CONSTANT),
     Op("ones_like", Rounding.CONSTANT),
     Op("scalar_tensor", Rounding.CONSTANT),
+    Op("tril_indices", Rounding.CONSTANT),
+    Op("triu_indices", Rounding.CONSTANT),
     Op("zero", Rounding.CONSTANT),
     Op("zeros", Rounding.CONSTANT),
     Op("zeros_like", Rounding.CONSTANT),

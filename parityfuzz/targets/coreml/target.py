@@ -26,7 +26,7 @@ from parityfuzz.targets.coreml.mil.source import evaluator_source
 from parityfuzz.targets.coreml.recipe import capture, convert
 from parityfuzz.targets.coreml.shortcuts import CONVERSION
 from parityfuzz.targets.coreml.tracing import faithful_trace, require_traceable
-from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER, observe_rounds
+from parityfuzz.targets.graph_runs import EVERY_DTYPE, NEAR_ONE, SLOW_COMPILER, observe_rounds
 from parityfuzz.targets.passes import Optimizer
 
 # The pass adjust_io_to_supported_types documents these.
@@ -61,7 +61,7 @@ class CoreML(Compiler):
         },
         option_share={"frontend": 0.6, "optimize": 0.05, "precision": 0.1, "core_aten": 0.2},
         pack=4,
-        weights=SLOW_COMPILER,
+        weights=SLOW_COMPILER | EVERY_DTYPE | {"=int16": 0.0},
         stretch=16,
         features=(DYNAMIC, QUANTIZED),
         feature_options={DYNAMIC: {"frontend": "export"}, QUANTIZED: {"frontend": "export"}},
@@ -102,7 +102,10 @@ class CoreML(Compiler):
         if any(len(leaf.value.shape) > _MAX_RANK for leaf in graph.inputs):
             raise UnsupportedError(f"Core ML takes no input of a rank above {_MAX_RANK}")
         exempt = _only_quantized(graph)
+        ends = {*graph.outputs, *(leaf.id for leaf in graph.inputs)}
         for name, tensor in aten.run_eagerly(graph).items():
+            if tensor.dtype.is_complex and name not in ends:  # a pass splits it into its parts
+                continue
             if (dtype := dtype_name(tensor.dtype)) not in _DTYPES and name not in exempt:
                 raise UnsupportedError(f"the converter has no {dtype} arithmetic")
             if not tensor.numel():

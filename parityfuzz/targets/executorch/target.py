@@ -25,7 +25,7 @@ from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line, own_words
 from parityfuzz.targets.executorch.shortcuts import PASSES
-from parityfuzz.targets.graph_runs import SLOW_COMPILER, export_of, observe_rounds
+from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER, export_of, observe_rounds
 from parityfuzz.targets.passes import Optimizer
 
 
@@ -86,7 +86,7 @@ _GLUE = (
 class Portable(Compiler):
     traits = Traits(
         Precision(error_of_one=()),
-        weights=SLOW_COMPILER,
+        weights=SLOW_COMPILER | EVERY_DTYPE,
         stretch=16,
         features=(DYNAMIC, STATE, QUANTIZED),
         instrument=("executorch.exir",),
@@ -154,7 +154,7 @@ class Xnnpack(Portable):
         Portable.traits.precision,
         options={"per_op": (False, True), "delegate": (True, False)},
         option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
-        weights=SLOW_COMPILER,
+        weights=SLOW_COMPILER | EVERY_DTYPE,
         stretch=16,
         features=(DYNAMIC, STATE, QUANTIZED),
         instrument=("executorch.backends.xnnpack",),

@@ -18,7 +18,7 @@ from parityfuzz.ops import aten, sizes
 from parityfuzz.targets.base import UnavailableError
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors
 from parityfuzz.targets.compiling.packing import Observation
-from parityfuzz.targets.graph_runs import SLOW_COMPILER, observe_rounds
+from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER, observe_rounds
 from parityfuzz.targets.inductor.dynamo import (
     FEATURES,
     PYTHON_NUMBERS,
@@ -50,7 +50,7 @@ class Inductor(DynamoCompiler):
         options={"dynamic": (False, True), "freezing": (False, True), "patterns": (True, False)},
         option_share={"dynamic": 0.15, "freezing": 0.3, "patterns": 0.1},
         features=FEATURES,
-        weights=PYTHON_NUMBERS | SLOW_COMPILER,
+        weights=PYTHON_NUMBERS | SLOW_COMPILER | EVERY_DTYPE,
         pack=16,
         stretch=16,
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),

@@ -29,7 +29,7 @@ from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line, own_words
 from parityfuzz.targets.from_onnx.model_ops import ops_of
-from parityfuzz.targets.graph_runs import NEAR_ONE, ONNX_OPEN_FOR_NAN, observe_rounds
+from parityfuzz.targets.graph_runs import EVERY_DTYPE, NEAR_ONE, ONNX_OPEN_FOR_NAN, observe_rounds
 from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
 from parityfuzz.targets.passes import Optimizer
 
@@ -53,7 +53,12 @@ def through_onnx(
     program.initialize_inference_session(
         lambda data: onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     )
-    return lambda *tensors: program(*(x.contiguous() for x in tensors))
+    # ONNX holds a complex number as a pair of real ones.
+    paired = [end.meta["val"].is_complex() for end in exported.graph.output_node().args[0]]
+    return lambda *tensors: [
+        torch.view_as_complex(y) if is_pair else y
+        for y, is_pair in zip(program(*(x.contiguous() for x in tensors)), paired, strict=False)
+    ]
 
 
 def from_text(model: torch.nn.Module, inputs: Tensors, level: str, text: str) -> Compiled:
@@ -81,7 +86,7 @@ _LEVELS = ("ORT_ENABLE_ALL", "ORT_ENABLE_BASIC", "ORT_DISABLE_ALL")
 _REFUSAL_TYPES = ("DispatchError", "NotImplemented", "NotImplementedError")
 _REFUSAL_WORDS = re.compile(
     r"not (yet )?(supported|implemented)|unsupported|only .* supported"
-    r"|Type 'tensor\((bfloat16|u?int8)\)' of input",  # most ONNX ops are not defined for these
+    r"|Type 'tensor\((bfloat16|u?int8|int16)\)' of input",  # most ONNX ops lack these
     re.IGNORECASE,
 )
 
@@ -92,6 +97,7 @@ class OnnxRuntime(Compiler):
         options={"optimize": (True, False), "level": _LEVELS, "exporter": (True, False)},
         # The exporter costs twenty times as much, so it still gets about a quarter of the time.
         option_share={"exporter": 0.98},
+        weights=EVERY_DTYPE,
         option_weights={"exporter=False": PLAN_WEIGHTS},
         stretch=128,
         features=(DYNAMIC, QUANTIZED),

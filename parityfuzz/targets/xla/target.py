@@ -18,7 +18,7 @@ from parityfuzz.emit.jax.translation import array_source
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import Target, UnsupportedError, stage
-from parityfuzz.targets.graph_runs import SLOW_COMPILER
+from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER
 from parityfuzz.targets.user_code import function_source, load_function
 
 # XLA's compiler options, by the option of ours that sets them when it is false.
@@ -36,7 +36,7 @@ class Xla(Target[Graph]):
         stretch=16,
         features=(GRADIENTS,),
         feature_share={GRADIENTS: 0.2},
-        weights=SLOW_COMPILER,
+        weights=SLOW_COMPILER | EVERY_DTYPE | {"=complex64": 0.0},
     )
 
     def __init__(self) -> None:

@@ -3,13 +3,14 @@
 import math
 from typing import Any
 
-from parityfuzz.ops.dtypes import DTYPES, EXACT, FLOATS, INTEGERS, NUMBERS
+from parityfuzz.ops.dtypes import COMPLEX, DTYPES, EXACT, FLOATS, INTEGERS, NUMBERS
 from parityfuzz.strategies.graph.attributes import factor, level, maybe, scalar, some
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.recipe import op
 from parityfuzz.strategies.graph.value import ANYWHERE, EXTREMES, MODERATE, NONZERO, STEPS, Value
 from parityfuzz.strategies.values import Domain, within
 
+_SUMMANDS = (*NUMBERS, *COMPLEX)
 _FACTORS = within(2e4)  # a product of two fits int32
 _DIVISORS = (2, 3, 2.0, 0.5, -2, 1, 1.0, -1.5, 7, 0.1, -1, 8.0)
 
@@ -19,6 +20,8 @@ def _partner(g: Builder, x: Value, domain: Domain = MODERATE) -> Value:
     mixed = (x.dtype != "float32" or "exact" in g.flavours) and g.draw.chance(0.2)
     if x.dtype == "float16":
         domain = domain._replace(low=max(domain.low, -2000), high=min(domain.high, 2000))
+    if mixed and x.dtype in COMPLEX:
+        return g.partner(x, domain, "float32")
     return g.partner(x, domain, g.dtype(g.draw.choice((FLOATS, NUMBERS))) if mixed else "")
 
 
@@ -33,8 +36,8 @@ def _either_way(g: Builder, name: str, x: Value, y: Value, **attributes: Any) ->
     return g.call(name, *((y, x) if g.draw.chance(0.4) else (x, y)), **attributes)
 
 
-@op("add", 6, dtypes=NUMBERS, empty=True)
-@op("sub", 3, dtypes=NUMBERS, empty=True)
+@op("add", 6, dtypes=_SUMMANDS, empty=True)
+@op("sub", 3, dtypes=_SUMMANDS, empty=True)
 @op("rsub", 0.6, dtypes=NUMBERS, empty=True)
 def add(g: Builder, x: Value, name: str) -> None:
     alpha = factor(g, x) if g.sets("alpha") and g.draw.chance(0.6) else None
@@ -46,7 +49,7 @@ def add(g: Builder, x: Value, name: str) -> None:
         _either_way(g, f"{name}.Tensor", x, _partner(g, x), alpha=alpha)
 
 
-@op("mul", 5, dtypes=NUMBERS, domain=_FACTORS, empty=True)
+@op("mul", 5, dtypes=_SUMMANDS, domain=_FACTORS, empty=True)
 def mul(g: Builder, x: Value, name: str) -> None:
     if g.draw.chance(0.35):
         g.call("mul.Scalar" if g.draw.chance(0.15) else "mul.Tensor", x, _number(g, x))
@@ -61,10 +64,14 @@ def _divisor(g: Builder, x: Value) -> Value | float:
     return g.draw.choice([d for d in _DIVISORS if d > 0] if x.dtype == "uint8" else _DIVISORS)
 
 
-@op("div", 3, dtypes=NUMBERS, empty=True)
+@op("div", 3, dtypes=_SUMMANDS, empty=True)
 def div(g: Builder, x: Value, name: str) -> None:
     rounds = (x.magnitude < 1e4 or not x.floating) and g.draw.chance(0.7)
-    if rounds and (mode := maybe(g, "rounding_mode", ("floor", "trunc"))):
+    if (
+        rounds
+        and x.dtype not in COMPLEX
+        and (mode := maybe(g, "rounding_mode", ("floor", "trunc")))
+    ):
         g.call("div.Tensor_mode", x, _divisor(g, x), rounding_mode=mode)
     else:
         g.call("div.Tensor", x, _divisor(g, x))
@@ -183,7 +190,7 @@ def shift(g: Builder, x: Value, name: str) -> None:
 def mask_for(g: Builder, x: Value) -> Value:
     """Booleans that broadcast to `x`: a comparison made here, or a tensor of its own."""
     name = g.draw.choice(("gt", "lt", "ge", "le"))
-    if g.room > 1 and x.dtype != "bool" and g.knobs.allows(name) and not g.draw.chance(0.4):
+    if g.room > 1 and x.dtype in NUMBERS and g.knobs.allows(name) and not g.draw.chance(0.4):
         source = g.partner(x, may_grow=False) if g.draw.chance(0.5) else x
         return g.call(f"{name}.Scalar", source, level(g, source))
     return g.partner(x, ANYWHERE, "bool", may_grow=False)

@@ -4,18 +4,28 @@ import math
 
 import numpy as np
 
-from parityfuzz.ops.dtypes import FLOATS, NUMBERS
+from parityfuzz.ops.dtypes import FLOATS, FULL_FLOATS, INTEGERS, NUMBERS
 from parityfuzz.strategies import values
-from parityfuzz.strategies.graph.attributes import axis, factor, resized, scalar, some, spelled
+from parityfuzz.strategies.graph.attributes import (
+    axis,
+    factor,
+    maybe,
+    resized,
+    scalar,
+    some,
+    spelled,
+)
 from parityfuzz.strategies.graph.builder import Builder
+from parityfuzz.strategies.graph.ops.binary import mask_for
 from parityfuzz.strategies.graph.ops.views import diagonal_arguments, slice_bounds
 from parityfuzz.strategies.graph.recipe import mover, op
 from parityfuzz.strategies.graph.tape import UnfitError
-from parityfuzz.strategies.graph.value import ANYWHERE, Value
+from parityfuzz.strategies.graph.value import ANYWHERE, STEPS, Value
 from parityfuzz.strategies.shapes import Shape, draw_broadcastable, draw_side
 from parityfuzz.strategies.values import Domain, Numbers, within
 
 _SUMMABLE = (*FLOATS, "int64", "int32")
+_TABLE = Domain(-1e4, 1e4, finite=True)
 
 
 def indices(
@@ -185,6 +195,44 @@ def diagonal_scatter(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, g.tensor(x.rounds[0].diagonal(**where).shape, x.dtype, ANYWHERE), **where)
 
 
+@mover("masked_scatter", 0.6, min_rank=1, empty=False, max_elements=1024)
+def masked_scatter(g: Builder, x: Value, name: str) -> None:
+    """The source may hold more than the mask takes."""
+    shape = x.shape if g.draw.chance(0.5) else (x.size + g.draw.integer(0, 2),)
+    g.call(name, x, mask_for(g, x), g.tensor(shape, x.dtype, ANYWHERE))
+
+
+@op("embedding_bag", 0.2, dtypes=FULL_FLOATS, domain=_TABLE, min_rank=2, max_rank=2)
+def embedding_bag(g: Builder, x: Value, name: str) -> None:
+    count, mode = g.draw.integer(2, 9), maybe(g, "mode", (1, 2)) or 0  # sum, mean or max
+    bags, has_last = g.draw.integer(1, 3), g.sets("include_last_offset")
+
+    def fill(seed: int) -> Numbers:
+        starts = np.sort(abs(values.noise(seed, bags - 1) * 1e7).astype(np.int64) % count)
+        return np.array([0, *starts, *[count] * has_last], np.int64)
+
+    rows, offsets = indices(g, (count,), x.shape[0]), g.filled((bags + has_last,), "int64", fill)
+    weighted = not mode and g.sets("per_sample_weights")
+    weights = g.tensor((count,), x.dtype, _TABLE) if weighted else None
+    padding = maybe(g, "padding_idx", (0, x.shape[0] - 1))
+    arguments = x, rows, offsets, False, mode, False, weights, has_last, padding
+    for scratch in g.call_all("embedding_bag.padding_idx", *arguments)[1:]:
+        g.withhold(scratch)
+
+
+@op("histc", 0.25, dtypes=FULL_FLOATS, domain=Domain(-1e3, 1e3, finite=True), edges=STEPS)
+def histc(g: Builder, x: Value, name: str) -> None:
+    bins = g.draw.choice((4, 3, 8, 1, 7))
+    low, high = g.draw.choice(((0, bins - 1), (-2, 2), (0, 0), (-1.5, 4.25), (-10, 10)))
+    g.call(name, x, bins=bins, min=low, max=high)
+
+
+@op("isin", 0.2, flavour="exact", dtypes=INTEGERS, domain=ANYWHERE)
+def isin(g: Builder, x: Value, name: str) -> None:
+    among = g.tensor((draw_side(g.draw, 12),), x.dtype, within(9))
+    g.call("isin.Tensor_Tensor", x, among, **some(g, invert=(True,)))
+
+
 @op("one_hot", 0.3, flavour="exact", dtypes=("int64",), domain=Domain(0, 7), max_elements=128)
 def one_hot(g: Builder, x: Value, name: str) -> None:
     if not x.certain:
@@ -192,7 +240,7 @@ def one_hot(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, num_classes=int(x.span.high) + g.draw.integer(1, 3))
 
 
-@op("bucketize", 0.3, flavour="exact", dtypes=NUMBERS, domain=Domain(finite=True))
+@op("bucketize searchsorted", 0.3, flavour="exact", dtypes=NUMBERS, domain=Domain(finite=True))
 def bucketize(g: Builder, x: Value, name: str) -> None:
     count = draw_side(g.draw)
 
@@ -200,4 +248,5 @@ def bucketize(g: Builder, x: Value, name: str) -> None:
         return np.sort(values.make_values("halves", seed, count, x.dtype, within(100)))
 
     edges = g.filled((count,), x.dtype, fill)
-    g.call("bucketize.Tensor", x, edges, **some(g, right=(True,), out_int32=(True,)))
+    options = some(g, right=(True,), out_int32=(True,))
+    g.call(f"{name}.Tensor", *((x, edges) if name == "bucketize" else (edges, x)), **options)

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from parityfuzz.ops.dtypes import FLOATS
+from parityfuzz.ops.dtypes import COMPLEX, FLOATS, FULL_FLOATS
 from parityfuzz.strategies import values
-from parityfuzz.strategies.graph.attributes import factor, maybe, some
+from parityfuzz.strategies.graph.attributes import axis, factor, maybe, resized, some
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.recipe import op
 from parityfuzz.strategies.graph.tape import UnfitError
-from parityfuzz.strategies.graph.value import SPREADS, Value
+from parityfuzz.strategies.graph.value import NONZERO, SPREADS, Value
 from parityfuzz.strategies.shapes import (
     Shape,
     draw_boundary,
@@ -44,7 +44,14 @@ def _matrix(g: Builder, shape: Shape, x: Value, fan_in: int) -> Value:
     return g.tensor(shape, x.dtype, within(30 if x.dtype == "float16" else 2000), const=0.1)
 
 
-@op("matmul", 4, dtypes=(*FLOATS, "int64", "int32"), domain=FACTORS, min_rank=1, empty=True)
+@op(
+    "matmul",
+    4,
+    dtypes=(*FLOATS, "int64", "int32", *COMPLEX),
+    domain=FACTORS,
+    min_rank=1,
+    empty=True,
+)
 def matmul(g: Builder, x: Value, name: str) -> None:
     batch = draw_broadcastable(g.draw, x.shape[:-2]) if g.draw.chance(0.6) else ()
     if x.rank < 3 and x.size < 100 and g.draw.chance(0.2):
@@ -94,7 +101,30 @@ def einsum(g: Builder, x: Value, name: str) -> None:
     right = g.draw.shuffled([*g.draw.shuffled(left)[: g.draw.integer(1, 3)], "z"])
     kept = [k for k in sides if not g.draw.chance(0.6 if k in left and k in right else 0.1)]
     other = _matrix(g, tuple(sides[letter] for letter in right), x, 4)
-    g.call(name, f"{left},{''.join(right)}->{''.join(g.draw.shuffled(kept))}", [x, other])
+    equation = f"{left},{''.join(right)}->{''.join(g.draw.shuffled(kept))}"
+    if "a" in kept and g.draw.chance(0.3):  # as models spell a batch of any rank
+        equation = equation.replace("a", "...")
+    g.call(name, equation, [x, other])
+
+
+@op("cdist", 0.2, dtypes=FULL_FLOATS, domain=_LOGITS, min_rank=2, max_rank=4, max_elements=512)
+def cdist(g: Builder, x: Value, name: str) -> None:
+    shape = (*draw_broadcastable(g.draw, x.shape[:-2]), width(g, x), x.shape[-1])
+    options = some(g, p=(1.0, 3.0, math.inf, 0.5), compute_mode=(1, 2))
+    g.call(name, x, g.tensor(shape, x.dtype, _LOGITS), **options)
+
+
+@op("cosine_similarity", 0.2, domain=_LOGITS, min_rank=1, edges=("tiny",))
+def cosine_similarity(g: Builder, x: Value, name: str) -> None:
+    other = g.tensor(resized(x.shape, 0, 1) if g.draw.chance(0.3) else x.shape, x.dtype, _LOGITS)
+    eps = 1e-3 if x.dtype == "float16" else maybe(g, "eps", EPSILONS)  # 1e-8 would round to zero
+    g.call(name, x, other, dim=axis(g, x), eps=eps)
+
+
+@op("_weight_norm", flavour="uncommon", dtypes=FULL_FLOATS, domain=NONZERO, min_rank=2)
+def weight_norm(g: Builder, x: Value, name: str) -> None:
+    dim = g.draw.integer(0, x.rank - 1) if g.sets("dim") else 0
+    g.call(name, x, g.weight(resized([1] * x.rank, dim, x.shape[dim]), x), dim=dim)
 
 
 @op("scaled_dot_product_attention", 2.5, domain=_LOGITS, min_rank=3, max_rank=5, max_elements=1200)

@@ -2,7 +2,7 @@
 
 import math
 
-from parityfuzz.ops.dtypes import DTYPES, FLOATS, NUMBERS
+from parityfuzz.ops.dtypes import ALL_DTYPES, COMPLEX, DTYPES, EXACT, FLOATS, NUMBERS
 from parityfuzz.strategies.graph.attributes import axes, axis, maybe, result_dtype, some
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.recipe import op
@@ -20,12 +20,12 @@ def _keepdim(g: Builder) -> bool | None:
 
 def _require_range(x: Value, total: float) -> None:
     """Leave overflow alone: in an integer it is undefined, and in a float it shows nothing."""
-    if total > {"float16": 6e4, "float32": 1e30, "bfloat16": 1e30}.get(x.dtype, 2**31 - 1):
+    if total > (2**31 - 1 if x.dtype in EXACT else 6e4 if x.dtype == "float16" else 1e30):
         raise UnfitError
 
 
-@op("sum", 4, dtypes=DTYPES, empty=True)
-@op("mean", 4)
+@op("sum", 4, dtypes=ALL_DTYPES, empty=True)
+@op("mean", 4, dtypes=(*FLOATS, *COMPLEX))
 @op("nansum", 0.2)
 def total(g: Builder, x: Value, name: str) -> None:
     dims = None if g.draw.chance(0.12) else axes(g, x)

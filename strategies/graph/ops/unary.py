@@ -2,26 +2,26 @@
 
 import torch
 
-from parityfuzz.ops.dtypes import DTYPES, EXACT, FLOATS, NUMBERS
+from parityfuzz.ops.dtypes import COMPLEX, DTYPES, EXACT, FLOATS, NUMBERS
 from parityfuzz.strategies.graph.attributes import castable, level, maybe, some, torch_dtype
 from parityfuzz.strategies.graph.builder import Builder
-from parityfuzz.strategies.graph.recipe import op
+from parityfuzz.strategies.graph.recipe import mover, op
 from parityfuzz.strategies.graph.tape import UnfitError
 from parityfuzz.strategies.graph.value import ANYWHERE, EXTREMES, NONZERO, POSITIVE, STEPS, Value
 from parityfuzz.strategies.values import Domain, within
 
 PROMOTING = (*FLOATS, "int64", "int32")  # for ops that take integers and give floats
-SIGNED = (*FLOATS, "int64", "int32", "int8")
+SIGNED = (*FLOATS, "int64", "int32", "int16", "int8")
 
 
 @op("relu", 3, dtypes=NUMBERS, empty=True)
-@op("neg abs", 1.5, dtypes=SIGNED, domain=within(2**30), empty=True)
+@op("neg abs", 1.5, dtypes=(*SIGNED, *COMPLEX), domain=within(2**30), empty=True)
 @op("sign", 0.6, dtypes=SIGNED, empty=True, edges=STEPS)
 @op("square", dtypes=NUMBERS, domain=within(200), empty=True)
 @op("sigmoid tanh", 1.5, dtypes=PROMOTING, empty=True, edges=EXTREMES)
 @op("silu", 1.5, empty=True, edges=EXTREMES)
 @op("mish hardswish hardsigmoid relu6 selu log_sigmoid", 0.6, empty=True, edges=EXTREMES)
-@op("exp", 1.5, dtypes=PROMOTING, domain=Domain(-80, 10), empty=True)
+@op("exp", 1.5, dtypes=(*PROMOTING, *COMPLEX), domain=Domain(-80, 10), empty=True)
 @op("exp2 expm1 sinh cosh", 0.4, domain=within(10), empty=True, edges=EXTREMES)
 @op("log sqrt rsqrt", dtypes=PROMOTING, domain=POSITIVE, empty=True)
 @op("log2 log10", 0.4, domain=POSITIVE)
@@ -38,6 +38,7 @@ SIGNED = (*FLOATS, "int64", "int32", "int8")
 @op("isnan isinf isfinite", 0.4, flavour="exact", domain=ANYWHERE, empty=True)
 @op("logical_not", flavour="exact", dtypes=("bool", *NUMBERS), empty=True)
 @op("bitwise_not", flavour="exact", dtypes=EXACT, domain=ANYWHERE, empty=True)
+@mover("detach", 0.4)
 def plain(g: Builder, x: Value, name: str) -> None:
     g.call(name, x)
 
@@ -154,7 +155,7 @@ def cast(g: Builder, x: Value, name: str) -> None:
         g.call("to.dtype" if name == "to" else name, x, dtype=torch_dtype(dtype))
 
 
-@op("clone contiguous", 0.7, dtypes=DTYPES, domain=ANYWHERE, empty=True)
+@mover("clone contiguous", 0.7)
 def copy(g: Builder, x: Value, name: str) -> None:
     formats = [torch.contiguous_format]
     if x.rank == 4 and "layouts" in g.flavours:

@@ -34,6 +34,15 @@ def reshape(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, _with_wildcard(g, shape)).row_major = x.row_major
 
 
+@mover("reshape_as view_as", 0.2, min_rank=1, empty=False)
+def reshape_as(g: Builder, x: Value, name: str) -> None:
+    if name == "view_as" and not x.row_major:
+        shape = _split_axis(g, x)
+    else:
+        shape = draw_factors(g.draw, x.size, g.draw.integer(1, g.max_rank))
+    g.call(name, x, g.tensor(shape, x.dtype)).row_major = x.row_major
+
+
 @mover("flatten", 1.2)
 def flatten(g: Builder, x: Value, name: str) -> None:
     rank = max(x.rank, 1)
@@ -78,6 +87,8 @@ def transpose(g: Builder, x: Value, name: str) -> None:
 
 
 @mover("t", 0.7, max_rank=2)
+@mover("numpy_T", 0.3, min_rank=2, max_rank=2)
+@mover("mT", 0.2, min_rank=2)
 def t(g: Builder, x: Value, name: str) -> None:
     g.call(name, x)
 
@@ -156,6 +167,13 @@ def diagonal(g: Builder, x: Value, name: str) -> None:
 def diag_embed(g: Builder, x: Value, name: str) -> None:
     dim1, dim2 = g.draw.shuffled(range(x.rank + 1))[:2] if g.sets("dim1") else (-2, -1)
     g.call(name, x, offset=maybe(g, "offset", (1, -1, 2)), dim1=dim1, dim2=dim2)
+
+
+@mover("meshgrid", 0.3, min_rank=1, max_rank=1, max_elements=32, empty=False)
+def meshgrid(g: Builder, x: Value, name: str) -> None:
+    others = [g.tensor((draw_side(g.draw),), x.dtype) for _ in range(g.draw.choice((1, 1, 2)))]
+    axes = g.draw.shuffled([x, *others])
+    g.call("meshgrid.indexing", axes, indexing=g.draw.choice(("ij", "xy")))
 
 
 @mover("tril triu", 0.7, min_rank=2)

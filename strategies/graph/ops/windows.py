@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
+from parityfuzz.ops.dtypes import FULL_FLOATS
 from parityfuzz.strategies.graph.attributes import maybe, some
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.recipe import op
@@ -131,6 +134,7 @@ def adaptive_pool(g: Builder, x: Value, name: str) -> None:
 @op("_upsample_nearest_exact2d", 0.3, domain=ANYWHERE, **IMAGE)
 @op("upsample_bilinear2d", 1.2, **IMAGE)
 @op("upsample_bicubic2d", 0.4, **IMAGE)
+@op("_upsample_bilinear2d_aa _upsample_bicubic2d_aa", 0.15, dtypes=FULL_FLOATS, **IMAGE)
 def resize(g: Builder, x: Value, name: str) -> None:
     sides = x.shape[2:]
     if max(sides) > 40 or not ("nearest" in name or x.span.finite):
@@ -163,6 +167,28 @@ def im2col(g: Builder, x: Value, name: str) -> None:
     )
     kernel = _kernel(g, x.shape[2:], dilation)
     g.call(name, x, kernel, dilation, padding, _optional(g, "stride", 2, 1, (2, 3, 1)))
+
+
+@op("col2im", 0.15, domain=SIGNAL, **IMAGE)
+def col2im(g: Builder, x: Value, name: str) -> None:
+    """`fold`. `x` gives the shape of the result."""
+    dilation, padding = (
+        _optional(g, "dilation", 2, 1, (2, 1)),
+        _optional(g, "padding", 2, 0, (1, 0)),
+    )
+    kernel = _kernel(g, x.shape[2:], dilation)
+    window = kernel, dilation, padding, _optional(g, "stride", 2, 1, (2, 3, 1))
+    if g.room > 1 and g.knobs.allows("im2col") and g.draw.chance(0.5):
+        columns = g.call("im2col", x, *window)
+    else:
+        columns = g.tensor(torch.nn.functional.unfold(x.rounds[0], *window).shape, x.dtype, SIGNAL)
+    g.call(name, columns, x.shape[2:], *window)
+
+
+@op("affine_grid_generator", flavour="uncommon", dtypes=FULL_FLOATS, **IMAGE)
+def affine_grid(g: Builder, x: Value, name: str) -> None:
+    theta = g.tensor((x.shape[0], 2, 3), x.dtype, Domain(-4, 4, finite=True))
+    g.call(name, theta, x.shape, g.sets("align_corners"))
 
 
 @op("grid_sampler", 0.4, dtypes=("float32",), domain=Domain(-1e4, 1e4, finite=True), **IMAGE)

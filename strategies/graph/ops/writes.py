@@ -1,11 +1,14 @@
 """In-place ops, only where eager and functionalised semantics agree on who sees the write."""
 
+import dataclasses
+
 from parityfuzz.ops.dtypes import NUMBERS
 from parityfuzz.strategies.graph.attributes import factor, level, scalar
 from parityfuzz.strategies.graph.builder import Builder
+from parityfuzz.strategies.graph.ops import reductions, unary, views  # noqa: F401  (their recipes)
 from parityfuzz.strategies.graph.ops.binary import mask_for
 from parityfuzz.strategies.graph.ops.indexing import put_arguments
-from parityfuzz.strategies.graph.recipe import op
+from parityfuzz.strategies.graph.recipe import RECIPES, op
 from parityfuzz.strategies.graph.tape import UnfitError
 from parityfuzz.strategies.graph.value import Value
 from parityfuzz.strategies.values import within
@@ -35,8 +38,12 @@ def _write(g: Builder, overload: str, target: Value, *arguments: object, **named
     if storage is None or any(isinstance(a, Value) and a.storage is storage for a in arguments):
         raise UnfitError
     g.call(overload, target, *arguments, **named)
-    base = storage.views[0]
-    base.shown = base.shown is not False  # so that the write is observed
+    _observe(g, target)
+
+
+def _observe(g: Builder, target: Value) -> None:
+    base = target.storage.views[0] if target.storage else target
+    base.shown = base.shown is not False
     g.focus = base if g.draw.chance(0.5) else None
 
 
@@ -50,7 +57,7 @@ def arithmetic(g: Builder, x: Value, name: str) -> None:
 
 @op("relu_ zero_", 3, flavour="writes", dtypes=NUMBERS, domain=_BOUNDED)
 @op("sigmoid_ neg_", 1.5, flavour="writes", domain=_BOUNDED)
-def unary(g: Builder, x: Value, name: str) -> None:
+def of_one(g: Builder, x: Value, name: str) -> None:
     _write(g, name, _target(g, x))
 
 
@@ -83,3 +90,27 @@ def index_put(g: Builder, x: Value, name: str) -> None:
         raise UnfitError
     keys, source, accumulate = put_arguments(g, target)
     _write(g, name, target, keys, source, accumulate=accumulate)
+
+
+def _in_place(g: Builder, x: Value, name: str) -> None:
+    """By the recipe of the op's pure form."""
+    pure = RECIPES[name.removesuffix("_")]
+    target = _target(g, x)
+    if not g.meets(target, pure.need):
+        target = g.leaf(x.shape, x.dtype, pure.need.domain, const=0)
+    with g.overwriting(pure.name, target):
+        g.apply(pure.name, target)
+    _observe(g, target)
+
+
+_WEIGHTS = {
+    "index_add scatter scatter_add masked_scatter index_copy div": 1.5,
+    "index_fill scatter_reduce clamp_min clamp_max tril triu addcmul addcdiv lerp cumsum": 0.4,
+    "abs exp sqrt rsqrt tanh floor round silu hardswish hardtanh leaky_relu elu nan_to_num": 0.4,
+}
+for names, weight in _WEIGHTS.items():
+    for name in names.split():
+        need = RECIPES[name].need
+        dtypes = tuple(dtype for dtype in need.dtypes if dtype in NUMBERS)
+        wanted = dataclasses.asdict(need) | {"dtypes": dtypes, "empty": False}
+        op(f"{name}_", weight, flavour="writes", **wanted)(_in_place)

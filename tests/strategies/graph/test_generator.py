@@ -10,13 +10,13 @@ import torch
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import COND, Round, all_nodes
+from parityfuzz.cases.graph import CONTROL, Round, all_nodes
 from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.ops import aten
-from parityfuzz.ops.dtypes import DTYPES
+from parityfuzz.ops.dtypes import ALL_DTYPES, ON_REQUEST
 from parityfuzz.ops.facts import graph_facts
 from parityfuzz.oracles.graph import has_undefined_behaviour
 from parityfuzz.strategies.draw import BytesDraw, RandomDraw
@@ -25,7 +25,10 @@ from parityfuzz.strategies.graph.generate import grow
 from parityfuzz.strategies.graph.knobs import FLAVOURS
 from parityfuzz.strategies.graph.recipe import RECIPES
 
-EXOTIC = Odds(flavours={name: 0.08 if name in DTYPES else 0.25 for name in FLAVOURS} | {"long": 0})
+EXOTIC = Odds(
+    flavours={name: 0.06 if name in ALL_DTYPES else 0.25 for name in FLAVOURS} | {"long": 0},
+    dtypes=dict.fromkeys(ON_REQUEST, True),
+)
 
 
 def drawn(seed, plan):
@@ -47,9 +50,9 @@ def alone(name, count=8):
     return [grow(RandomDraw(seed), plan, Counter()) for seed in range(count)]
 
 
-def test_there_are_over_150_ops_and_each_is_an_aten_name():
-    assert len(ALL_OPS) > 150
-    assert [name for name in ALL_OPS if not aten.packet(name)] == [COND]
+def test_there_are_over_450_ops_and_each_is_an_aten_name():
+    assert len(ALL_OPS) > 450
+    assert [name for name in ALL_OPS if not aten.packet(name)] == sorted(CONTROL)
 
 
 def test_every_recipe_makes_its_op_and_torch_rejects_none():
@@ -161,6 +164,8 @@ def test_most_graphs_are_plain_float32():
         ("var", "correction keepdim"),
         ("cumsum", "dtype"),
         ("pad", "mode=reflect mode=replicate mode=circular value"),
+        ("cross_entropy_loss", "weight reduction ignore_index label_smoothing"),
+        ("fft_rfft", "n dim norm=ortho"),
         ("layer_norm", "eps weight bias"),
         ("scaled_dot_product_attention", "attn_mask is_causal scale enable_gqa"),
     ],
@@ -174,12 +179,19 @@ def test_optional_attributes_are_set_and_left_out(name, attributes):
 def test_kinds_of_operand_and_structure_are_reached():
     facts = set().union(*map(graph_facts, sample()))
     wanted = {
-        *(f"dtype: {dtype}" for dtype in DTYPES),
+        *(f"dtype: {dtype}" for dtype in ALL_DTYPES),
         *("dtype: mixed", "rank: a scalar operand", "rank: at least 6", "size: empty"),
         *("size: an axis over 32", "size: an axis over 32768", "shape: ranks differ"),
         *("layout: not contiguous", "layout: offset", "role: parameter", "role: buffer"),
         *("values: NaN", "values: infinity", "values: past 2^24", "operands: one value twice"),
-        *("name: over 63 bytes", "op writes: in place", "op: cond", "rounds: several"),
+        *(
+            "name: over 63 bytes",
+            "op writes: in place",
+            "op: cond",
+            "op: scan",
+            "op: while_loop",
+            "rounds: several",
+        ),
         *(".other: tiny", ".other: 0", ".other: 1", ".other: int", ".dim: negative"),
         *(".stride: unequal", ".pad: negative", ".groups: several filters each"),
     }

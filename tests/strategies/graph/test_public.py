@@ -65,7 +65,7 @@ def test_only_the_given_ops_are_used(graph):
     assert {node.name for node in graph.nodes} <= {"conv2d", "relu", "where", "add_"}
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float64", "int32"])
 def test_dtypes_and_rank_are_kept(dtype):
     @quick
     @given(op_graphs(dtypes=[dtype], max_rank=2))
@@ -98,7 +98,7 @@ def test_graphs_shrink_to_one_small_float32_op():
         (op_graphs, {"ops": "relu"}, "collection"),
         (op_graphs, {"ops": []}, "non-empty"),
         (op_graphs, {"ops": ["rellu"]}, "'rellu'"),
-        (op_graphs, {"dtypes": ["float64"]}, "'float64'"),
+        (op_graphs, {"dtypes": ["uint64"]}, "'uint64'"),
         (op_graphs, {"ops": ["conv2d"], "max_rank": 2}, "no graph"),
         (op_graphs, {"ops": ["gelu"], "dtypes": ["int8"]}, "no graph"),
         (tensor_shapes, {"min_rank": 3, "max_rank": 2}, "greater than max_rank"),

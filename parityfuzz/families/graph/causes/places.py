@@ -105,6 +105,7 @@ def drawn_like(graph: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
     odds = Odds(
         recipes={name: 1.0 + 3 * any(n.name == name for n in graph.nodes) for name in names},
         flavours=dict.fromkeys(dtypes, 0.6) | dict.fromkeys(needed, 1.0),
+        dtypes=dict.fromkeys(dtypes | needed, True),
         attribute_share=0.5,
         reruns=2,
     )

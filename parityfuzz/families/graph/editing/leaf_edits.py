@@ -77,13 +77,15 @@ def cast(graph: Graph, old: str, new: str) -> Graph:
     """With every leaf of dtype `old` in dtype `new`."""
     dtype = getattr(torch, new)
     leaves = (leaf for leaf in graph.leaves if leaf.value.dtype == old)
-    return with_leaves(graph, (mapped(leaf, lambda x: x.to(dtype)) for leaf in leaves))
+    return with_leaves(
+        graph,
+        (mapped(leaf, lambda x: (x if dtype.is_complex else x.real).to(dtype)) for leaf in leaves),
+    )
 
 
 def plainer_dtypes(graph: Graph) -> Iterator[Edit]:
     for dtype in sorted({leaf.value.dtype for leaf in graph.leaves} - {"float32"}):
-        if "complex" not in dtype:
-            yield (dtype, "float32"), cast(graph, dtype, "float32")
+        yield (dtype, "float32"), cast(graph, dtype, "float32")
         if dtype in ("int8", "uint8", "int16", "int32"):
             yield (dtype, "int64"), cast(graph, dtype, "int64")
 
@@ -91,6 +93,8 @@ def plainer_dtypes(graph: Graph) -> Iterator[Edit]:
 def ramp(shape: Sequence[int], dtype: torch.dtype, start: int = 1) -> Tensor:
     """Small whole numbers that tell neighbouring elements apart."""
     numbers = torch.arange(start - 1, start - 1 + math.prod(shape)).reshape(tuple(shape))
+    if dtype.is_complex:
+        return (numbers % 97 + 1 + (numbers % 3 + 1) * 1j).to(dtype)
     return numbers % 3 == 0 if dtype == torch.bool else (numbers % 97 + 1).to(dtype)
 
 
@@ -109,8 +113,8 @@ def _refilled(leaf: Leaf, start: int, scale: float) -> Leaf:
 
 
 def _is_ramp(leaf: Leaf) -> bool:
-    numbers = leaf.value.torch().flatten()
-    if numbers.is_complex() or numbers.dtype == torch.bool:
+    numbers = leaf.value.torch().flatten().real
+    if numbers.dtype == torch.bool:
         return True
     steps = numbers.double().abs().diff()
     highest = min(len(numbers) + 12, 97)
