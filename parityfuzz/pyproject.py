@@ -13,7 +13,7 @@ from parityfuzz.targets.adapter_paths import anchored
 from parityfuzz.units import parse_duration, parse_memory
 
 _MAX_BYTES = 1 << 20
-_PATH_KEYS = {"corpus", "path", "python"}
+_PATH_KEYS = {"corpus", "path", "python", "from_model"}
 _PARSERS = {
     "time": parse_duration,
     "timeout": parse_duration,
@@ -32,6 +32,7 @@ class _Table(Record, frozen=True, rename="kebab"):
     op: str | tuple[str, ...] | None = None
     dtype: str | tuple[str, ...] | None = None
     feature: str | tuple[str, ...] | None = None
+    from_model: str | None = msgspec.field(default=None, name="from")
     option: str | tuple[str, ...] | dict[str, bool | int | str] | None = None
     jobs: Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)] | None = None
     timeout: str | float | None = None

@@ -20,6 +20,8 @@ class Settings(Record, frozen=True, kw_only=True):
     dtype: tuple[str, ...] = ()  # likewise
     feature: tuple[str, ...] = ()  # likewise
     option: tuple[str, ...] = ()  # each item is KEY=VALUE
+    from_model: Path | None = None
+    model_seeds: tuple[bytes, ...] = ()  # the command cuts them from that model, for all jobs
     jobs: int | None = None
     timeout: float = 30.0
     reduce_time: float = 60.0  # for one finding
@@ -40,6 +42,11 @@ class Settings(Record, frozen=True, kw_only=True):
         """The flags that say where targets run."""
         given = {"--release": self.release, "--path": self.path, "--python": self.python}
         return tuple(word for flag, value in given.items() if value for word in (flag, str(value)))
+
+    @property
+    def asks_for_certain_graphs(self) -> bool:
+        """Then every graph is drawn afresh, since a seed's mutants may lack what is asked."""
+        return bool(self.ops or self.op or self.dtype or self.feature)
 
     @property
     def as_installed(self) -> bool:

@@ -31,7 +31,7 @@ FLAGS = {
     "report": "corpus html junit markdown",
     "run": """time cases seed ops jobs timeout reduce-time memory max-findings corpus json markdown
         precision release guided scheduler
-        op dtype option baseline no-shortcuts path python""",
+        op dtype feature from option baseline no-shortcuts path python""",
     "show": "",
     "targets": "",
     "unmute": "",

@@ -11,6 +11,7 @@ from parityfuzz.campaign.focus import focus_of, with_fixed
 from parityfuzz.campaign.hypotheses import Hypotheses
 from parityfuzz.campaign.jobs.drawing import draw_case, with_options
 from parityfuzz.campaign.jobs.messages import Explore, Explored, Suspect
+from parityfuzz.campaign.jobs.seeding import Harvest, with_seeds
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.cases.base import Case
 from parityfuzz.cases.plan import Odds, Plan
@@ -25,7 +26,7 @@ from parityfuzz.store.witness import Witness
 from parityfuzz.strategies.draw import BytesDraw, RandomDraw
 from parityfuzz.triage.recognition import KnownCauses, option_facts
 from parityfuzz.triage.trials import Trials
-from parityfuzz.worker import symptoms
+from parityfuzz.worker import guided, symptoms
 
 _DRAWS_PER_BATCH = 2  # cases drawn in a row cost a third less than between runs
 _PASSES_NOTED = 12  # of each batch: a case's facts cost as much as a fast target's run
@@ -54,15 +55,18 @@ class Explorer:
         if session.settings.guided:
             # Fixed, or a kept input would mean another case tomorrow.
             plan = Plan(session.settings.ops, Odds.parse(session.traits.weights), focus=self._focus)
+            plan = with_seeds(plan, session, 0, ())
             packs = self._guided_packs(task, plan, steered)
         else:
-            plan = self._plan(task)
+            plan = with_seeds(self._plan(task), session, task.first, task.seeds)
             packs = self._packs(task, plan, steered)
         suspects: list[Suspect] = []
+        harvest = Harvest(session)
         with contextlib.suppress(OutOfTimeError):
             for pack in packs:
                 for index, case, verdict in pack:
                     self._count(case, verdict, counts)
+                    harvest.note(case, verdict)
                     if (
                         verdict.passed
                         and task.known
@@ -79,7 +83,7 @@ class Explorer:
         counts.passes_known.update(self._passes)
         counts.steered = steered.total()
         self._adjust_let_through(counts)
-        return Explored(plan, counts, tuple(suspects))
+        return Explored(plan, counts, tuple(suspects), harvest.seeds())
 
     def _unless_known(
         self, case: Case, failure: Failure, index: int | None, known: tuple[Witness, ...]
@@ -135,14 +139,11 @@ class Explorer:
         ]
         for _ in range(task.count):
             data = session.guided_input(inputs.resolve() / "guided")
-            draw = BytesDraw(data)
-            case = with_options(self._family.draw(draw, plan, steered), session.traits, draw)
-            case = replace(
-                case, options=with_fixed(case.options, plan.focus.options, session.traits)
-            )
-            situations = self._situations(case) if fatal else []
-            if data in self._fatal_inputs or any(one.holds_in(situations) for one in fatal):
-                steered[()] += 1
+            case = self._guided_case(data, plan, steered)
+            situations = self._situations(case) if case and fatal else []
+            is_fatal = data in self._fatal_inputs or any(one.holds_in(situations) for one in fatal)
+            if case is None or is_fatal:
+                steered[()] += is_fatal
                 session.guided_verdicts([])
                 yield []
                 continue
@@ -150,6 +151,22 @@ class Explorer:
             if any(failure.kind in _FATAL for failure in verdict.failures):
                 self._fatal_inputs.add(data)
             yield [(None, case, verdict)]
+
+    def _guided_case(
+        self, data: bytes, plan: Plan, steered: Counter[tuple[str, ...]]
+    ) -> Case | None:
+        """None where the input asks for a mutation that cannot be made."""
+        choices, mutations = guided.split_input(data)
+        draw, traits = BytesDraw(choices), self._session.traits
+        if mutations and self._session.settings.asks_for_certain_graphs:
+            return None
+        case = with_options(self._family.draw(draw, plan, steered), traits, draw)
+        case = replace(case, options=with_fixed(case.options, plan.focus.options, traits))
+        for mutation in mutations:
+            if not (mutant := self._family.mutated(case, RandomDraw(mutation.hex()), plan)):
+                return None
+            case = mutant
+        return case
 
     def _situations(self, case: Case) -> list[frozenset[str]]:
         return [facts | option_facts(case) for facts in self._family.situations(case)]

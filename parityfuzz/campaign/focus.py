@@ -29,7 +29,7 @@ def focus_of(settings: Settings, info: TargetInfo, traits: Traits, ops: Collecti
     """`ops` are those that the target's family draws."""
     if not suits(settings, info):
         raise BadInputError(
-            f"--op, --dtype and --feature are for graphs, and {info.name} runs none"
+            f"--op, --dtype, --feature and --from are for graphs, and {info.name} runs none"
         )
     op_names = (_bare(name) for name in _names("--op", settings.op))
     dtypes = (_bare(name) for name in _names("--dtype", settings.dtype))
@@ -72,7 +72,8 @@ def offered_features(traits: Traits, fixed: dict[str, Option]) -> tuple[str, ...
 
 
 def suits(settings: Settings, info: TargetInfo) -> bool:
-    return info.family == "graph" or not (settings.op or settings.dtype or settings.feature)
+    asked = settings.op or settings.dtype or settings.feature or settings.from_model
+    return info.family == "graph" or not asked
 
 
 def missed_ops(settings: Settings, summary: Summary) -> Iterator[str]:

@@ -24,11 +24,13 @@ from parityfuzz.campaign.jobs.messages import (
     Suspect,
     Task,
 )
+from parityfuzz.campaign.jobs.seeding import seeds_per_batch
 from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.campaign.target_findings import TargetFindings, is_unfinished
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.settings import Settings
 from parityfuzz.store.corpus import Corpus, Finding
+from parityfuzz.store.kept_seeds import KeptSeeds
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.targets.catalog import TargetInfo
 
@@ -60,6 +62,9 @@ class TargetQueue:
         self.faults = 0  # in a row
         self._settings = settings
         self._history = History(corpus, info.name)
+        # A run of so many cases can be repeated, and one around a model keeps to that model.
+        resume = settings.cases is None and not settings.model_seeds
+        self._seeds = KeptSeeds(corpus, info.name, settings.seed, resume=resume)
         self._replays = deque(self._in_order_of_replay())
         self._stored_before = frozenset(finding.path for finding in self._replays)
         self._unreplayed = set(self._stored_before)
@@ -158,6 +163,7 @@ class TargetQueue:
         if self.counts.compared:
             self._history.postpone(left)
             self._history.add_coverage(self.counts, self.found.findings)
+            self._seeds.save()
         for finding in doubtful:
             self.found.discard(finding.path)
         self.found.announce_unfinished()
@@ -253,13 +259,15 @@ class TargetQueue:
         if self._settings.time is not None:
             seconds = min(seconds, _SLICE_SECONDS)
             count = min(count, _FIRST_BATCHES[self._batches_begun]) if self.is_opening else count
-        task = Explore(self._next_index, count, self.found.known(), seconds)
+        seeds = self._seeds.chosen(seeds_per_batch(traits), self.counts.passes_fired)
+        task = Explore(self._next_index, count, self.found.known(), seconds, seeds)
         self._next_index += batch
         self._batches_begun += 1
         return Assignment(task, lambda explored: self._explored(task, explored))
 
     def _explored(self, task: Explore, explored: Explored) -> None:
         self.counts += explored.counts
+        self._seeds.offer(explored.seeds)
         # Small cases first: they reduce fastest, and may explain the others.
         self._suspects.extend(
             sorted(explored.suspects, key=lambda suspect: len(str(suspect.stored_case)))

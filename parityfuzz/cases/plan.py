@@ -90,6 +90,15 @@ class Focus(Record, frozen=True):
     features: tuple[str, ...] = ()  # it has one of these
 
 
+class Seed(Record, frozen=True):
+    """A case that is worth varying."""
+
+    sketch: bytes  # in its family's own form
+    options: dict[str, Option] | None = None  # under which it made a pass fire, if it has run
+    size: int = 0  # in ops
+    weight: float = 1.0
+
+
 class Plan(Record, frozen=True):
     size: int | None = None  # --ops
     odds: Odds = Odds()
@@ -97,3 +106,5 @@ class Plan(Record, frozen=True):
     focus: Focus = Focus()
     let_through: float = 0.1  # the share of nodes with such a trigger that are drawn all the same
     feature: str = ""  # the one of FEATURES that the case has, if any
+    seeds: tuple[Seed, ...] = ()
+    mutant_share: float = 0.0  # of the cases, which are variants of a seed

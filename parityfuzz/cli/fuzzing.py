@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.base import BadInputError, replace
 from parityfuzz.cli import options
 from parityfuzz.cli.lasting import stop_on_signals
 from parityfuzz.settings import MAX_JOBS, MAX_OPS, Settings
@@ -24,6 +24,13 @@ from parityfuzz.settings import MAX_JOBS, MAX_OPS, Settings
     multiple=True,
     metavar="NAME,...",
     help="Give each graph one of these: dynamic, state, gradients, quantized, aliasing.",
+)
+@click.option(
+    "--from",
+    "from_model",
+    type=click.Path(path_type=Path),
+    metavar="MODEL",
+    help="Vary pieces of this model: a .py file as `check` takes it, or a .pt2.",
 )
 @options.option
 @click.option(
@@ -60,12 +67,24 @@ def run(json_file: Path | None, markdown: Path | None, verbose: bool, **flags: A
     from parityfuzz.campaign.run import run_campaign
     from parityfuzz.reports.terminal import TerminalReporter
 
-    settings = options.settings_from(flags)
+    settings = _with_model_seeds(options.settings_from(flags))
     _install_releases(settings)
     with stop_on_signals() as stop:
         with TerminalReporter(settings.where_flags) as reporter:
             summary = run_campaign(settings, reporter, stop)
         return options.conclude(summary, json_file, markdown, settings.where_flags, verbose=verbose)
+
+
+def _with_model_seeds(settings: Settings) -> Settings:
+    if settings.from_model is None:
+        return settings
+    if settings.asks_for_certain_graphs:
+        raise BadInputError(
+            "--from takes its graphs from the model: leave out --ops, --op, --dtype and --feature"
+        )
+    from parityfuzz.checks.model_seeds import model_seeds
+
+    return replace(settings, model_seeds=model_seeds(settings.from_model))
 
 
 def _install_releases(settings: Settings) -> None:

@@ -93,6 +93,18 @@ class Family(ABC, Generic[C]):
         Count in `steered` each item of `plan.avoid` that the case was turned away from.
         """
 
+    def as_seed(self, case: C) -> bytes:
+        """For `Plan.seeds`. Empty where the case cannot be varied."""
+        return b""
+
+    def built_in_seeds(self, draw: Draw, run: int, turns: range) -> list[bytes]:
+        """Those whose turn it is, in the run with the seed `run`."""
+        return []
+
+    def mutated(self, case: C, draw: Draw, plan: Plan) -> C | None:
+        """With one detail changed."""
+        return None
+
     @abstractmethod
     def judge(self, case: C, observation: Any, traits: Traits) -> Verdict:
         """Crashes, hangs, errors and refusals never get here: the engine judges those."""

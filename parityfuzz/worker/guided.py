@@ -6,6 +6,7 @@ judging, reduction and crash handling are those of any other run.
 
 import contextlib
 import gc
+import random
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,6 +22,25 @@ _FLAGS = [
     *("-timeout=10000000", "-rss_limit_mb=0", "-report_slow_units=1000000"),
     *("-len_control=0", "-max_len=2048", "-verbosity=0"),
 ]
+# An input is the generator's choices, and then this mark and a random number for each mutation.
+_MARK = b"\xffmut\xff"
+_MUTATION_SHARE, _MOST_MUTATIONS = 0.5, 3
+
+
+def split_input(data: bytes) -> tuple[bytes, list[bytes]]:
+    choices, *mutations = data.split(_MARK)
+    return choices, mutations
+
+
+def next_input(data: bytes, max_size: int, seed: int) -> bytes:
+    """Another byte gives a graph that differs from there on. A mutation changes one detail."""
+    import atheris
+
+    (choices, mutations), chance = split_input(data), random.Random(seed)
+    longer = _MARK.join([choices, *mutations[: _MOST_MUTATIONS - 1], chance.randbytes(4)])
+    if chance.random() < _MUTATION_SHARE and len(longer) <= max_size:
+        return longer
+    return bytes(atheris.Mutate(choices, max_size))
 
 
 def instrument(prefixes: Sequence[str], adapters: Sequence[str]) -> None:
@@ -63,7 +83,6 @@ def serve(worker: Worker, connection: Channel, inputs: Path) -> None:
         worker.serve_one()
 
     inputs.mkdir(parents=True, exist_ok=True)
-    atheris.Setup(
-        ["parityfuzz", *_FLAGS, f"-artifact_prefix={inputs.parent}/", str(inputs)], one_input
-    )
+    flags = ["parityfuzz", *_FLAGS, f"-artifact_prefix={inputs.parent}/", str(inputs)]
+    atheris.Setup(flags, one_input, custom_mutator=next_input)
     atheris.Fuzz()

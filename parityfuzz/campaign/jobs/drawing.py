@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from parityfuzz.campaign.focus import focused_options, offered_features, with_fixed
 from parityfuzz.cases.base import OPTION_FACT, Case, Option
-from parityfuzz.cases.plan import Focus, Odds, Plan
+from parityfuzz.cases.plan import Focus, Odds, Plan, Seed
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.families.base import Family
 from parityfuzz.strategies.draw import Draw, RandomDraw
 
 _FEATURE_SHARE = 0.06
 _DEFAULT_OPTION_SHARE = 0.5  # most users keep the defaults
+_OTHER_OPTION = 0.3
 
 
 def draw_case(
@@ -59,8 +60,18 @@ def _under(options: dict[str, Option], feature: str, plan: Plan, traits: Traits)
             odds |= Odds.parse(traits.option_weights.get(setting, {}))
         avoid = (tuple(fact for fact in trigger if fact not in facts) for trigger in plan.avoid)
         ours = (t for t in avoid if not any(fact.startswith(OPTION_FACT) for fact in t))
-        _variants[key] = plan, replace(plan, odds=odds, avoid=tuple(ours), feature=feature)
+        seeds = tuple(_weighed(seed, options) for seed in plan.seeds)
+        variant = replace(plan, odds=odds, avoid=tuple(ours), feature=feature, seeds=seeds)
+        _variants[key] = plan, variant
     return _variants[key][1]
+
+
+def _weighed(seed: Seed, options: dict[str, Option]) -> Seed:
+    """A seed counts for less, the further `options` are from those under which it fired a pass."""
+    if seed.options is None:
+        return replace(seed, weight=_OTHER_OPTION)
+    differing = {name for name, _ in seed.options.items() ^ options.items()}
+    return replace(seed, weight=_OTHER_OPTION ** len(differing))
 
 
 def with_options(case: Case, traits: Traits, draw: Draw) -> Case:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.cases.base import Record
-from parityfuzz.cases.plan import Plan
+from parityfuzz.cases.plan import Plan, Seed
 from parityfuzz.cases.verdict import Failure, Traits
 from parityfuzz.settings import Settings
 from parityfuzz.store.entry import Entry, Origin
@@ -45,12 +45,14 @@ class Explore(Record, frozen=True):
     count: int
     known: tuple[Witness, ...]
     seconds: float  # start no case after this long
+    seeds: tuple[Seed, ...] = ()  # some of those that the run has kept
 
 
 class Explored(Record, frozen=True):
     plan: Plan
     counts: Counts
     suspects: tuple[Suspect, ...]
+    seeds: dict[str, Seed] = {}  # by the pass that each made fire
 
 
 class Confirm(Record, frozen=True):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
@@ -31,6 +32,7 @@ from parityfuzz.oracles.graph import judge
 from parityfuzz.strategies import graph as generator
 from parityfuzz.strategies.draw import Draw
 from parityfuzz.strategies.graph.focus import grow_focused
+from parityfuzz.strategies.graph.seeds import library, mutants, sketch
 
 _REMEMBERED = 64  # the largest pack
 
@@ -55,12 +57,23 @@ class GraphFamily(Family[Graph]):
         )
 
     def draw(self, draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Graph:
-        builder = grow_focused(draw, plan, steered)
+        builder = mutants.grow_mutant(draw, plan, steered) or grow_focused(draw, plan, steered)
         graph = builder.finish()
         self._drawn[id(graph.nodes)] = graph, builder.eager_values()
         if len(self._drawn) > _REMEMBERED:
             del self._drawn[next(iter(self._drawn))]
         return graph
+
+    def as_seed(self, case: Graph) -> bytes:
+        return sketch.encode(form) if (form := sketch.sketch_of_graph(case)) else b""
+
+    def built_in_seeds(self, draw: Draw, run: int, turns: range) -> list[bytes]:
+        return [sketch.encode(library.built_in(draw, run, turn)) for turn in turns]
+
+    def mutated(self, case: Graph, draw: Draw, plan: Plan) -> Graph | None:
+        form = sketch.sketch_of_graph(case)
+        builder = mutants.mutated(draw, plan, Counter(), form, 1) if form else None
+        return replace(builder.finish(), options=case.options) if builder else None
 
     def judge(self, case: Graph, observation: Any, traits: Traits) -> Verdict:
         drawn, eager = self._drawn.pop(id(case.nodes), (None, ()))

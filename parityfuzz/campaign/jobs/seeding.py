@@ -1,0 +1,64 @@
+"""Which seeds a batch mutates, and which of its cases become seeds. See docs/passes.md."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from parityfuzz.cases.base import Case
+from parityfuzz.cases.plan import Plan, Seed
+from parityfuzz.cases.verdict import Traits, Verdict
+from parityfuzz.sandbox.session import Session
+from parityfuzz.strategies.draw import RandomDraw
+
+# The share of cases that are mutants.
+_USUALLY, _WHERE_PASSES_SHOW, _AROUND_A_MODEL = 0.12, 0.5, 1.0
+_MOST_SEEDS = 12  # of each kind, since every plan is kept in a journal
+_EVERY_SEED = 256  # for a plan that never changes
+
+
+def seeds_per_batch(traits: Traits) -> int:
+    return max(1, min(traits.stretch // 4, _MOST_SEEDS))
+
+
+def with_seeds(plan: Plan, session: Session, first: int, kept: Sequence[Seed]) -> Plan:
+    """For the batch that begins at the index `first`."""
+    settings = session.settings
+    if settings.asks_for_certain_graphs:
+        return plan
+    count = _EVERY_SEED if settings.guided else seeds_per_batch(session.traits)
+    run, batch = (
+        (0, 0) if settings.guided else (settings.seed or 0, first // session.traits.stretch)
+    )
+    draw, turns = RandomDraw(f"{run}:seeds:{batch}"), range(batch * count, (batch + 1) * count)
+    if own := settings.model_seeds:
+        sketches, share = [own[turn % len(own)] for turn in turns], _AROUND_A_MODEL
+    else:
+        sketches = session.family.built_in_seeds(draw, run, turns)
+        share = _WHERE_PASSES_SHOW if session.ready.passes else _USUALLY
+    seeds = (*map(Seed, dict.fromkeys(sketches)), *kept)
+    return replace(plan, seeds=seeds, mutant_share=share) if seeds else plan
+
+
+class Harvest:
+    """Of one batch: the smallest case that passed, for each pass that fired."""
+
+    def __init__(self, session: Session) -> None:
+        self._family = session.family
+        self._smallest: dict[str, tuple[int, Case]] = {}
+
+    def note(self, case: Case, verdict: Verdict) -> None:
+        # The mutants of a failing case would mostly show its bug again.
+        if verdict.passes and verdict.passed:
+            size = len(self._family.ops(case))
+            for name in verdict.passes:
+                if name not in self._smallest or size < self._smallest[name][0]:
+                    self._smallest[name] = size, case
+
+    def seeds(self) -> dict[str, Seed]:
+        cases = {id(case): case for _, case in self._smallest.values()}
+        sketches = {key: self._family.as_seed(case) for key, case in cases.items()}
+        return {
+            name: Seed(sketches[id(case)], case.options, size)
+            for name, (size, case) in self._smallest.items()
+            if sketches[id(case)]
+        }
