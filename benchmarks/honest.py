@@ -11,8 +11,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.integer_kernels import integer_kernels
-from parityfuzz.cases.base import BadInputError
 from benchmarks.other_algorithms import ALGORITHMS
+from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph, Node, Round
 from parityfuzz.cases.plan import GRADIENTS, STATE
 from parityfuzz.emit.torch_module import const_name, to_module

@@ -73,7 +73,8 @@ def _broken(line: str) -> Iterator[str]:
     if not (isinstance(call, ast.Call) and text.isascii() and (call.args or call.keywords)):
         yield line
         return
-    parts = sorted((*call.args, *call.keywords), key=lambda one: one.col_offset)
+    parts: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+    parts.sort(key=lambda one: one.col_offset)
     yield indent + text[: call.func.end_col_offset] + "("
     yield from (f"{indent}    {text[one.col_offset : one.end_col_offset]}," for one in parts)
     yield f"{indent})"

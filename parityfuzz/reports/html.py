@@ -75,7 +75,7 @@ def _as_last_seen(finding: Finding, news: Mapping[tuple[str, str], str]) -> Find
 
 def _overview(findings: Sequence[Finding]) -> Overview:
     live = [f.entry for f in findings if f.status != "fixed" and not f.entry.muted]
-    counts = Counter((entry.target, text.severity(entry), entry.reach) for entry in live)
+    counts = Counter[tuple[str, str, str]]((e.target, text.severity(e), e.reach) for e in live)
     kinds = (
         text.severity(e) for e in sorted(live, key=lambda e: (not is_a_bug(e), e.failure.severity))
     )

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from parityfuzz.cases.base import Case, Option
 from parityfuzz.cases.verdict import Failure, Verdict
 from parityfuzz.sandbox.fork_server import OutOfTimeError
-from parityfuzz.store.blame import Blame
+from parityfuzz.store.blame import Blame, Owner
 from parityfuzz.targets.passes import AS_EXPORTED, WITHOUT
 from parityfuzz.worker.server import Ready
 
@@ -51,7 +51,7 @@ class _Search:
         if not self._without(guilty).passed:
             return Blame("optimizer") if bare.passed else Blame()
         first = self._target.passes[guilty[0]]
-        owner = "runtime" if first.owner == "runtime" else "optimizer"
+        owner: Owner = "runtime" if first.owner == "runtime" else "optimizer"
         return Blame(owner, first.project, ", ".join(guilty))
 
     def _first_to_break_it(self, off: Sequence[str]) -> str:

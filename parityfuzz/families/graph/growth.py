@@ -75,7 +75,7 @@ def more_ordinary(graph: Graph) -> Iterator[Graph]:
 
 def _by_rank(tensor: torch.Tensor) -> torch.Tensor:
     """Small numbers with the same signs, order and ties."""
-    ranks = tensor.float().abs().unique(return_inverse=True)[1] + 1
+    ranks: torch.Tensor = tensor.float().abs().unique(return_inverse=True)[1] + 1
     return (ranks * tensor.sign()).to(tensor.dtype)
 
 
@@ -95,7 +95,7 @@ def in_use(graph: Graph) -> Iterator[Graph]:
 
 def _read_on(graph: Graph) -> Graph:
     """With `.float() * 2` after each output."""
-    values, nodes, outputs = aten.run_eagerly(graph), list(graph.nodes), []
+    values, nodes, outputs = aten.run_eagerly(graph), list(graph.nodes), list[str]()
     ids = (f"v{number}" for number in itertools.count(int(edits.fresh_id(graph)[1:])))
     for output in graph.outputs:
         last = Ref(output)

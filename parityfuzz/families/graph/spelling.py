@@ -29,7 +29,7 @@ def respelled(
     """`lines` define `forward`. With `idioms`, `x.T` and `x[1:]` may stand for other ATen ops."""
     (forward,) = ast.parse("\n".join(lines)).body
     assert isinstance(forward, ast.FunctionDef)
-    scope = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional}
+    scope: dict[str, Any] = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional}
     scope |= zip((one.arg for one in forward.args.args), (module, *inputs), strict=True)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         for statement in forward.body[:-1]:

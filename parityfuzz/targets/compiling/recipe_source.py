@@ -22,8 +22,8 @@ def needs_of(*functions: Callable[..., Any]) -> list[str]:
 
 
 def _rank(source: str) -> int:
-    starts = (_SETTING, ("import ", "from "), "def ")
-    return next((r for r, s in zip((0, 1, 3), starts, strict=True) if source.startswith(s)), 2)
+    ranks = {_SETTING: 0, "import ": 1, "from ": 1, "def ": 3}
+    return next((rank for start, rank in ranks.items() if source.startswith(start)), 2)
 
 
 def _needs(function: Callable[..., Any], seen: set[Any]) -> Iterator[str]:
@@ -31,7 +31,7 @@ def _needs(function: Callable[..., Any], seen: set[Any]) -> Iterator[str]:
     yield from (source for _, source in top_level if source.startswith(_SETTING))
     pending = sorted(global_names(ast.parse(quoted(function))), reverse=True)
     while pending:
-        value = function.__globals__.get(name := pending.pop())
+        value: Any = function.__globals__.get(name := pending.pop())
         if not _is_quoted(value, function):
             for source in (source for bound, source in top_level if bound == name):
                 pending += sorted(global_names(ast.parse(source)) - {name}, reverse=True)

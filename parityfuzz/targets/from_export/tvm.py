@@ -7,6 +7,7 @@ os.environ["TVM_NUM_THREADS"] = "1"
 
 import torch
 import tvm
+from torch.utils.dlpack import from_dlpack
 from tvm.relax.frontend.torch import from_exported_program
 
 from parityfuzz.cases.graph import Graph
@@ -30,7 +31,7 @@ def through_tvm(model: torch.nn.Module, inputs: Tensors, fuse: bool) -> Compiled
 
     def run(*tensors: torch.Tensor) -> list[torch.Tensor]:
         copies = (x.clone(memory_format=torch.contiguous_format) for x in tensors)
-        return [torch.from_dlpack(y) for y in main(*map(tvm.runtime.from_dlpack, copies))]
+        return [from_dlpack(y) for y in main(*map(tvm.runtime.from_dlpack, copies))]
 
     return run
 

@@ -46,7 +46,7 @@ class OnnxSlim(OnnxOptimizer):
 @contextlib.contextmanager
 def _watching(off: Collection[str]) -> Iterator[None]:
     slim = functools.partial(onnxslim.slim, skip_optimizations=off, skip_fusion_patterns=off)
-    patches = [(onnxslim, "slim", slim)]
+    patches: list[tuple[Any, str, Any]] = [(onnxslim, "slim", slim)]
     for name, (owner, function) in _PASSES.items():
         patches.append((owner, function, _watched_pass(name, getattr(owner, function))))
     for name, matchers in get_fusion_patterns().items():

@@ -181,7 +181,7 @@ def col2im(g: Builder, x: Value, name: str) -> None:
     if g.room > 1 and g.knobs.allows("im2col") and g.draw.chance(0.5):
         columns = g.call("im2col", x, *window)
     else:
-        columns = g.tensor(torch.nn.functional.unfold(x.rounds[0], *window).shape, x.dtype, SIGNAL)
+        columns = g.tensor(torch.ops.aten.im2col(x.rounds[0], *window).shape, x.dtype, SIGNAL)
     g.call(name, columns, x.shape[2:], *window)
 
 

@@ -72,8 +72,8 @@ def another_attribute(g: Builder, call: Call) -> Made:
     if isinstance(old, bool):
         new: Any = not old
     elif _is_an_element(call.op, key):
-        near = (-old, old * 2, old + 1, old * 1.02, old * 1.001, old + 1e-4)
-        near = near if call.operands[-1].floating else near[:3]
+        near = [-old, old * 2, old + 1]
+        near += [old * 1.02, old * 1.001, old + 1e-4] * call.operands[-1].floating
         new = g.draw.choice(near) if g.draw.chance(0.5) else factor(g, call.operands[-1])
     elif isinstance(old, float):  # such as an epsilon, which must stay positive
         new = g.draw.choice((old * 2, old / 2, 0.5, 1.0))
@@ -101,7 +101,8 @@ def _is_an_element(op: str, key: str) -> bool:
 
 def scalar_as_tensor(g: Builder, call: Call) -> Made:
     """A pass that reads its one value may forget its rank, or that an input can change."""
-    scalar, operands = call.arguments.get("other"), call.operands
+    scalar: Any = call.arguments.get("other")
+    operands = call.operands
     if type(scalar) not in (int, float) or not call.op.endswith(".Tensor"):
         return None
     if len(operands) != 1 or not (x := operands[0]).floating:

@@ -19,7 +19,8 @@ def neutral_arithmetic(x: Tensor) -> Tensor:
 @idiom(_TOKENS)
 def idle_movements(x: Tensor) -> Tensor:
     y = x.tanh().expand(2, 3, 5).permute(0, 1, 2).neg()
-    return torch.ops.aten.slice(y, 1, 0, 2**63 - 1).to(torch.float32).abs()
+    whole: Tensor = torch.ops.aten.slice(y, 1, 0, 2**63 - 1)
+    return whole.to(torch.float32).abs()
 
 
 @idiom(gain(3, 5), _ROWS)
@@ -169,7 +170,7 @@ def split_and_joined(x: Tensor) -> Tensor:
 
 @idiom(_ROWS, _ROWS)
 def joined_and_split(x: Tensor, y: Tensor) -> Tensor:
-    first, second = torch.cat((x, y), 1).split([5, 5], 1)
+    first, second = torch.split(torch.cat((x, y), 1), [5, 5], 1)
     return first - second
 
 

@@ -1,0 +1,142 @@
+"""A planted fault of each feature is drawn, judged, reduced, stored and reproduced."""
+
+import itertools
+import runpy
+from collections import Counter
+
+import pytest
+import torch
+from msgspec.structs import replace
+
+from benchmarks.detection import planted_in
+from benchmarks.honest import BACK_ENDS, observe
+from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.graph import Graph, Node, Overlap, Ref, Size
+from parityfuzz.cases.plan import Plan
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.families.graph import FAMILY
+from parityfuzz.ops import aten, sizes
+from parityfuzz.oracles.graph import judge
+from parityfuzz.store import codec
+from parityfuzz.strategies.draw import RandomDraw
+from parityfuzz.strategies.graph import draw_graph
+from parityfuzz.targets.compiling.packing import merge, split
+from parityfuzz.targets.torch_adapter.target import TorchAdapter
+from tests.graphs import normal, traced
+
+FEATURES = ("dynamic", "state", "gradients", "aliasing")
+QUICK = {
+    "scalar_from_a_size_is_folded",
+    "state_is_kept_in_half_precision",
+    "add_backward_ignores_alpha",
+    "overlap_is_checked_only_at_first",
+    "strided_output_is_copied",
+}
+FAULTS = [
+    pytest.param(fault, id=fault.name, marks=() if fault.name in QUICK else pytest.mark.slow)
+    for fault in planted_in(FEATURES)
+]
+
+
+def drawn(feature, count):
+    plan = Plan(feature=feature)
+    return (draw_graph(RandomDraw(seed), plan, Counter()) for seed in range(count))
+
+
+def failure_of(target, graph):
+    return next(iter(judge(graph, target.run(graph), Traits(), measure=False).failures), None)
+
+
+def adapter(folder, body):
+    (folder / "system.py").write_text(f"def run(module, inputs, **how):\n    {body}\n")
+    return TorchAdapter(str(folder / "system.py"), "run")
+
+
+def run_repro(folder, graph, failure, target):
+    for name, content in FAMILY.repro(graph, failure, Traits(), target.repro(graph)).items():
+        (folder / name).write_bytes(content)
+    runpy.run_path(str(folder / "repro.py"))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_goes_all_the_way(fault, tmp_path):
+    feature, target = fault.file.stem, TorchAdapter(str(fault.file), fault.name)
+    found = ((graph, failure_of(target, graph)) for graph in drawn(feature, 4000))
+    graph, failure = next(pair for pair in found if pair[1])
+    small = FAMILY.reduce(graph, failure, lambda case: failure_of(target, case))
+    assert small.feature == feature
+    assert len(small.nodes) <= 4
+    stored = codec.decode_case(Graph, *codec.encode_case(small))
+    FAMILY.validate(stored)
+    assert stored == small
+    assert all(f"feature: {feature}" in facts for facts in FAMILY.situations(small))
+    failure = failure_of(target, stored)
+    with pytest.raises(AssertionError):
+        run_repro(tmp_path, stored, failure, target)
+    run_repro(tmp_path, stored, failure, adapter(tmp_path, "return module(*inputs)"))
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_the_reducer_drops_a_feature_that_the_bug_does_not_need(feature, tmp_path):
+    target = adapter(tmp_path, "return [y + 1 for y in module(*inputs)]")
+    graph = next(drawn(feature, 1))
+    small = FAMILY.reduce(graph, failure_of(target, graph), lambda case: failure_of(target, case))
+    assert (small.feature, small.rounds) == ("", (0,))
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_an_honest_back_end_passes_alone_and_in_a_pack(feature):
+    graphs, step = list(drawn(feature, 12)), BACK_ENDS["rounded_from_float64"]
+    for graph, part in zip(graphs, split(graphs, observe(merge(graphs), step)), strict=True):
+        assert part == observe(graph, step)
+        assert judge(graph, part, Traits(), measure=False).passed
+
+
+def test_one_export_serves_every_size():
+    graph = next(g for g in drawn("dynamic", 30) if any([*n.sizes()] for n in g.nodes))
+    shapes = sizes.dynamic_shapes(graph)
+    for (name, axis), lengths in sizes.symbolic_axes(graph).items():
+        dim = shapes[[leaf.id for leaf in graph.inputs].index(name)][axis]
+        assert (dim.min, dim.max) == (min(lengths), max(lengths))
+    exported = torch.export.export(
+        to_module(graph), aten.input_tensors(graph), dynamic_shapes=shapes
+    )
+    for index in graph.rounds:
+        inputs = aten.input_tensors(graph, index)
+        torch.testing.assert_close(exported.module()(*inputs), to_module(graph)(*inputs))
+
+
+@pytest.mark.parametrize(("slope", "is_right"), [(0, True), (0.5, True), (1, True), (3, False)])
+def test_any_slope_of_a_kink_is_right(slope, is_right):
+    graph = replace(traced(torch.ops.aten.relu.default, [0.0, 2.0]), feature="gradients")
+    (seen,) = observe(graph, BACK_ENDS["eager"])
+    # The outputs weigh 1/4 and 2/4.
+    seen = replace(seen, gradients=aten.arrays(torch.tensor([slope / 4, 0.5])))
+    assert judge(graph, [seen], Traits()).passed == is_right
+
+
+def test_gradients_that_were_not_shown_do_not_pass():
+    graph = replace(traced(torch.ops.aten.sin.default, normal(3)), feature="gradients")
+    (seen,) = observe(graph, BACK_ENDS["eager"])
+    assert "no gradients" in judge(graph, [replace(seen, gradients=None)], Traits()).inconclusive
+
+
+@pytest.mark.parametrize("formula", ["n ** 9 ** 9", "__import__('os')", "n +", "n" + "+1" * 99])
+def test_a_stored_formula_is_only_arithmetic(formula):
+    graph = next(drawn("dynamic", 1))
+    x = graph.inputs[0].id
+    node = Node("mul.Tensor", {"self": Ref(x), "other": Size(x, 0, formula)}, ("v999",))
+    with pytest.raises(BadInputError, match="not arithmetic"):
+        FAMILY.validate(replace(graph, nodes=(node,), outputs=("v999",)))
+
+
+def test_a_graph_may_hold_only_what_its_feature_allows():
+    graph = traced(torch.ops.aten.add.Tensor, normal(2), normal(2))
+    first, second = graph.leaves
+    for leaves, feature in itertools.product(
+        [(first, replace(second, overlap=Overlap("x9"))), (replace(first, is_number=True), second)],
+        ("", *FEATURES),
+    ):
+        with pytest.raises(BadInputError, match="cannot"):
+            FAMILY.validate(replace(graph, leaves=leaves, feature=feature))
