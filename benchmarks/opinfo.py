@@ -25,7 +25,8 @@ from parityfuzz.ops import aten
 from parityfuzz.strategies.graph import ALL_OPS
 from parityfuzz.strategies.graph.ops.uncommon.sampled import SAMPLE_FILE
 
-# Each needs a record. Any elements in the range of its samples must do, in any layout.
+# Each needs a record. Any elements in the range of its samples must do, in any layout, and
+# torch.export must take it.
 BORROWED = """
 alias_copy atleast_1d atleast_2d atleast_3d block_diag broadcast_tensors cartesian_prod column_stack
 diag diagflat diagonal_copy dsplit dstack expand_copy fft_fftshift fft_ifftshift fill fliplr flipud
@@ -33,7 +34,7 @@ hsplit hstack linalg_diagonal mH matrix_H msort permute_copy ravel split_with_si
 squeeze_copy t_copy transpose_copy tril_indices triu_indices unbind_copy unfold_copy unsqueeze_copy
 view_copy vsplit vstack
 
-addbmm addr bilinear corrcoef cov cumulative_trapezoid dist gradient index_reduce inner
+addbmm addr bilinear cumulative_trapezoid dist gradient index_reduce inner
 linalg_cross linalg_householder_product linalg_matrix_norm linalg_multi_dot linalg_norm
 linalg_vander linalg_vecdot matrix_exp nanmean nanmedian pairwise_distance pdist renorm subtract
 sum_to_size tensordot trace trapezoid true_divide vdot

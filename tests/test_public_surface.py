@@ -26,12 +26,12 @@ FLAGS = {
     "draw": "seed index corpus",
     "install": "release",
     "mute": "reason link",
-    "note": "title link",
+    "note": "title link missing-feature",
     "replay": "target update timeout memory json precision release path python",
     "report": "corpus html junit markdown",
     "run": """time cases seed ops jobs timeout reduce-time memory max-findings corpus json markdown
         precision release guided scheduler
-        op dtype feature from option baseline no-shortcuts path python""",
+        op dtype feature from option baseline no-shortcuts path python verbose""",
     "show": "",
     "targets": "",
     "unmute": "",

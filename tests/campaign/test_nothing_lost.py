@@ -105,7 +105,7 @@ def test_with_no_byte_free_the_finding_is_still_printed(project):
         text=True,
     )
     assert (done.returncode, "No space left" in done.stderr) == (2, True), done.stderr
-    assert "NEW echo: mismatch" in done.stdout
+    assert "NEW echo: wrong" in done.stdout
     assert [finding["note"] for finding in project.summary["findings"]] == ["it was not saved"]
 
 

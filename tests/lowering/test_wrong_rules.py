@@ -1,5 +1,6 @@
 """With each known mistake put back, the fuzzer finds it. No case is written for any of them."""
 
+from parityfuzz.cases.plan import Odds
 import functools
 from collections import Counter
 from pathlib import Path
@@ -55,7 +56,8 @@ def test_the_fuzzer_finds(name, monkeypatch):
 
 def test_the_fuzzer_finds_a_fixed_arena():
     factory = f"{Path(__file__).with_name('wrong_rules.py')}:FixedArena"
-    cases = (FAMILY.draw(RandomDraw(seed), Plan(400), Counter()) for seed in range(10))
+    plan = Plan(400, Odds(recipes=dict.fromkeys(("add", "tanh", "softmax", "layer_norm"), 1.0)))
+    cases = (FAMILY.draw(RandomDraw(seed), plan, Counter()) for seed in range(10))
     with Session(TargetInfo("planted", "graph", factory)) as session:
         failure = next(failure for case in cases for failure in session.verdict(case).failures)
     assert (failure.kind, failure.stage) == ("crash", "load")

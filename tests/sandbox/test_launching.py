@@ -167,7 +167,7 @@ def test_the_replay_command_of_a_checkout_s_finding_reproduces_it(project):
     assert project.cli("show", entry) == 0
     assert "\n".join(stack) in project.output
     assert project.cli("replay", entry, "--path", "my work", "--target", "packed") == 1
-    assert "REPRODUCES packed: error" in project.output
+    assert "REPRODUCES packed: KeyError" in project.output
     assert "--target packed --path 'my work'" in project.output
 
 

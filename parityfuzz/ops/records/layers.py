@@ -115,8 +115,6 @@ OTHERS = (
     Op("argsort", ties_are_open=True, index_result=0),
     Op("bincount", sized_by_values=True),
     Op("bucketize", undefined=Undefined.UNSORTED),
-    Op("corrcoef", Rounding.NORMWISE),
-    Op("cov", Rounding.NORMWISE),
     Op("cummax", Rounding.EXACT, ties_are_open=True, index_result=1),
     Op("cummin", Rounding.EXACT, ties_are_open=True, index_result=1),
     Op("cumprod", undefined=Undefined.OVERFLOW),

@@ -10,6 +10,7 @@ REDUCTION = (
     Op("argmax", index_result=0),
     Op("argmin", index_result=0),
     Op("count_nonzero"),
+    Op("nonzero"),
     Op("linalg_vector_norm"),
     Op("logsumexp", Rounding.EXPONENTIAL_SUM, adds_to_one=True, cancels_by_definition=True),
     Op("max", Rounding.EXACT, implied=("dim", "keepdim"), index_result=1),

@@ -199,7 +199,9 @@ def mask_for(g: Builder, x: Value) -> Value:
 @op("where", 2, dtypes=DTYPES, domain=ANYWHERE, empty=True)
 def where(g: Builder, x: Value, name: str) -> None:
     mask = mask_for(g, x)
-    overload = g.draw.weighted(("self", "ScalarOther", "ScalarSelf", "Scalar"), (6, 2, 1, 1))
+    may_be_float32 = "float32" in g.knobs.dtypes or not x.floating  # as two floats give
+    weights = (6, 2, 1, may_be_float32)
+    overload = g.draw.weighted(("self", "ScalarOther", "ScalarSelf", "Scalar"), weights)
     if overload == "self":
         y = g.partner(x, ANYWHERE)
         g.call("where.self", mask, *((y, x) if g.draw.chance(0.5) else (x, y)))

@@ -67,6 +67,8 @@ def written_attention(g: Builder, x: Value, name: str) -> None:
     scores = _masked(g, scores) if g.room > 2 and not miss and g.draw.chance(0.5) else scores
     weights = g.call("softmax.int", scores, g.draw.integer(0, x.rank - 2) if miss == "axis" else -1)
     weights = then(g, weights, "dropout mul relu to", miss == "weights")
+    if weights.dtype != value.dtype:
+        weights = g.call("to.dtype", weights, value.rounds[0].dtype)
     g.call("matmul", *((value, weights) if miss == "swap" else (weights, value)))
 
 

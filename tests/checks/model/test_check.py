@@ -185,7 +185,7 @@ def test_weights_and_inputs_that_differ_each_time_are_no_false_alarm(check, tmp_
 
 
 @pytest.mark.parametrize(
-    ("target", "message"), [("aligner", "aligner runs no models"), ("onnx", "unknown target")]
+    ("target", "message"), [("aligner", "aligner runs no models"), ("tflite", "unknown target")]
 )
 def test_a_wrong_target_is_refused_before_the_model_is_read(tmp_path, target, message):
     with pytest.raises(BadInputError, match=message):

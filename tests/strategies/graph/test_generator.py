@@ -1,5 +1,6 @@
 """Drawn graphs are valid, and reach every kind of op, attribute, shape, value and structure."""
 
+from parityfuzz.cases.plan import FEATURES
 import functools
 import math
 from collections import Counter
@@ -46,7 +47,8 @@ def alone(name, count=8):
     """Builders of graphs that start from one recipe only."""
     recipe = RECIPES[name]
     odds = EXOTIC | Odds(recipes={name: 1.0}, flavours={recipe.flavour or "rare_values": 1.0})
-    plan = Plan(2 if recipe.is_op else 12, odds)
+    feature = recipe.flavour if recipe.flavour in FEATURES else ""
+    plan = Plan(2 if recipe.is_op else 12, odds, feature=feature)
     return [grow(RandomDraw(seed), plan, Counter()) for seed in range(count)]
 
 

@@ -17,7 +17,7 @@ def run(refusal, batches, feedback=None):
     feedback, shares = feedback or Feedback(), []
     for batch in range(batches):
         plan, compared = FAMILY.plan(RandomDraw(f"plan {batch}"), feedback, None), 0
-        assert len(msgspec.json.encode(plan)) < 16_000
+        assert len(msgspec.json.encode(plan)) < 40 * len(ALL_OPS)
         for index in range(40):
             found = marks(draw_graph(RandomDraw(f"{batch} {index}"), plan, Counter()))
             named = refusal(found)

@@ -103,15 +103,19 @@ def drawn_like(graph: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
     dtypes = {leaf.value.dtype for leaf in graph.leaves} - {DTYPES[0]}
     needed = {RECIPES[name].flavour for name in names} - {""}
     odds = Odds(
-        recipes={name: 1.0 + 3 * any(n.name == name for n in graph.nodes) for name in names},
         flavours=dict.fromkeys(dtypes, 0.6) | dict.fromkeys(needed, 1.0),
         dtypes=dict.fromkeys(dtypes | needed, True),
         attribute_share=0.5,
         reruns=2,
     )
-    plan = Plan(len(graph.nodes), odds, feature=graph.feature)
+    # The graph's own spellings take turns with each other one, so that a few draws have both.
+    spelled = {node.name for node in graph.nodes}
+    others = [{name} for name in names if name not in spelled] or [spelled]
     with contextlib.suppress(BadInputError):  # some ops cannot stand first in a graph
         for seed in range(_FRESH_DRAWS):
+            favoured = others[seed // 2 % len(others)] if seed % 2 else spelled
+            recipes = {name: 1.0 + 3 * len(names) * (name in favoured) for name in names}
+            plan = Plan(len(graph.nodes), odds | Odds(recipes=recipes), feature=graph.feature)
             drawn = draw_graph(RandomDraw(seed), plan, Counter())
             if holds(drawn, trigger):
                 yield replace(drawn, options=graph.options)
