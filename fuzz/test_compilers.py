@@ -5,13 +5,18 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 
-from parityfuzz.cases.plan import Plan
+from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.emit.onnx import PLAN_WEIGHTS
 from parityfuzz.pytest_plugin import repeatable, share
 from parityfuzz.strategies.graph import draw_graph
 
 
 def small_graph(draw):
     return draw_graph(draw, Plan(size=2), Counter())
+
+
+def small_onnx_graph(draw):
+    return draw_graph(draw, Plan(size=3, odds=Odds.parse(PLAN_WEIGHTS)), Counter())
 
 
 @pytest.mark.parametrize("target", ["ggml-compiler", "onnxruntime"])
@@ -25,4 +30,11 @@ def test_an_exported_graph_agrees_with_torch(holds, target, case):
 @settings(max_examples=share(0.04))
 @given(case=repeatable(small_graph, count=3))
 def test_a_slowly_compiled_graph_agrees_with_torch(holds, target, case):
+    holds(target, case)
+
+
+@pytest.mark.parametrize("target", ["tract", "onnxslim"])
+@settings(max_examples=share(0.2))
+@given(case=repeatable(small_onnx_graph, count=12))
+def test_a_written_onnx_model_agrees_with_torch(holds, target, case):
     holds(target, case)

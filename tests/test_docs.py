@@ -78,15 +78,19 @@ def test_the_list_of_bugs_is_that_of_the_corpus():
 def test_the_worked_example_of_a_back_end(tmp_path):
     page = ROOT / "docs/own-back-end.md"
     lay_out(page, tmp_path)
-    run, test = (shell(code, tmp_path) for language, _, code in blocks(page) if language == "sh")
+    commands = [code for language, _, code in blocks(page) if language == "sh"]
+    run, onnx_run, test = (shell(command, tmp_path) for command in commands)
     assert "10 cases" in run
+    assert "10 cases" in onnx_run
     assert "1 passed" in test
 
 
-def test_the_worked_example_of_a_plug_in(tmp_path):
+@pytest.mark.parametrize("target", ["traced", "exported"])
+def test_the_worked_examples_of_a_plug_in(target, tmp_path):
     lay_out(ROOT / "docs/extending.md", tmp_path)
     (tmp_path / "scripted-1.dist-info").mkdir()
-    entry_points = "[parityfuzz.targets]\ntraced = scripted_targets:TRACED\n"
+    entry_points = f"[parityfuzz.targets]\n{target} = scripted_targets:{target.upper()}\n"
     (tmp_path / "scripted-1.dist-info/entry_points.txt").write_text(entry_points)
     (tmp_path / "scripted-1.dist-info/METADATA").write_text("Name: scripted\nVersion: 1\n")
-    assert "5 compared" in shell("parityfuzz run traced --cases 5 --ops 2 --seed 1", tmp_path)
+    command = f"parityfuzz run {target} --cases 5 --op relu --ops 1 --seed 1"
+    assert "5 compared" in shell(command, tmp_path)

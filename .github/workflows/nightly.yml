@@ -26,6 +26,7 @@ jobs:
           cache: pip
           cache-dependency-path: requirements.lock
       - run: make setup
+      - run: .venv/bin/parityfuzz install openvino coreai tvm litert iree onnxsim
       - uses: actions/cache/restore@v4
         with:
           path: findings
@@ -37,7 +38,8 @@ jobs:
         run: >-
           .venv/bin/parityfuzz run --time 2h --corpus findings --markdown "$GITHUB_STEP_SUMMARY"
           aligner materializer coremltools-materializer ggml ggml-cpp ggml-compiler
-          coreml executorch xnnpack onnxruntime inductor xla
+          coreml executorch xnnpack onnxruntime inductor aot-eager torch-eager xla ggml-blocks
+          openvino coreai tvm litert iree tract openvino-onnx onnxsim onnxslim
       - name: Write the report
         if: always()
         run: .venv/bin/parityfuzz report --corpus findings --html report.html --junit junit.xml

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Round
-from parityfuzz.cases.manners import A_FACTOR, AN_OFFSET, REORDERED, SLIGHT
-from parityfuzz.cases.verdict import Failure, Severity
+from parityfuzz.cases.verdict import A_FACTOR, AN_OFFSET, REORDERED, SLIGHT, Failure, Severity
 from parityfuzz.oracles.graph.expectation import Expected
 from parityfuzz.oracles.graph.values import widened
 

@@ -62,7 +62,7 @@ def run(json_file: Path | None, markdown: Path | None, verbose: bool, **flags: A
     """Fuzz targets, and reduce what fails into the corpus.
 
     A TARGET is a name from `parityfuzz targets`, or your own system: torch:FILE.py:FUNC,
-    jax:FILE.py:FUNC or aligner:FILE.py:FUNC. With none, the default targets run.
+    jax:FILE.py:FUNC, onnx:FILE.py:FUNC or aligner:FILE.py:FUNC. With none, the default targets run.
     """
     from parityfuzz.campaign.run import run_campaign
     from parityfuzz.reports.terminal import TerminalReporter

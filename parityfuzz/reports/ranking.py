@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from parityfuzz.cases.manners import SLIGHT
-from parityfuzz.cases.verdict import Severity
+from parityfuzz.cases.verdict import SLIGHT, Severity
 from parityfuzz.store.corpus import Finding
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.titles import conditions

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterable
 
 from parityfuzz.cases.base import OP_FACT, replace
-from parityfuzz.cases.manners import AS_IF, REORDERED, SLIGHT, follows, laws
-from parityfuzz.cases.verdict import Failure
+from parityfuzz.cases.verdict import AS_IF, REORDERED, SLIGHT, Failure, follows, laws
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.witness import Witness
 

@@ -5,8 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from parityfuzz.cases.base import OPTION_FACT
-from parityfuzz.cases.manners import AS_IF, REORDERED, SLIGHT
-from parityfuzz.cases.verdict import Failure
+from parityfuzz.cases.verdict import AS_IF, REORDERED, SLIGHT, Failure
 from parityfuzz.store.witness import Witness
 
 LONGEST = 100

@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from parityfuzz.cases.base import Case
-from parityfuzz.cases.manners import follows
-from parityfuzz.cases.verdict import Failure, Severity
+from parityfuzz.cases.verdict import Failure, Severity, follows
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.sandbox.session import Session
 from parityfuzz.store.codec import TENSOR_FILE

@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from parityfuzz.cases.base import OPTION_FACT, Case
-from parityfuzz.cases.manners import follows
-from parityfuzz.cases.verdict import Failure
+from parityfuzz.cases.verdict import Failure, follows
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.store.witness import Witness
 from parityfuzz.triage.trials import Trials

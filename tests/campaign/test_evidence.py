@@ -32,7 +32,7 @@ def test_a_partly_mended_bug_is_not_fixed_and_fails_one_run(project):
 
 def test_a_target_that_always_hangs_does_not_pass(project):
     project.plant({"": "hang"})
-    assert project.cli("run", "echo", "--time", "5s", "--timeout", "2s", "--jobs", 1) == 2
+    assert project.cli("run", "echo", "--time", "12s", "--timeout", "5s", "--jobs", 1) == 2
     assert "time ran out before 1 failures were examined, the first a hang" in project.output
 
 

@@ -80,11 +80,16 @@ def test_the_runtime_agrees_with_torch_on_what_we_write(session):
     assert sum(verdict.passed for verdict in verdicts) > 550
 
 
+def transposed_times_vector(matrix, vector):
+    """ONNX Runtime loses this transpose when it fuses the two."""
+    return torch.ops.aten.mv.default(torch.ops.aten.transpose.int(matrix, 0, 1), vector)
+
+
 def test_a_reproducer_holds_the_model_as_text(session, tmp_path):
-    graph = traced(torch.ops.aten.amax.default, torch.tensor([1.0, torch.nan]))
+    graph = traced(transposed_times_vector, normal(2, 2), normal(2))
     graph = replace(graph, options={"exporter": False})
     [failure] = session.plain_verdict(graph).failures
     files = session.family.repro(graph, failure, session.traits, session.repro_part(graph))
-    assert b"\n  t0_0 = ReduceMax" in files["repro.py"]
+    assert b"\n  t0_0 = Transpose" in files["repro.py"]
     done = subprocess.run([sys.executable, "-"], input=files["repro.py"], capture_output=True)
     assert b"\nAssertionError" in done.stderr

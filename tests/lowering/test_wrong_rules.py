@@ -1,6 +1,5 @@
 """With each known mistake put back, the fuzzer finds it. No case is written for any of them."""
 
-from parityfuzz.cases.plan import Odds
 import functools
 from collections import Counter
 from pathlib import Path
@@ -9,7 +8,7 @@ import pytest
 
 from parityfuzz import lowering
 from parityfuzz.cases.graph import all_nodes
-from parityfuzz.cases.plan import Plan
+from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.sandbox.session import Session
 from parityfuzz.strategies.draw import RandomDraw

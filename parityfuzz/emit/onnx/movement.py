@@ -97,7 +97,7 @@ def split(c: Call) -> list[str]:
 
 @rule("cat stack", ANY)
 def concat(c: Call) -> str:
-    pieces = list(map(c.cast, c.tensors))
+    pieces = [c.cast(piece) for piece in c.tensors if 0 not in piece.shape]
     if c.name == "stack":
         pieces = [c.op("Unsqueeze", piece, c.ints([c.dim])) for piece in pieces]
     return c.op("Concat", *pieces, axis=c.dim)

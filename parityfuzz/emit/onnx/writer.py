@@ -131,7 +131,10 @@ def to_text(graph: Graph) -> str:
         name: Tensor(name, tuple(tensor.shape), dtype_name(tensor.dtype))
         for name, tensor in aten.run_eagerly(graph).items()
     }
-    require(all(tensor.dtype in _TYPES and 0 not in tensor.shape for tensor in known.values()))
+    require(all(tensor.dtype in _TYPES for tensor in known.values()))
+    for node in graph.nodes:  # cat skips an empty operand, but no other rule takes one
+        used = node.results if node.op == "cat.default" else (*node.results, *node.operands())
+        require(all(0 not in known[name].shape for name in used))
     weights = sorted(graph.consts, key=lambda leaf: leaf.role == "buffer")
     for letter, leaves in ("x", graph.inputs), ("w", weights):
         for index, leaf in enumerate(leaves):

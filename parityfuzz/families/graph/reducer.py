@@ -7,9 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.manners import SLIGHT
 from parityfuzz.cases.plan import DYNAMIC
-from parityfuzz.cases.verdict import Failure
+from parityfuzz.cases.verdict import SLIGHT, Failure
 from parityfuzz.families.base import Known, StillFails
 from parityfuzz.families.graph.causes.respelling import is_wrong_otherwise
 from parityfuzz.families.graph.editing import (

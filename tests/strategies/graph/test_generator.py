@@ -1,6 +1,5 @@
 """Drawn graphs are valid, and reach every kind of op, attribute, shape, value and structure."""
 
-from parityfuzz.cases.plan import FEATURES
 import functools
 import math
 from collections import Counter
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import CONTROL, Round, all_nodes
-from parityfuzz.cases.plan import Odds, Plan
+from parityfuzz.cases.plan import FEATURES, Odds, Plan
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY

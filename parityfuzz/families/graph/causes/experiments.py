@@ -4,8 +4,7 @@ import contextlib
 from enum import Enum, auto
 
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.manners import A_FACTOR, AN_OFFSET, AS_IF, SLIGHT, follows, laws
-from parityfuzz.cases.verdict import Failure
+from parityfuzz.cases.verdict import A_FACTOR, AN_OFFSET, AS_IF, SLIGHT, Failure, follows, laws
 from parityfuzz.families.base import Known, Run
 from parityfuzz.families.graph.causes.manners import manners
 from parityfuzz.families.graph.causes.respelling import is_wrong_otherwise

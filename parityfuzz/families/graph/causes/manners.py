@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Node, Ref
-from parityfuzz.cases.manners import AS_IF
-from parityfuzz.cases.verdict import Failure
+from parityfuzz.cases.verdict import AS_IF, Failure
 from parityfuzz.families.graph.causes.attribute_variants import attribute_variants
 from parityfuzz.families.graph.editing import attribute_edits, edits
 from parityfuzz.ops import aten
