@@ -84,6 +84,16 @@ def resolve(op: str) -> Any:
     return found
 
 
+def overloads(name: str, preferred: str = "") -> list[str]:
+    """Those of the op `name` that a node may call, with the `preferred` one first."""
+    found, listed = [], packet(name)
+    for overload in sorted(listed.overloads() if listed else (), key=preferred.__ne__):
+        with contextlib.suppress(BadInputError):
+            resolve(op := f"{name}.{overload}")
+            found.append(op)
+    return found
+
+
 def require_pure(node: Node) -> None:
     """Refuse a node that is impure by its op or by its arguments."""
     if _is_seeded(resolve(node.op)) and any(node.args.get(name) for name in _RANDOM_UNLESS_OFF):

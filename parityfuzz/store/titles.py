@@ -41,6 +41,13 @@ _WORDS = {
     "outputs: one value twice": "one output twice",
     "leaves: unused": "an unused input",
     "leaves: no input": "no input",
+    "leaves: two overlap": "overlapping inputs",
+    "leaves: a Python number": "a Python number as input",
+    "feature: dynamic": "dynamic shapes",
+    "feature: state": "state",
+    "feature: gradients": "gradients",
+    "feature: quantized": "",  # the ops say it
+    "feature: aliasing": "",  # the overlap or the error says it
     "rounds: several": "a second call",
     "dtype: mixed": "mixed dtypes",
 }
@@ -124,6 +131,9 @@ def _error(witness: Witness) -> str:
 def _ways_of_being_wrong(witness: Witness) -> Iterator[str]:
     """The most telling first."""
     failure, manners = witness.failure, witness.manners
+    if "shared_input" in failure.detail:
+        is_copy = "input" in failure.expected
+        yield "gives a copy for a view" if is_copy else "gives a view of an input for a copy"
     for manner in manners:
         if mistake := re.fullmatch(rf"{AS_IF}\.(\w+) were (.*)", manner):
             name, value = mistake.groups()
@@ -137,6 +147,8 @@ def _ways_of_being_wrong(witness: Witness) -> Iterator[str]:
         yield f"gives {'shape ' * is_shape}{seen}, not {right}"
     if "input" in failure.detail:
         yield "leaves an input wrong"
+    if "buffer" in failure.detail:
+        yield "leaves a buffer wrong"
     if "times -1" in manners:
         yield "gives the wrong sign"
     if REORDERED in manners:

@@ -1,6 +1,8 @@
 """The JAX reference means what torch means, or refuses."""
 
+import re
 from collections import Counter
+from pathlib import Path
 
 import jax
 import pytest
@@ -17,11 +19,13 @@ from parityfuzz.ops import aten
 from parityfuzz.oracles.graph.jax_opinion import second_opinion
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.strategies.graph import ALL_OPS, draw_graph
+from parityfuzz.strategies.graph.recipe import RECIPES
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.xla.target import JaxAdapter, Xla
 
 NAN, INF = float("nan"), float("inf")
 X0, X1, V0, V1 = map(Ref, ("x0", "x1", "v0", "v1"))
+NOT_TRANSLATED = ("uncommon", "complex64", "quantized", "dynamic")
 UNUSUAL = {"+rare_values": 0.6, "+non_finite": 0.2, "+exact": 0.3, "+writes": 0.2, "+cond": 0.1}
 
 
@@ -194,6 +198,8 @@ def test_the_second_opinion_says_when_it_has_none():
 
 def test_the_drawn_ops_without_a_rule_are_those_that_the_docs_list():
     known = {name.partition(".")[0] for name in RULES} | {COND}
-    assert {name for name in ALL_OPS if not {name, name.removesuffix("_")} & known} == {
-        "grid_sampler"
-    }
+    common = (name for name in ALL_OPS if RECIPES[name].flavour not in NOT_TRANSLATED)
+    lacking = {name for name in common if not {name, name.removesuffix("_")} & known}
+    page = (Path(__file__).parents[2] / "docs/jax.md").read_text()
+    listed = page.partition("These common ops have none either:")[2].partition(".\n")[0]
+    assert set(re.findall(r"`(\w+)`", listed)) == lacking

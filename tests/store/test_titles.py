@@ -10,6 +10,7 @@ from parityfuzz.store.witness import Witness
 
 VALUES = Failure("mismatch", "run", "wrong values", Severity.WRONG_RESULT)
 DTYPE = replace(VALUES, symptom="wrong dtype", expected="int64[2]", seen="float32[2]")
+COPY = replace(VALUES, expected="the storage of input 0", detail={"shared_input": 0})
 ERROR = Failure("error", "convert", "KeyError in f", Severity.ERROR, "KeyError: 'axes'\n(in f)")
 
 
@@ -37,6 +38,8 @@ ERROR = Failure("error", "convert", "KeyError in f", Severity.ERROR, "KeyError: 
             "dtype: not float32",
             {"facts": ("dtype: int8",)},
         ),
+        ("dropout gives a copy for a view", COPY, "dropout", "feature: aliasing", {}),
+        ("sum with dynamic shapes gives float32, not int64", DTYPE, "sum", "feature: dynamic", {}),
         ("sum with negative dim raises KeyError: 'axes'", ERROR, "sum", ".dim: negative", {}),
     ],
 )

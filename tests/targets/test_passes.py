@@ -73,7 +73,7 @@ def test_a_rule_of_the_exporters_optimizer_is_blamed_on_its_own_project(onnxrunt
 
 
 def test_a_wrong_kernel_is_blamed_on_the_runtime(onnxruntime):
-    case = graph(lambda x: aten.log.default(aten.sigmoid.default(x)), [-14.5])
+    case = graph(lambda x: aten.log_sigmoid.default(x), [-14.5])
     assert blamed(onnxruntime, case) == Blame("runtime", "onnxruntime")
 
 

@@ -16,8 +16,8 @@ from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten, grids, sizes
-from parityfuzz.targets.base import UnsupportedError, stage
-from parityfuzz.targets.compiling.compiler import Compiled, Compiler
+from parityfuzz.targets.base import UnavailableError, UnsupportedError, stage
+from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import first_line, own_words
@@ -119,6 +119,13 @@ class CoreML(Compiler):
             ops = {node.name for node in all_nodes(case.nodes)} & _op_at(refusal.__cause__)
             refusal.ops = tuple(ops) or refusal.ops
             raise
+
+    def compile_module(
+        self, case: Graph, model: Any, inputs: Tensors, dynamic_shapes: Any = None
+    ) -> Compiled:
+        if dynamic_shapes and self._traces(case):
+            raise UnavailableError("a trace takes no dynamic_shapes(): use frontend=export")
+        return super().compile_module(case, model, inputs, dynamic_shapes)
 
     def _run_traced(self, case: Graph) -> Observation:
         stage("trace")

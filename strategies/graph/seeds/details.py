@@ -154,7 +154,7 @@ def sibling_op(g: Builder, call: Call) -> Made:
     if not (names := [name for name in names if name != call.name and name in RECIPES]):
         return None
     name, overload = g.draw.choice(names), call.op.partition(".")[2]
-    for op in (f"{name}.{one}" for one in (overload, *aten.packet(name).overloads())):
+    for op in aten.overloads(name, overload):
         with contextlib.suppress(BadInputError):
             if call.arguments.keys() <= set(aten.parameter_names(op)):
                 return Call(op, call.arguments).add_to(g)

@@ -45,7 +45,8 @@ def sample():
 def alone(name, count=8):
     """Builders of graphs that start from one recipe only."""
     recipe = RECIPES[name]
-    odds = EXOTIC | Odds(recipes={name: 1.0}, flavours={recipe.flavour or "rare_values": 1.0})
+    flavours = {recipe.flavour or "rare_values": 1.0, "python_numbers": 1.0}
+    odds = EXOTIC | Odds(recipes={name: 1.0}, flavours=flavours)
     feature = recipe.flavour if recipe.flavour in FEATURES else ""
     plan = Plan(2 if recipe.is_op else 12, odds, feature=feature)
     return [grow(RandomDraw(seed), plan, Counter()) for seed in range(count)]

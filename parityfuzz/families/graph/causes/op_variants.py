@@ -28,19 +28,14 @@ _STAND_INS: dict[str, tuple[tuple[str, dict[str, Argument]], ...]] = {
 
 def as_op(node: Node, name: str) -> Node | None:
     """The call of another op with the same arguments, as far as it has them."""
-    for packet in (name, f"_{name}"):
-        overloads = aten.packet(packet)
-        preferred = node.op.partition(".")[2]
-        for overload in sorted(overloads.overloads(), key=preferred.__ne__) if overloads else ():
-            schema = getattr(overloads, overload)._schema.arguments
-            names = {argument.name for argument in schema}
-            required = {argument.name for argument in schema if not argument.has_default_value()}
-            given = {r for r in node.args if not attribute_edits.does_nothing(node, r)}
-            if required <= node.args.keys() and given <= names:
-                args = {
-                    arg_name: value for arg_name, value in node.args.items() if arg_name in names
-                }
-                return replace(node, op=f"{packet}.{overload}", args=args)
+    preferred = node.op.partition(".")[2]
+    given = {key for key in node.args if not attribute_edits.does_nothing(node, key)}
+    for op in (*aten.overloads(name, preferred), *aten.overloads(f"_{name}", preferred)):
+        names = set(aten.parameter_names(op))
+        schema = aten.resolve(op)._schema.arguments
+        required = {argument.name for argument in schema if not argument.has_default_value()}
+        if required <= node.args.keys() and given <= names:
+            return replace(node, op=op, args={k: v for k, v in node.args.items() if k in names})
     return None
 
 
