@@ -132,6 +132,9 @@ def scan(g: Builder, x: Value, name: str) -> None:
 def _add_loop(g: Builder, node: Node, operands: list[Value]) -> None:
     if not _separate(operands) or g.steering.shuns(node.op, node.op, {}):
         raise UnfitError
+    # Under torch.export, a computed value may get another stride for an axis of one element.
+    if operands[0].node and 1 in operands[0].shape:
+        raise UnfitError
     node = replace(node, args={"operands": tuple(value.ref for value in operands), **node.args})
     rounds = []
     for index in range(g.round_count):

@@ -16,4 +16,5 @@ def next_recipe(g: Builder, draw: Draw) -> Recipe | None:
         return None
     if draw.chance(_BLOCK_SHARE):
         return RECIPES[blocks.NAME]
-    return RECIPES[draw.weighted(OPS, [RECIPES[name].weight for name in OPS])]
+    names = [name for name in OPS if name in g.knobs.plan.odds.recipes] or list(OPS)
+    return RECIPES[draw.weighted(names, [RECIPES[name].weight for name in names])]
