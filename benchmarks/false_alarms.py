@@ -15,6 +15,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 
 import torch
 from msgspec.structs import replace
@@ -130,8 +131,8 @@ def main() -> int:
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + -(-options.cases // BATCH))
     total, found = Counter[str](), 0
-    with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
-        for counts, findings in pool.imap_unordered(
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+        for counts, findings in pool.map(
             functools.partial(run_batch, feature=options.feature), seeds
         ):
             total.update(counts)

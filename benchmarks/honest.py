@@ -42,7 +42,7 @@ ORDERLESS = ("prod", "var", "std", "var_mean", "logsumexp", "linalg_vector_norm"
 def observe(graph: Graph, step) -> tuple[Round, ...]:
     if graph.feature == GRADIENTS:  # the backward ops are no nodes, so a mode rounds them otherwise
         module = to_module(graph)
-        with _EachOp(step):
+        with aten.without_onednn(), _EachOp(step):
             return observe_rounds(graph, module, shows_inputs=True, model=module)
     module = to_module(graph) if graph.feature else None
 

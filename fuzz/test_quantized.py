@@ -17,8 +17,8 @@ def small_graph(draw):
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "executorch", "xnnpack", "coreml"])
-@settings(max_examples=share(0.03))
-@given(case=repeatable(small_graph, count=2))
+@settings(max_examples=share(0.05))
+@given(case=repeatable(small_graph, count=4))
 def test_a_quantized_graph_agrees_with_torch(holds, target, case):
     holds(target, case)
 

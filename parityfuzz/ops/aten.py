@@ -27,6 +27,7 @@ from parityfuzz.cases.graph import (
 from parityfuzz.cases.plan import STATE
 from parityfuzz.ops import loops, sizes
 from parityfuzz.ops.calls import overlapping
+from parityfuzz.ops.unchecked import SIZES_FIT
 
 Values = dict[str, torch.Tensor]
 Results = tuple[torch.Tensor, ...]
@@ -182,9 +183,25 @@ def from_argument(argument: Argument, values: Mapping[str, Any]) -> Any:
     return argument
 
 
+@functools.cache
+def kernel(op: str) -> Callable[..., Any]:
+    """`op` as a function, which rejects the operands that torch would read or write past."""
+    function, fits = resolve(op)._op, SIZES_FIT.get(op.partition(".")[0])
+    if fits is None:
+        return function  # type: ignore[no-any-return]
+
+    def checked(*positional: Any, **named: Any) -> Any:
+        given = dict(zip(parameter_names(op), positional, strict=False)) | named
+        if not fits(defaults(op) | given):
+            raise ValueError(f"the sizes of the operands of {op} do not match")
+        return function(*positional, **named)
+
+    return checked
+
+
 def call(op: str, arguments: Mapping[str, Any]) -> Results:
     """Call `op` with arguments by their schema names."""
-    result = resolve(op)._op(**arguments)
+    result = kernel(op)(**arguments)
     return (result,) if isinstance(result, torch.Tensor) else tuple(result)
 
 

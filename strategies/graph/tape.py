@@ -50,7 +50,7 @@ def _signature(op: str) -> _Signature:
     return _Signature(
         op,
         name,
-        overload._op,
+        aten.kernel(op),
         parameters,
         optional,
         schema.is_mutable,

@@ -1,0 +1,33 @@
+"""Kernels of torch that trust the sizes of their operands, and corrupt memory where they are wrong.
+
+The generator and the reducer change sizes, and count on torch to reject a call that makes no sense.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Arguments = Mapping[str, Any]
+
+
+def _one_gain_for_each_slice(given: Arguments) -> bool:
+    # A `dim` of -1 asks for one norm of the whole weight, which takes another kernel.
+    return bool(given["dim"] == -1 or given["g"].numel() == given["v"].shape[given["dim"]])
+
+
+def _one_value_for_each_key(given: Arguments) -> bool:
+    return bool(given["key"].shape[-2] == given["value"].shape[-2])
+
+
+def _one_statistic_for_each_channel(given: Arguments) -> bool:
+    statistics = (given.get(name) for name in ("weight", "bias", "running_mean", "running_var"))
+    return all(x is None or x.numel() == given["input"].shape[1] for x in statistics)
+
+
+SIZES_FIT: dict[str, Callable[[Arguments], bool]] = {
+    "_weight_norm": _one_gain_for_each_slice,
+    "_weight_norm_interface": _one_gain_for_each_slice,
+    "scaled_dot_product_attention": _one_value_for_each_key,
+    "native_batch_norm": _one_statistic_for_each_channel,
+    "_native_batch_norm_legit": _one_statistic_for_each_channel,
+    "_native_batch_norm_legit_no_training": _one_statistic_for_each_channel,
+}

@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from parityfuzz.ops import aten
+
+
+def weight_norm(length):
+    return "_weight_norm.default", {"v": torch.ones(3, 2), "g": torch.ones(length, 1)}
+
+
+def batch_norm(length):
+    statistics = {"running_mean": torch.zeros(length), "running_var": torch.ones(length)}
+    rest = {"weight": None, "bias": None, "momentum": 0.1, "eps": 1e-5}
+    op = "_native_batch_norm_legit_no_training.default"
+    return op, {"input": torch.ones(2, 3), **statistics, **rest}
+
+
+def attention(length):
+    x, value = torch.ones(1, 1, 3, 2), torch.ones(1, 1, length, 2)
+    return "scaled_dot_product_attention.default", {"query": x, "key": x, "value": value}
+
+
+@pytest.mark.parametrize("call", [weight_norm, batch_norm, attention])
+def test_an_operand_of_another_size_is_rejected_before_torch_reads_it(call):
+    assert aten.call(*call(3))[0].numel() == 6
+    with pytest.raises(ValueError, match="sizes of the operands"):
+        aten.call(*call(4))
