@@ -58,9 +58,9 @@ def _is_a_corner(narrow: Witness, wide: Witness) -> bool:
     if own_facts.intersection(narrow.sets_apart):
         return True
     if follows(narrow.manners, wide.manners):
-        # An ignored attribute is no instance of a bug that follows no law and needs no attribute.
+        # An ignored attribute is no instance of a bug that follows no law and does not need it.
         ignores = any(manner.startswith(AS_IF) for manner in narrow.manners)
-        return ignores and not wide.manners and _attributes(narrow) > _attributes(wide)
+        return ignores and not wide.manners and bool(_attributes(narrow) - _attributes(wide))
     if own_facts and laws(narrow.manners) - laws(wide.manners):
         return True
     # Rounding hides the law of a slight error, and a slice hides that values were reordered.
