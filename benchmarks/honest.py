@@ -105,7 +105,7 @@ def _replacing(compute):
         storages = {values[name].untyped_storage()._cdata for name in node.operands()}
         for result, value in zip(results, other or (), strict=False):
             # A gradient that nobody asked for, or scratch, such as embedding_bag's later results.
-            if value is None or result.shape != value.shape:
+            if value is None or result.shape != value.shape or result._is_zerotensor():
                 continue
             if writes or result.untyped_storage()._cdata not in storages:
                 result.copy_(value)

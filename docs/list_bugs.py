@@ -58,7 +58,8 @@ def reason_not_to_count(entry: Entry) -> str:
 
 
 def package_of(entry: Entry) -> str:
-    return entry.blame.project or find_target(entry.target).packages[0]
+    """Without the part of it that is named in brackets."""
+    return entry.blame.project.partition(" (")[0] or find_target(entry.target).packages[0]
 
 
 def by_package(findings: Sequence[Finding]) -> dict[str, list[Finding]]:

@@ -92,6 +92,13 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
     return Error(forward, backward, absolute + (declared(call, precision.absolute) or 0.0))
 
 
+def error_of_gradient_sum(call: Call, result: Tensor, x: Tensor, precision: Precision) -> float:
+    """The gradient of an operand is a sum over each use of its elements, as after a broadcast."""
+    uses = result.numel() * _terms(call, result) / max(x.numel(), 1)
+    working = min(unit_of(x.dtype, precision), _FLOAT32_UNIT)
+    return working * _growth(call, uses) if uses > 1 else 0.0
+
+
 def _lost_to_underflow(dtype: torch.dtype, precision: Precision) -> float:
     """Inside an op, which flushes in float32 or wider, and may round to the dtype's own spacing."""
     limits, working = limits_of(dtype, precision), _finfo(torch.promote_types(dtype, torch.float32))

@@ -1,25 +1,13 @@
-"""Exits non-zero while the bug lives: RuntimeError: [op_add.cpp:N] Check failed ((common_type == a_type && check_alpha_type(utils::get_scalar_dtype(alpha), common_type))):."""
+"""Exits non-zero while the bug lives.
+
+RuntimeError: [op_add.cpp:118] Check failed ((common_type == a_type && check_alpha_type(utils::get_scalar_dtype(alpha), common_type))): 
+"""
 
 import torch
 from executorch import exir
-from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.runtime import Runtime
 
 aten = torch.ops.aten
-
-
-def compile_model(model, inputs, xnnpack=False, per_op=False):
-
-    def accepted(x):
-        last = x.is_contiguous(memory_format=torch.channels_last) and (not x.is_contiguous())
-        return x.clone(memory_format=torch.channels_last if last else torch.contiguous_format)
-    exported = torch.export.export(model, tuple(map(accepted, inputs)))
-    count = len(exported.graph_signature.user_outputs)
-    partitioners = [XnnpackPartitioner(per_op_mode=per_op)] if xnnpack else []
-    program = exir.to_edge_transform_and_lower(exported, partitioner=partitioners).to_executorch()
-    loaded = Runtime.get().load_program(program.buffer)
-    loaded.load_method('forward')
-    return lambda *xs: loaded.load_method('forward').execute([accepted(x) for x in xs])[-count:]
 
 
 class Model(torch.nn.Module):
@@ -31,6 +19,22 @@ class Model(torch.nn.Module):
 def inputs():
     x0 = torch.tensor([1])
     return (x0,)
+
+
+def compile_model(model, inputs):
+
+    def accepted(x):
+        last = x.is_contiguous(memory_format=torch.channels_last)
+        last = last and (not x.is_contiguous() or x.dim_order() == (0, 2, 3, 1))
+        return x.clone(memory_format=torch.channels_last if last else torch.contiguous_format)
+    exported = torch.export.export(model, tuple(map(accepted, inputs)))
+    count = len(exported.graph_signature.user_outputs)
+    partitioners = []
+    edge = exir.to_edge_transform_and_lower(exported, partitioner=partitioners)
+    program = edge.to_executorch()
+    loaded = Runtime.get().load_program(program.buffer)
+    loaded.load_method("forward")
+    return lambda *xs: loaded.load_method("forward").execute([accepted(x) for x in xs])[-count:]
 
 
 run_model = compile_model(Model().eval(), inputs())

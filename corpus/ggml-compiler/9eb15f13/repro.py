@@ -1,15 +1,12 @@
-"""Exits non-zero while the bug lives: GgmlCompilerRuntimeError: cannot read GGUF _."""
+"""Exits non-zero while the bug lives.
+
+GgmlCompilerRuntimeError: cannot read GGUF '.../model.gguf'
+"""
 
 import tempfile
+
 import ggml_compiler
 import torch
-
-
-def compile_model(model, inputs, opt='O1'):
-    with tempfile.TemporaryDirectory() as folder:
-        artifact = ggml_compiler.compile(model, inputs, folder, opt=opt)
-        session = ggml_compiler.Session(artifact.gguf, backend='cpu', n_threads=1)
-    return lambda *tensors: list(session.run(*tensors).values())
 
 
 class Model(torch.nn.Module):
@@ -18,13 +15,17 @@ class Model(torch.nn.Module):
         self.register_buffer('c0', torch.tensor([[[[[1.0]]]]]))
 
     def forward(self):
-        c0 = self.c0
-        return (c0,)
+        return (self.c0,)
 
 
 def inputs():
     return ()
 
 
-run_model = compile_model(Model().eval(), inputs())
-run_model(*inputs())
+def compile_model(model, inputs):
+    with tempfile.TemporaryDirectory() as folder:
+        artifact = ggml_compiler.compile(model, inputs, folder, opt="O1")
+        session = ggml_compiler.Session(artifact.gguf, backend="cpu", n_threads=1)
+
+
+compile_model(Model().eval(), inputs())

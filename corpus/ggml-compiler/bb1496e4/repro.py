@@ -1,15 +1,12 @@
-"""Exits non-zero while the bug lives: ValueError: call to forward: value _ is DTYPE[], param a._ is DTYPE[]."""
+"""Exits non-zero while the bug lives.
+
+ValueError: call to forward: value x0 is f32[1], param a.0 is f16[1]
+"""
 
 import tempfile
+
 import ggml_compiler
 import torch
-
-
-def compile_model(model, inputs, opt='O1'):
-    with tempfile.TemporaryDirectory() as folder:
-        artifact = ggml_compiler.compile(model, inputs, folder, opt=opt)
-        session = ggml_compiler.Session(artifact.gguf, backend='cpu', n_threads=1)
-    return lambda *tensors: list(session.run(*tensors).values())
 
 
 class Model(torch.nn.Module):
@@ -22,5 +19,9 @@ def inputs():
     return (x0,)
 
 
-run_model = compile_model(Model().eval(), inputs())
-run_model(*inputs())
+def compile_model(model, inputs):
+    with tempfile.TemporaryDirectory() as folder:
+        artifact = ggml_compiler.compile(model, inputs, folder, opt="O1")
+
+
+compile_model(Model().eval(), inputs())

@@ -1,4 +1,7 @@
-"""Exits non-zero while the bug lives: wrong values."""
+"""Exits non-zero while the bug lives.
+
+wrong values
+"""
 
 import os
 
@@ -9,17 +12,6 @@ import onnxruntime
 import torch
 
 
-def compile_model(model, inputs, optimize=False, level='ORT_ENABLE_ALL'):
-    exported = torch.export.export(model, inputs)
-    program = torch.onnx.export(exported, optimize=optimize, verbose=False)
-    assert program is not None
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-    program.initialize_inference_session(lambda data: onnxruntime.InferenceSession(data, options, ['CPUExecutionProvider']))
-    return lambda *tensors: program(*(x.contiguous() for x in tensors))
-
-
 class Model(torch.nn.Module):
     def forward(self, x0):
         return (x0,)
@@ -28,6 +20,23 @@ class Model(torch.nn.Module):
 def inputs():
     x0 = torch.zeros(4, dtype=torch.float32).as_strided((2, 2), (1, 2), 0).copy_(torch.tensor([[1.0, 2.0], [3.0, 4.0]]))
     return (x0,)
+
+
+def compile_model(model, inputs, optimize=False, level='ORT_ENABLE_ALL', dynamic_shapes=None):
+    # stage: export
+    exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
+    # stage: convert
+    program = torch.onnx.export(exported, optimize=optimize, verbose=False)
+    assert program is not None
+    # stage: load
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry('session.x64quantprecision', '1')
+    options.add_session_config_entry('session.qdq_matmulnbits_accuracy_level', '1')
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    program.initialize_inference_session(lambda data: onnxruntime.InferenceSession(data, options, ['CPUExecutionProvider']))
+    paired = [end.meta['val'].is_complex() for end in exported.graph.output_node().args[0]]
+    return lambda *tensors: [torch.view_as_complex(y) if is_pair else y for y, is_pair in zip(program(*(x.contiguous() for x in tensors)), paired, strict=False)]
 
 
 run_model = compile_model(Model().eval(), inputs())

@@ -83,6 +83,15 @@ class _NoisyRun:
             results: _error_of(call, eager[results[0]], precision)
             for results, call in self._calls.items()
         }
+        self._summing = {
+            results: [
+                rounding.error_of_gradient_sum(call, eager[results[0]], x.eager, precision)
+                if x.eager.is_floating_point()
+                else 0.0
+                for x in call.operands
+            ]
+            for results, call in self._calls.items()
+        }
         self._random: torch.Generator | None = None
 
     def gradients(self, seed: int | None) -> list[Tensor]:
@@ -98,19 +107,23 @@ class _NoisyRun:
         if self._random is None or error is None:
             return tuple(map(_in_float64, call.run(operands, call.wide_changes())))
         arriving: list[float] = [0.0]  # the size of the gradient of the results, once it is there
-        operands = [self._operand(x, error, _gain(call), arriving) for x in operands]
+        operands = [
+            self._operand(x, error, summing, _gain(call), arriving)
+            for x, summing in zip(operands, self._summing[node.results], strict=True)
+        ]
         results = map(_in_float64, call.run(operands, call.wide_changes()))
         return tuple(self._result(result, error, arriving) for result in results)
 
     def _operand(
-        self, x: Tensor, error: rounding.Error, gain: float, arriving: list[float]
+        self, x: Tensor, error: rounding.Error, summing: float, gain: float, arriving: list[float]
     ) -> Tensor:
         if not x.is_floating_point():
             return x
         share = max(error.backward, error.forward)
         noisy = x + self._jitter(x) * (x.detach().abs().nan_to_num(0, 0, 0) * share + _NUDGE)
         if noisy.requires_grad:
-            noisy.register_hook(lambda g: self._rounded(g, share, gain * arriving[0]))
+            rounded = share + summing / _BACKWARD_STEPS  # the sum is taken once
+            noisy.register_hook(lambda g: self._rounded(g, rounded, gain * arriving[0]))
         return noisy
 
     def _result(self, y: Tensor, error: rounding.Error, arriving: list[float]) -> Tensor:

@@ -116,6 +116,17 @@ def test_any_slope_of_a_kink_is_right(slope, is_right):
     assert judge(graph, [seen], Traits()).passed == is_right
 
 
+def test_the_gradient_of_a_broadcast_operand_may_be_summed_term_by_term():
+    graph = traced(torch.ops.aten.mul.Tensor, [1.0], [-0.44] * 2048)
+    graph = replace(graph, feature="gradients")
+    (seen,) = observe(graph, BACK_ENDS["reversed_sums"])
+    assert judge(graph, [seen], Traits()).passed
+
+    scaled = aten.arrays([one.torch() * 1.001 for one in seen.gradients[:1]])
+    wrong = replace(seen, gradients=(*scaled, *seen.gradients[1:]))
+    assert judge(graph, [wrong], Traits()).failures
+
+
 def test_gradients_that_were_not_shown_do_not_pass():
     graph = replace(traced(torch.ops.aten.sin.default, normal(3)), feature="gradients")
     (seen,) = observe(graph, BACK_ENDS["eager"])
