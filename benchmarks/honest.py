@@ -144,6 +144,8 @@ def rounded_from_float64(node: Node, arguments: dict):
         return None
     if grids.has_grid(node):  # torch has no float64 kernels for these
         return None
+    if node.name.endswith("dist_backward"):  # it finds a maximum by equality with the rounded one
+        return None
     wide = _map_floats(arguments, _widened)
     if getattr(wide.get("dtype"), "is_floating_point", False):
         wide["dtype"] = torch.float64

@@ -25,6 +25,8 @@ _BATCHES = (3, 9, 20)  # of replicas. A case that passes early needs no later on
 _BACKWARD_STEPS = 4  # a derivative's formula rounds about this many times as often as its op
 _NEAR_EAGER = 4  # in units of the last place
 _NUDGE = 1e-30  # moves an exact zero to one side of a kink
+# Their derivatives multiply an error by an operand. That of logsumexp is exp(x - result), say.
+_MAGNIFYING = (Rounding.ATTENTION, Rounding.EXPONENTIAL_SUM, Rounding.NORMWISE)
 
 
 def eager_gradients(graph: Graph, index: int) -> list[Tensor]:
@@ -111,8 +113,20 @@ class _NoisyRun:
             self._operand(x, error, summing, _gain(call), arriving)
             for x, summing in zip(operands, self._summing[node.results], strict=True)
         ]
-        results = map(_in_float64, call.run(operands, call.wide_changes()))
+        results = list(map(_in_float64, call.run(operands, call.wide_changes())))
+        if call.op.open_signs:
+            self._choose_signs(results, call.op.open_signs, max(operands[0].shape[-2:]))
         return tuple(self._result(result, error, arriving) for result in results)
+
+    def _choose_signs(
+        self, results: list[Tensor], open_signs: Sequence[tuple[int, int]], most_vectors: int
+    ) -> None:
+        """A factorization may negate any of its vectors, and the gradient then changes too."""
+        signs = self._jitter(torch.empty(most_vectors)).sign()
+        for position, axis in open_signs:
+            if (result := results[position]).ndim > 1:
+                own = signs[: result.shape[axis]]
+                results[position] = result * (own if axis == -1 else own[:, None])
 
     def _operand(
         self, x: Tensor, error: rounding.Error, summing: float, gain: float, arriving: list[float]
@@ -179,7 +193,7 @@ def _gain(call: Call) -> float:
     ]
     if call.op.rounding is Rounding.CENTRING_NORM or call.attribute("eps"):
         return max([1.0, *sizes[1:]]) / math.sqrt(call.attribute("eps") or 1e-5)
-    multiplies = call.op.scales_a_sum_with_one or call.op.rounding is Rounding.ATTENTION
+    multiplies = call.op.scales_a_sum_with_one or call.op.rounding in _MAGNIFYING
     return max([1.0, *sizes]) if multiplies else 1.0
 
 

@@ -127,6 +127,19 @@ def test_the_gradient_of_a_broadcast_operand_may_be_summed_term_by_term():
     assert judge(graph, [wrong], Traits()).failures
 
 
+@pytest.mark.parametrize(
+    ("function", "x", "back_end"),
+    [
+        (torch.ops.aten.linalg_qr.default, [[1.0, 2.0], [3.0, 5.0]], "other_algorithms"),
+        (lambda x: torch.ops.aten.logsumexp.default(x, [0]), [-18000.0], "last_bit_errors"),
+    ],
+    ids=["other signs of a factorization", "a derivative that reads the rounded result"],
+)
+def test_an_honest_gradient_passes(function, x, back_end):
+    graph = replace(traced(function, x), feature="gradients")
+    assert judge(graph, observe(graph, BACK_ENDS[back_end]), Traits()).passed
+
+
 def test_gradients_that_were_not_shown_do_not_pass():
     graph = replace(traced(torch.ops.aten.sin.default, normal(3)), feature="gradients")
     (seen,) = observe(graph, BACK_ENDS["eager"])
