@@ -155,6 +155,7 @@ def rounded_from_float64(node: Node, arguments: dict):
 
 
 @_replacing
+@aten.without_onednn()  # on some CPUs, its bfloat16 convolution lets a NaN out of its window
 def reversed_sums(node: Node, arguments: dict):
     name, source = node.name, arguments.get("self")
     if name in CONTRACTED:

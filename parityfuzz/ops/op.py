@@ -74,6 +74,7 @@ class Op:
     adds_to_one: bool = False  # in its usual formula, so the error of a small result is absolute
     scales_a_sum_with_one: bool = False  # the same, and the sum then multiplies an operand
     cancels_by_definition: bool = False  # so that error is every target's, declared or not
+    derivative_divides: bool = False  # a difference that cancels near zero, by the operand
     singular: bool = False  # it has a pole, or an edge to its domain, at -1, 0 or 1
     infinity_is_ambiguous: bool = False  # equivalent formulas give NaN or a number for it
     ties_are_open: bool = False  # the order of equal elements, and so their indices

@@ -44,8 +44,9 @@ def expected_gradients(graph: Graph, index: int, precision: Precision) -> Iterat
     spreads = [_distance(one, right) for one, right in zip(eager, exact, strict=True)]
     for batch, replicas in enumerate(_BATCHES):
         for seed in range(batch * 100, batch * 100 + replicas):
-            pairs = zip(run.gradients(seed), exact, spreads, strict=True)
-            spreads = [spread.maximum(_distance(one, right)) for one, right, spread in pairs]
+            for replica in (run.gradients(seed), run.eager_nearby(seed)):
+                pairs = zip(replica, exact, spreads, strict=True)
+                spreads = [spread.maximum(_distance(one, right)) for one, right, spread in pairs]
         yield [
             Expected(right, _tolerance(spread, own.dtype), own)
             for right, spread, own in zip(exact, spreads, eager, strict=True)
@@ -103,6 +104,20 @@ class _NoisyRun:
         values = {name: widened(x) if is_real(x) else x for name, x in leaves.items()}
         return _differentiated(self._graph, values, self._step)
 
+    def eager_nearby(self, seed: int) -> list[Tensor]:
+        """Eager torch on leaves that differ in their last bit.
+
+        Its formula for a derivative may cancel where the derivative itself is tame, as that of a
+        layer norm does. A compiler may use that formula, and one run of it can be right by luck.
+        """
+        self._random = torch.Generator().manual_seed(seed)
+        values = aten.leaf_tensors(self._graph, self._index)
+        for name, x in values.items():
+            if x.is_floating_point():
+                moved = x.nextafter((self._jitter(x) * math.inf).to(x.dtype))
+                values[name] = torch.where(x.isfinite() & (x != 0), moved, x)
+        return _differentiated(self._graph, values, aten.run_node)
+
     def _step(self, node: Node, values: aten.Values) -> Sequence[Tensor]:
         call, error = self._calls[node.results], self._errors[node.results]
         operands = [values[name] for name in node.operands()]
@@ -110,7 +125,7 @@ class _NoisyRun:
             return tuple(map(_in_float64, call.run(operands, call.wide_changes())))
         arriving: list[float] = [0.0]  # the size of the gradient of the results, once it is there
         operands = [
-            self._operand(x, error, summing, _gain(call), arriving)
+            self._operand(x, error, summing, _gain(call, error), arriving)
             for x, summing in zip(operands, self._summing[node.results], strict=True)
         ]
         results = list(map(_in_float64, call.run(operands, call.wide_changes())))
@@ -179,7 +194,7 @@ def _error_of(call: Call, result: Tensor, precision: Precision) -> rounding.Erro
     return rounding.Error(2 * max(rounding.unit_of(x.dtype, precision) for x in floats))
 
 
-def _gain(call: Call) -> float:
+def _gain(call: Call, error: rounding.Error) -> float:
     """How large the terms of a derivative may be, per unit of the gradient that arrives.
 
     They may cancel, as in 1 - tanh(x) ** 2, so a small derivative keeps their rounding errors.
@@ -192,7 +207,12 @@ def _gain(call: Call) -> float:
         if operand.eager.is_floating_point() and operand.eager.numel()
     ]
     if call.op.rounding is Rounding.CENTRING_NORM or call.attribute("eps"):
-        return max([1.0, *sizes[1:]]) / math.sqrt(call.attribute("eps") or 1e-5)
+        # The rounding of a mean far from zero is magnified once more.
+        shift = rounding.largest(torch.as_tensor(error.absolute)) / error.forward
+        return max([1.0, *sizes[1:]]) * max(1.0, shift) / math.sqrt(call.attribute("eps") or 1e-5)
+    if call.op.derivative_divides:
+        x = call.operands[0].eager
+        return max(1.0, rounding.largest(x.double().reciprocal()))
     multiplies = call.op.scales_a_sum_with_one or call.op.rounding in _MAGNIFYING
     return max([1.0, *sizes]) if multiplies else 1.0
 

@@ -4,7 +4,7 @@ from parityfuzz.ops.op import Op, Rounding
 
 # They cross zero, or come from a sum with 1, so the error of a small result is absolute.
 _CANCELLING = (
-    "logaddexp2 sinc special_bessel_j0 special_bessel_j1 special_log_ndtr special_ndtr "
+    "logaddexp2 special_bessel_j0 special_bessel_j1 special_log_ndtr special_ndtr "
     "special_spherical_bessel_j0 igamma igammac"
 )
 _CANCELLING_WITH_POLES = "digamma lgamma special_bessel_y0 special_bessel_y1 special_ndtri"
@@ -39,4 +39,5 @@ SPECIAL = (
     Op("rad2deg", Rounding.PRODUCT),
     Op("sgn", Rounding.STEP),
     Op("signbit", reads_sign_of_zero="self"),
+    Op("sinc", adds_to_one=True, cancels_by_definition=True, derivative_divides=True),
 )

@@ -25,6 +25,7 @@ from parityfuzz.targets.compiling.packing import merge, split
 from parityfuzz.targets.torch_adapter.target import TorchAdapter
 from tests.graphs import normal, traced
 
+ATEN = torch.ops.aten
 FEATURES = ("dynamic", "state", "gradients", "aliasing")
 QUICK = {
     "scalar_from_a_size_is_folded",
@@ -127,16 +128,29 @@ def test_the_gradient_of_a_broadcast_operand_may_be_summed_term_by_term():
     assert judge(graph, [wrong], Traits()).failures
 
 
-@pytest.mark.parametrize(
-    ("function", "x", "back_end"),
-    [
-        (torch.ops.aten.linalg_qr.default, [[1.0, 2.0], [3.0, 5.0]], "other_algorithms"),
-        (lambda x: torch.ops.aten.logsumexp.default(x, [0]), [-18000.0], "last_bit_errors"),
-    ],
-    ids=["other signs of a factorization", "a derivative that reads the rounded result"],
-)
-def test_an_honest_gradient_passes(function, x, back_end):
-    graph = replace(traced(function, x), feature="gradients")
+HONEST_GRADIENTS = {
+    "other signs": ("other_algorithms", ATEN.linalg_qr.default, [[1.0, 2.0], [3.0, 5.0]]),
+    "a rounded result": ("last_bit_errors", lambda x: ATEN.logsumexp.default(x, [0]), [-18000.0]),
+    "a rounded mean": (
+        "rounded_from_float64",
+        lambda x, weight: ATEN.layer_norm.default(x, [1], weight, eps=0.001),
+        [298.87207],
+        [1.0],
+    ),
+    "a quotient that cancels": ("last_bit_errors", ATEN.sinc.default, normal(256) / 100),
+    "an unstable formula": (
+        "reversed_sums",
+        ATEN.linalg_householder_product.default,
+        [[[1.0, 2.0], [6.0, 7.0], [11.0, 12.0]], [[26.0, 27.0], [31.0, 32.0], [36.0, 37.0]]],
+        [[2.0, 3.0], [4.0, 5.0]],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", HONEST_GRADIENTS)
+def test_an_honest_gradient_passes(kind):
+    back_end, function, *inputs = HONEST_GRADIENTS[kind]
+    graph = replace(traced(function, *inputs), feature="gradients")
     assert judge(graph, observe(graph, BACK_ENDS[back_end]), Traits()).passed
 
 
