@@ -232,13 +232,18 @@ def _run_control(node: Node, values: Values, step: Callable[[Node, Values], Resu
 
 @contextlib.contextmanager
 def without_onednn() -> Iterator[None]:
-    """oneDNN generates code for each new shape, which costs far more than a small convolution."""
-    enabled = torch._C._get_mkldnn_enabled()
+    """oneDNN generates code for each new shape, which costs far more than a small convolution.
+
+    NNPACK would take its place for a batch of 16, with transforms that blur values and spread NaN.
+    """
+    onednn, nnpack = torch._C._get_mkldnn_enabled(), torch._C._get_nnpack_enabled()
     torch._C._set_mkldnn_enabled(False)
+    torch._C._set_nnpack_enabled(False)
     try:
         yield
     finally:
-        torch._C._set_mkldnn_enabled(enabled)
+        torch._C._set_mkldnn_enabled(onednn)
+        torch._C._set_nnpack_enabled(nnpack)
 
 
 def strides(shape: Sequence[int], layout: Layout) -> tuple[int, ...]:
