@@ -16,11 +16,18 @@ def small_graph(draw):
     return draw_graph(draw, Plan(size=6, feature=QUANTIZED), Counter())
 
 
-@pytest.mark.parametrize("target", ["onnxruntime", "executorch", "xnnpack", "coreml"])
+@pytest.mark.parametrize("target", ["onnxruntime", "executorch", "xnnpack"])
 @settings(max_examples=share(0.05))
 @given(case=repeatable(small_graph, count=4))
 def test_a_quantized_graph_agrees_with_torch(holds, target, case):
     holds(target, case)
+
+
+# Core ML returns no 8-bit output and quantizes no channel, so it refuses most of these, at no cost.
+@settings(max_examples=share(0.2))
+@given(case=repeatable(small_graph, count=20))
+def test_core_ml_converts_a_quantized_graph(holds, case):
+    holds("coreml", case)
 
 
 @given(case=quantized_blocks())
