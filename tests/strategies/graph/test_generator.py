@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import CONTROL, Round, all_nodes
-from parityfuzz.cases.plan import FEATURES, Odds, Plan
+from parityfuzz.cases.plan import FEATURES, QUANTIZED, Odds, Plan
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
@@ -270,3 +270,9 @@ def test_a_value_inside_a_pattern_often_has_a_second_reader():
     graphs = [drawn(seed, plan) for seed in range(300)]
     after_pattern = [g for g in graphs if g.nodes[0].name != "relu" and g.nodes[2].name == "relu"]
     assert sum(map(has_second_reader, after_pattern)) > 0.25 * len(after_pattern)
+
+
+def test_a_quantized_graph_is_drawn_beside_floats_that_torch_cannot_quantize():
+    odds = Odds(flavours={"float64": 1.0}, dtypes={"float64": True})
+    graphs = [drawn(seed, Plan(6, odds, feature=QUANTIZED)) for seed in range(100)]
+    assert any(leaf.value.dtype == "float64" for graph in graphs for leaf in graph.leaves)

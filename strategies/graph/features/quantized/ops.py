@@ -1,5 +1,7 @@
 """Each quantize and dequantize op by itself, on any grid."""
 
+from typing import Any
+
 from parityfuzz.cases.plan import QUANTIZED
 from parityfuzz.ops.records.quantized import QUANTIZED as RECORDS
 from parityfuzz.strategies.graph.attributes import spelled
@@ -10,6 +12,11 @@ from parityfuzz.strategies.graph.recipe import op
 from parityfuzz.strategies.graph.value import Value
 
 NAMES = tuple(record.name for record in RECORDS)
+_TAKES: dict[str, Any] = {
+    "flavour": QUANTIZED,
+    "domain": QUANTIZABLE,
+    "dtypes": ("float32", "float16", "bfloat16"),  # torch quantizes no float64
+}
 
 
 def _quantizer(g: Builder, x: Value, name: str) -> Quantizer:
@@ -23,9 +30,9 @@ def _quantizer(g: Builder, x: Value, name: str) -> Quantizer:
     return quantizer
 
 
-@op("quantize_per_tensor", 4, flavour=QUANTIZED, domain=QUANTIZABLE)
-@op("quantize_per_channel", 1.5, flavour=QUANTIZED, domain=QUANTIZABLE, min_rank=1)
-@op("quantize_per_token", 0.4, flavour=QUANTIZED, domain=QUANTIZABLE, min_rank=2)
+@op("quantize_per_tensor", 4, **_TAKES)
+@op("quantize_per_channel", 1.5, **_TAKES, min_rank=1)
+@op("quantize_per_token", 0.4, **_TAKES, min_rank=2)
 def quantize(g: Builder, x: Value, name: str) -> None:
     quantizer = _quantizer(g, x, name)
     if x.dtype == "float32" and g.draw.chance(0.3):
@@ -39,9 +46,9 @@ def quantize(g: Builder, x: Value, name: str) -> None:
         quantizer.dequantize(integers, x.dtype)
 
 
-@op("dequantize_per_tensor", 1.5, flavour=QUANTIZED, domain=QUANTIZABLE)
-@op("dequantize_per_channel", 2, flavour=QUANTIZED, domain=QUANTIZABLE, min_rank=1)
-@op("dequantize_per_token", 0.3, flavour=QUANTIZED, domain=QUANTIZABLE, min_rank=2)
+@op("dequantize_per_tensor", 1.5, **_TAKES)
+@op("dequantize_per_channel", 2, **_TAKES, min_rank=1)
+@op("dequantize_per_token", 0.3, **_TAKES, min_rank=2)
 def dequantize(g: Builder, x: Value, name: str) -> None:
     quantizer = _quantizer(g, x, name)
     quantizer.dequantize(quantizer.integers(x, const=0.3), x.dtype)
