@@ -128,7 +128,7 @@ class _RoundJudge:
             right = Array.of(eager[name])
             if seen.shape != right.shape:
                 malformed.append(failures.wrong_shape(self._place(side, number), right, seen))
-            elif seen.dtype not in (right.dtype, self._precision.dtypes.get(right.dtype)):
+            elif seen.dtype not in _returned_as(right.dtype, self._precision):
                 malformed.append(failures.wrong_dtype(self._place(side, number), right, seen))
             elif not (self._precision.trusts_eager and self._near_eager.passes(name, seen, right)):
                 suspects.append(_Seen(self._place(side, number), name, seen))
@@ -221,3 +221,9 @@ class _RoundJudge:
 
     def _place(self, side: str, number: int) -> Place:
         return Place(self._position, self._graph.rounds[self._position], side, number)
+
+
+def _returned_as(dtype: str, precision: Precision) -> tuple[str, ...]:
+    """A target may hold a value in one dtype, and convert that to another for its caller."""
+    held = precision.dtypes.get(dtype, dtype)
+    return dtype, held, precision.dtypes.get(held, held)

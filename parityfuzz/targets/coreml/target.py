@@ -31,6 +31,7 @@ from parityfuzz.targets.passes import Optimizer
 
 # The pass adjust_io_to_supported_types documents these.
 _NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
+_HALVED = _NARROWED | {"float32": "float16", "float64": "float16"}
 _DTYPES = ("float32", "int32", *_NARROWED)
 _MAX_RANK = 5
 _FIRST_TO_QUANTIZE = "iOS17"
@@ -39,7 +40,7 @@ _PLUMBING = {"cast", "identity", "reshape", "expand_dims", "squeeze", "shape"}
 _REFUSAL = re.compile(
     r"not (yet )?support|unsupported|only support|support(s|ed)? only|not implemented"
     r"|cannot handle|from type domain|must be const|must be non-negative|deployment.target"
-    r"|does not handle|mode should be one of|no matching select or slice",
+    r"|does not handle|mode should be one of|no matching select or slice|cannot be symbolic",
     re.IGNORECASE,
 )
 # A trace names no overload and spells out every argument, so this is how an unknown one shows.
@@ -56,9 +57,7 @@ class CoreML(Compiler):
             "deployment": ("iOS15", "iOS16", "iOS17", "iOS18"),
             "core_aten": (False, True),
         },
-        option_precision={
-            "precision=float16": Precision(2.0**-10, dtypes=_NARROWED | {"float32": "float16"})
-        },
+        option_precision={"precision=float16": Precision(2.0**-10, dtypes=_HALVED)},
         option_share={"frontend": 0.6, "optimize": 0.05, "precision": 0.1, "core_aten": 0.2},
         pack=4,
         weights=SLOW_COMPILER | EVERY_DTYPE | {"=int16": 0.0},

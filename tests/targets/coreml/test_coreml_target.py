@@ -117,6 +117,12 @@ def test_an_op_that_the_evaluator_lacks_is_a_refusal(target, monkeypatch):
         verdict(target, SUB_ALPHA)
 
 
+def test_float16_precision_narrows_float64_too(target):
+    x = torch.tensor([8500.0], dtype=torch.float64)
+    case = graph([x], ("clip.default", {"self": X0, "min": 1}), precision="float16")
+    assert verdict(target, case).passed
+
+
 def test_a_stumble_of_the_converter_is_no_refusal(target):
     with pytest.raises(AttributeError, match="asinh"):
         verdict(target, graph([torch.ones(2)], ("asinh.default", {"self": X0})))
