@@ -72,6 +72,15 @@ def test_a_rule_of_the_exporters_optimizer_is_blamed_on_its_own_project(onnxrunt
     assert blamed(onnxruntime, case) == Blame("optimizer", "onnxscript", "no_op")
 
 
+def test_onnx_scripts_rules_are_reached_without_the_exporter(onnxruntime):
+    def tiny_sum(x):
+        return aten.log.default(aten.add.Tensor(x, 1e-9))
+
+    assert onnxruntime.verdict(graph(tiny_sum, [0, 1e-9], exporter=False)).passed
+    case = graph(tiny_sum, [0, 1e-9], exporter=False, rewrite=True)
+    assert blamed(onnxruntime, case) == Blame("optimizer", "onnxscript", "no_op")
+
+
 def test_a_wrong_kernel_is_blamed_on_the_runtime(onnxruntime):
     case = graph(lambda x: aten.log_sigmoid.default(x), [-14.5])
     assert blamed(onnxruntime, case) == Blame("runtime", "onnxruntime")

@@ -13,6 +13,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels c
 
 import onnx
 import onnxruntime
+import onnxscript
 import torch
 import torch.ao.quantization.fx._decomposed  # before the exporter first lists the ops
 from onnx.reference import ReferenceEvaluator
@@ -61,11 +62,15 @@ def through_onnx(
     ]
 
 
-def from_text(model: torch.nn.Module, inputs: Tensors, level: str, text: str) -> Compiled:
+def from_text(
+    model: torch.nn.Module, inputs: Tensors, level: str, rewrite: bool, text: str
+) -> Compiled:
     stage("load")
     proto = onnx.parser.parse_model(text)
     for index, weight in enumerate((*model.parameters(), *model.buffers())):
         proto.graph.initializer.append(onnx.numpy_helper.from_array(weight.numpy(), f"w{index}"))
+    if rewrite:
+        proto = onnxscript.optimizer.optimize(proto)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.x64quantprecision", "1")
@@ -94,9 +99,14 @@ _REFUSAL_WORDS = re.compile(
 class OnnxRuntime(Compiler):
     traits = Traits(
         Precision(absolute=NEAR_ONE, error_of_one=_THROUGH_ONE, open_for_nan=ONNX_OPEN_FOR_NAN),
-        options={"optimize": (True, False), "level": _LEVELS, "exporter": (True, False)},
+        options={
+            "optimize": (True, False),
+            "level": _LEVELS,
+            "exporter": (True, False),
+            "rewrite": (False, True),  # ONNX Script's optimizer, on a model that we write
+        },
         # The exporter costs twenty times as much, so it still gets about a quarter of the time.
-        option_share={"exporter": 0.98},
+        option_share={"exporter": 0.98, "rewrite": 0.3},
         weights=EVERY_DTYPE,
         option_weights={"exporter=False": PLAN_WEIGHTS},
         stretch=128,
@@ -115,7 +125,7 @@ class OnnxRuntime(Compiler):
 
     def arguments(self, case: Graph) -> dict[str, Option]:
         if text := self._text(case):
-            return {"level": self.option(case, "level"), "text": text}
+            return {name: self.option(case, name) for name in ("level", "rewrite")} | {"text": text}
         return super().arguments(case)
 
     def run_quickly(self, graph: Graph) -> Observation:
@@ -137,6 +147,7 @@ class OnnxRuntime(Compiler):
             'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
             *["import onnx"] * bool(self._text(case)),
             "import onnxruntime",
+            *["import onnxscript"] * bool(self.arguments(case).get("rewrite")),
             "import torch",
         ]
 
