@@ -83,6 +83,8 @@ def _add_rounding_inside(call: Call, result: Tensor, precision: Precision, doubt
             doubt.flips.append(edges.near_half(call.operands[0], decimals, unit))
         elif call.op.rounding is Rounding.HISTOGRAM:
             doubt.flips.append(edges.near_bin_edges(call, unit))
+        elif name == "logit" and (eps := call.attribute("eps")):
+            doubt.flips.append(edges.at_clamp_of_logit(call.operands[0], eps, result.dtype))
         elif name == "tan":
             doubt.add_mask(edges.near_pole_of_tan(call.operands[0], unit))
     held = held_as(torch.float32, precision)

@@ -16,7 +16,8 @@ _CORNERS = torch.tensor([[0.0, 1, 1, -1, -1], [0.0, 1, -1, 1, -1]], dtype=torch.
 
 def is_discrete(call: Call, result: Tensor) -> bool:
     by_steps = call.op.rounding in (Rounding.STEP, Rounding.HISTOGRAM)
-    return not is_real(result) or (by_steps and not call.attribute("decimals"))
+    counts_nonzeros = 0 in (call.attribute("ord"), call.attribute("p")) and "norm" in call.name
+    return not is_real(result) or counts_nonzeros or (by_steps and not call.attribute("decimals"))
 
 
 def probed(call: Call, noise: Noise) -> list[Tensor]:
@@ -95,6 +96,13 @@ def near_half(operand: Value, decimals: int, unit: float) -> Flip:
     ends = torch.stack([low - slack, high + slack])
     is_near = (ends[0] - 0.5).ceil() <= (ends[1] - 0.5).floor()
     return Flip(torch.stack([(ends[0] - 0.5).ceil(), (ends[1] + 0.5).floor()]) / scale, is_near)
+
+
+def at_clamp_of_logit(operand: Value, eps: float, dtype: torch.dtype) -> Flip:
+    """Where `1 - eps` takes the operand's place. Its rounding is a large share of a small `eps`."""
+    top = torch.tensor(1 - eps, dtype=dtype).double()
+    is_clamped = bounds(operand)[1] >= min(float(top), 1 - eps)
+    return Flip(top.logit().view(-1, *[1] * is_clamped.ndim), is_clamped)
 
 
 def near_bin_edges(call: Call, unit: float) -> Flip:

@@ -45,6 +45,18 @@ BOUNDED = {
         [[math.e**2, math.e**3], [math.e**3, math.e**3]],
         [[100.0, math.e**3], [math.e**3, math.e**2]],
     ),
+    "a norm of order 0": (
+        lambda x: aten.linalg_vector_norm.default(aten.sub.Tensor(blurred(x), 3), 0),
+        [[3.0, 5.0, 7.0]],
+        [2.0, 3.0],
+        [7.0],
+    ),
+    "the clamp of logit": (
+        lambda x: aten.exp.default(aten.logit.default(x, 1e-6)),
+        [[1.0, 0.5]],
+        [[1e6, 1.0], [9.9e5, 1.0]],
+        [[5e5, 1.0], [1e6, 1.01]],
+    ),
     "cast": (lambda x: aten.mul.Tensor(whole(x), 10), [[3.0]], [[20], [30]], [[60], [12345]]),
     "where": (
         lambda x, y: aten.where.self(is_three_or_more(x), x, y),
@@ -140,6 +152,18 @@ def test_honest_outcomes_pass_and_others_fail(name):
     graph = traced(function, *inputs)
     assert [seen for seen in honest if not verdict_on(graph, seen).passed] == []
     assert [seen for seen in wrong if not verdict_on(graph, seen).failures] == []
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: aten.logit.default(x, 1e-6), [1.0]),
+        (lambda x: aten.linalg_vector_norm.default(aten.log_softmax.int(x, 0), 0), [110.0, 130.0]),
+    ],
+)
+def test_eager_torchs_side_of_a_flip_passes_without_its_allowance(function, x):
+    seen = function(torch.tensor(x))
+    assert verdict_on(traced(function, x), seen, trusts_eager=False).passed
 
 
 @pytest.mark.parametrize("name", BOUNDED)
