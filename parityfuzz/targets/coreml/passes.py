@@ -17,7 +17,6 @@ _NEEDED = re.compile(
     "torch::|lower_|dtypes|name|_cast|guard_|const_elim|dead_code|dynamic_linear|high_rank"
     "|adjust_io|unused_inputs"
 )
-_LEFT_OUT: dict[str, str] = {}
 
 Wiring = dict[Any, tuple[Any, ...]]
 
@@ -31,7 +30,7 @@ def graph_passes() -> Optimizer:
         watched = _watched(AbstractGraphPass.__call__, by_type, off)
         return mock.patch.object(AbstractGraphPass, "__call__", watched)
 
-    return Optimizer("coremltools", names, watching, _LEFT_OUT, set(filter(_NEEDED.search, names)))
+    return Optimizer("coremltools", names, watching, needed=set(filter(_NEEDED.search, names)))
 
 
 def _watched(apply: Any, names: dict[type, str], off: Collection[str]) -> Callable[..., None]:

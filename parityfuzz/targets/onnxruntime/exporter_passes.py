@@ -16,7 +16,17 @@ _PASSES = {
     "DeduplicateInitializersPass": "onnx_ir.passes.common",
     "CommonSubexpressionEliminationPass": "onnx_ir.passes.common",
 }
-_LEFT_OUT: dict[str, str] = {}
+
+
+def never_exported(op: str) -> str:
+    return f"it needs the op {op}, which torch's exporter never writes"
+
+
+_LEFT_OUT = {
+    "FuseConvIntegerPad": never_exported("ConvInteger"),
+    "NormalizePadFormatConvInteger": never_exported("ConvInteger"),
+    "RemoveOptionalBiasFromQLinearConv": never_exported("QLinearConv"),
+}
 
 
 def rewrites() -> Optimizer:

@@ -12,6 +12,7 @@ from unittest import mock
 import onnx
 import onnxruntime
 
+from parityfuzz.targets.onnxruntime.exporter_passes import never_exported
 from parityfuzz.targets.passes import Optimizer, fired
 
 _APPLIED = re.compile(r"GraphTransformer (\S+) modified: (\d)")
@@ -48,7 +49,17 @@ _NEEDED = (
     "RemoveDuplicateCastTransformer",
     "MemcpyTransformer",
 )
-_LEFT_OUT: dict[str, str] = {}
+_FOR_OTHER_PROVIDERS = (
+    "BiasDropoutFusion BiasSoftmaxFusion GroupQueryAttentionFusion MatMulActivationFusion "
+    "MemcpyTransformer"
+)
+_LEFT_OUT = dict.fromkeys(_FOR_OTHER_PROVIDERS.split(), "it does nothing on the CPU provider") | {
+    "FreeDimensionOverrideTransformer": "it needs a session option that names a dimension",
+    "DynamicQuantizeMatMulFusion": never_exported("DynamicQuantizeLinear"),
+    "GemmSumFusion": never_exported("Sum"),
+    "LabelEncoderFusion": never_exported("LabelEncoder"),
+    "MatMulIntegerToFloatFusion": never_exported("MatMulInteger"),
+}
 
 
 def transformers() -> Optimizer:

@@ -43,6 +43,9 @@ class _Recorder(TorchDispatchMode):
         return name
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # `torch.tensor` ends in a detach, which would stand between a constant and its reader.
+        if func.__name__.startswith("detach"):
+            return args[0]
         names = (argument.name for argument in func._schema.arguments)
         given = dict(zip(names, args, strict=False)) | (kwargs or {})
         operands = [self.id_of(tensor) for tensor in _tensors(given)]

@@ -48,3 +48,7 @@ def test_each_op_of_a_users_model_is_in_a_seed_with_small_tensors():
     sketches = list(map(decode, seeds_of(model, [torch.ones(4, 512)])))
     assert {node.name for one in sketches for node in one.nodes} == {"linear", "relu", "softplus"}
     assert max(max(blank.shape) for one in sketches for blank in one.blanks.values()) < 512
+
+
+def test_a_written_constant_is_a_leaf_that_its_op_reads_directly():
+    assert [node.name for node in traced("product_with_a_reciprocal").nodes] == ["div", "mul"]

@@ -171,6 +171,16 @@ def product_with_batch_norm(x: Tensor) -> Tensor:
     return batch_norm(x @ weight(5, 7))
 
 
+@idiom(_ROWS)
+def addmm_with_batch_norm(x: Tensor) -> Tensor:
+    return batch_norm(torch.addmm(weight(7), x, weight(5, 7)))
+
+
+@idiom(_ROWS)
+def addmm_with_a_bias_of_zero(x: Tensor) -> Tensor:
+    return torch.addmm(torch.tensor([0.0, 0.0, 0.0]), x, weight(5, 3))
+
+
 @idiom((5, 3), (7, 5))
 def product_of_transposes(x: Tensor, y: Tensor) -> Tensor:
     return torch.addmm(weight(7), x.t(), y.t())
