@@ -48,6 +48,7 @@ class Iree(Compiler):
     )
     refusal_words = (
         r"(?i)error: .*(legalize operation 'torch\.|unimplemented|unsupported|not supported)"
+        r"|^NotImplementedError"
     )
     refused_dtypes = ("bfloat16",)
     projects = ("iree-turbine", "iree")
