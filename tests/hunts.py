@@ -7,6 +7,7 @@ from parityfuzz.cases.verdict import Failure, Severity, Traits, Verdict
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.ops import aten
+from parityfuzz.store.codec import encode_case
 from parityfuzz.store.same_cause import same_cause
 from parityfuzz.store.witness import Witness
 from parityfuzz.triage.recognition import KnownCauses
@@ -47,8 +48,9 @@ class Hunt:
         if self.known.explains(small, failure):
             return None
         study = FAMILY.study(small, failure, self.verdict, self.known)
+        stored, _ = encode_case(small)
         witness = Witness(
-            failure=failure, ops=FAMILY.ops(small), trigger=(), facts=(), stored_case={}
+            failure=failure, ops=FAMILY.ops(small), trigger=(), facts=(), stored_case=stored
         )
         witness = replace(witness, **{name: tuple(value) for name, value in vars(study).items()})
         is_new = not any(same_cause(witness, other) for other in self.witnesses)

@@ -89,6 +89,7 @@ class Op:
 
     reads_sign_of_zero: str = ""  # the argument whose zeros give results that differ by sign
     implied: tuple[str, ...] = ()  # attributes that some spellings lack
+    commutes: bool = False  # so a pass that matches it need not check the order of its operands
     adds_axis: bool = False  # so its `dim` counts the axes of the result
     keeps_elements: bool = False  # the result holds every element of the operand, and no other
     sized_by_values: bool = False

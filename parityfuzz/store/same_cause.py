@@ -16,7 +16,6 @@ from parityfuzz.store.witness import Witness
 _LUCK = ("values: ", "size: an axis")
 # Taking these away changes a case so much that it mends unrelated bugs alike.
 _CURES_OF_MANY = {"graph: several ops", "dtype: floating", "operands: at least 2"}
-_OPS_IN_A_TRIGGER = 4
 _NAMES_AN_OP = re.compile(r"\baten(\.|::)\w")
 
 
@@ -33,6 +32,8 @@ def has_cause_of(found: Entry, stored: Entry) -> bool:
 def same_cause(one: Witness, other: Witness) -> bool:
     if one.guilty_pass and other.guilty_pass and one.guilty_pass != other.guilty_pass:
         return False
+    if one.is_mirrored_in(other.stored_case) or other.is_mirrored_in(one.stored_case):
+        return False
     if not one.failure.is_like(other.failure):
         if _without_own_ops(one).is_like(_without_own_ops(other)):
             return _covers(one, other) or _covers(other, one)
@@ -43,10 +44,8 @@ def same_cause(one: Witness, other: Witness) -> bool:
 
 
 def _covers(wide: Witness, narrow: Witness) -> bool:
-    # A trigger describes only the end of a long pattern, and two patterns can end alike.
-    is_long = len(wide.ops) > _OPS_IN_A_TRIGGER
     return set(wide.trigger) <= set(narrow.facts) and (
-        not is_long or set(wide.ops) == set(narrow.ops)
+        not wide.is_long or set(wide.ops) == set(narrow.ops)
     )
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from parityfuzz.cases.base import OPTION_FACT, Case
 from parityfuzz.cases.verdict import Failure, follows
 from parityfuzz.sandbox.fork_server import OutOfTimeError
+from parityfuzz.store.codec import encode_case
 from parityfuzz.store.witness import Witness
 from parityfuzz.triage.trials import Trials
 
@@ -73,6 +74,8 @@ class KnownCauses:
 
     def _fails_like(self, witness: Witness, case: Case, failure: Failure) -> bool:
         if not witness.failure.is_like(failure):
+            return False
+        if witness.is_long and witness.is_mirrored_in(encode_case(case)[0]):
             return False
         return follows(self._family.manners(case, failure, witness.manners), witness.manners)
 

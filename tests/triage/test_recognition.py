@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from benchmarks.siblings import siblings
+from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
 from tests.graphs import normal, traced
 from tests.hunts import Hunt
@@ -65,6 +66,31 @@ def test_a_second_bug_beside_or_inside_a_known_one_is_new(first, example, corner
     assert hunt.entry(corner)
     assert hunt.entry(corner) is None
     assert hunt.entry(example) is None
+
+
+def test_a_fusion_that_takes_swapped_operands_is_another_bug_but_a_swapped_product_is_not():
+    def norm(order, exponent, gain_first=False):
+        def model(x, gain):
+            centred = aten.sub.Tensor(*(x, aten.mean.dim(x, [1], True))[::order])
+            spread = aten.mean.dim(aten.pow.Tensor_Scalar(centred, exponent), [1], True)
+            normed = aten.div.Tensor(centred, spread)
+            return aten.mul.Tensor(*(normed, gain)[:: -1 if gain_first else 1])
+
+        return traced(model, X, normal(5, seed=2))
+
+    def ops_of(module):
+        return [node.target for node in torch.fx.symbolic_trace(module).graph.nodes][2:]
+
+    usual = to_module(norm(1, 2))
+
+    def fuses_any_such_chain(module, inputs):
+        is_chain = [x.shape for x in inputs] == [(4, 5), (5,)]
+        return (usual if is_chain and ops_of(module) == ops_of(usual) else module)(*inputs)
+
+    hunt = Hunt(fuses_any_such_chain)
+    assert hunt.entry(norm(1, 4))
+    assert hunt.entry(norm(1, 4, gain_first=True)) is None
+    assert hunt.entry(norm(-1, 2))
 
 
 def test_a_known_failure_is_traced_in_three_calls_and_the_rest_of_its_graph_is_still_judged():
