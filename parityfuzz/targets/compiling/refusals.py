@@ -4,7 +4,7 @@ import contextlib
 import dis
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.emit.torch_module import forward_lines
@@ -13,6 +13,7 @@ from parityfuzz.targets.base import UnavailableError, UnsupportedError
 # What Python and NumPy raise when code slips, as in "unsupported operand type(s) for +".
 _SLIPS = (TypeError, ValueError, AttributeError, LookupError, NameError, ArithmeticError)
 _EXPORT = (("torch.export", "export"), ("torch.export.exported_program", "run_decompositions"))
+_SOLVING_SIZES = (("torch._export.non_strict_utils", "produce_guards_and_solve_constraints"),)
 # By name, since torch moves these classes between its private modules.
 _EXPORT_LIMITS = {
     "DataDependentOutputException",
@@ -65,7 +66,10 @@ def is_slip(error: BaseException) -> bool:
         return False
     while trace.tb_next:
         trace = trace.tb_next
-    return dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] != "RAISE_VARARGS"
+    instruction = dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]]
+    # Native code has no such statement: its `throw` comes out of a call, as a ValueError.
+    is_thrown = isinstance(error, ValueError) and "CALL" in instruction
+    return instruction != "RAISE_VARARGS" and not is_thrown
 
 
 def own_words(error: BaseException) -> str:
@@ -78,20 +82,22 @@ def own_words(error: BaseException) -> str:
 
 
 def export_limit(error: BaseException) -> str:
-    """The reason, where torch.export states that it cannot take a graph.
+    """The reason, where torch.export states that it cannot take a graph, or fails on its sizes.
 
     Any other error in it is a finding: a compiler's own decompositions run in there too.
     """
-    if any(map(_is_from_export, causes(error))):
+    if any(_came_through(_EXPORT, cause) for cause in causes(error)):
         for cause in causes(error):
             if _EXPORT_LIMITS & {kind.__name__ for kind in type(cause).__mro__}:
                 return f"torch.export rejects the graph: {first_line(cause)}"
+            if _came_through(_SOLVING_SIZES, cause):
+                return f"torch.export fails on the graph's sizes: {first_line(cause)}"
     return ""
 
 
-def _is_from_export(error: BaseException) -> bool:
+def _came_through(functions: Collection[tuple[str, str]], error: BaseException) -> bool:
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    return any((f.f_globals.get("__name__"), f.f_code.co_name) in _EXPORT for f in frames)
+    return any((f.f_globals.get("__name__"), f.f_code.co_name) in functions for f in frames)
 
 
 def named_ops(graph: Graph, message: str) -> list[str]:

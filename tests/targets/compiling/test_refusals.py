@@ -1,8 +1,12 @@
+import runpy
+import sys
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
 
-from parityfuzz.targets.compiling.refusals import export_limit, is_slip, own_words
+from parityfuzz.targets.compiling.refusals import export_limit, is_slip, line_with, own_words
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -30,6 +34,7 @@ def wrap(function):
         lambda: None + 1,
         lambda: None < 1,
         lambda: f"{None:d}",
+        lambda: "%z" % 1,  # noqa: F509
         lambda: {}["unsupported"],
         lambda: object().unsupported,
         lambda: np.isnan("a"),
@@ -61,3 +66,32 @@ def test_only_a_stated_limit_of_torch_export_is_a_refusal():
     program = exported(lambda self, x: x.tanh())
     error = caught(program.run_decompositions, {torch.ops.aten.tanh.default: broken})
     assert "own decomposition" in str(error) and not export_limit(error)
+
+
+def test_a_value_error_out_of_native_code_means_what_it_says():
+    """It is how a binding passes on a C++ `throw`, for which Python sees no `raise`."""
+    assert not is_slip(caught(lambda: np.zeros(1, order="unsupported")))
+
+
+def test_a_stumble_of_torch_export_over_sizes_is_no_targets_bug():
+    model = type("Model", (torch.nn.Module,), {"forward": lambda _, x: x[-(-x.shape[0] // 3)]})()
+    shapes = ({0: torch.export.Dim("n", min=7, max=33)},)
+    error = caught(lambda: torch.export.export(model, (torch.ones(7),), dynamic_shapes=shapes))
+    assert "inconsistent min" in export_limit(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "is_refusal"),
+    [
+        ("Iree", NotImplementedError("Higher-order operation 'cond' not implemented"), True),
+        ("Iree", RuntimeError("1:1: error: failed to legalize operation 'torch.aten.mode'"), True),
+        ("Iree", RuntimeError("1:1: error: 'tensor.cast' op types are cast incompatible"), False),
+        ("LiteRT", ValueError("error: failed to legalize operation 'tfl.minimum'"), True),
+        ("LiteRT", ValueError("error: 'func.call' op incorrect number of operands"), False),
+    ],
+)
+def test_the_words_of_a_compiler_that_is_not_installed(name, error, is_refusal, monkeypatch):
+    for package in ("iree", "iree.compiler", "iree.runtime", "iree.turbine", "litert_torch"):
+        monkeypatch.setitem(sys.modules, package, Mock())
+    target = runpy.run_module(f"parityfuzz.targets.from_export.{name.lower()}")[name]
+    assert bool(line_with(target.refusal_words, error)) == is_refusal

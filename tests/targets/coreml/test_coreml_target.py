@@ -111,6 +111,13 @@ def test_a_stated_limit_is_a_refusal(target, tensor, op, reason, ops):
     assert refusal.value.ops == ops
 
 
+def test_a_size_that_cannot_be_symbolic_is_a_refusal(target):
+    attention = "scaled_dot_product_attention.default", dict.fromkeys(("query", "key", "value"), X0)
+    leaf = Leaf("x0", Array.of(torch.ones(1, 2, 3)), reruns=(Array.of(torch.ones(1, 2, 4)),))
+    with pytest.raises(UnsupportedError, match="cannot be symbolic"):
+        target.run(replace(graph([], attention), leaves=(leaf,), feature="dynamic"))
+
+
 def test_an_op_that_the_evaluator_lacks_is_a_refusal(target, monkeypatch):
     monkeypatch.delitem(OPS, "sub")
     with pytest.raises(UnsupportedError, match="evaluator lacks sub"):
