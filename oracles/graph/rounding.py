@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops.op import Rounding
@@ -89,6 +90,8 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
         absolute = _size_of_one(call) * _lost_to_underflow(result.dtype, precision)
     else:
         absolute = _absolute_scale(call, result) * forward
+    if precision.trusts_eager and _takes_one_pass(call, result):
+        absolute = absolute + _error_of_one_pass(call, working)
     return Error(forward, backward, absolute + (declared(call, precision.absolute) or 0.0))
 
 
@@ -224,27 +227,53 @@ def largest(tensor: Tensor) -> float:
     return float(_finite(tensor).max()) if tensor.numel() else 0.0
 
 
-def _normalised_mean(call: Call) -> Tensor | float:
-    """The mean in units of the result. Its rounding shifts a group, as no noisy input does."""
+def _groups(call: Call) -> Tensor | None:
+    """The operand of a norm, with each group along the last axis. None with given statistics."""
     source = call.operands[0].eager.double()
     if call.name == "layer_norm":
-        groups = source.flatten(-len(call.attribute("normalized_shape")))
-    elif call.name == "group_norm":
+        return source.flatten(-len(call.attribute("normalized_shape")))
+    if call.name == "group_norm":
         count = call.attribute("num_groups") or call.attribute("group")
-        groups = source.reshape(len(source), count, -1)
-    elif call.attribute("use_input_stats"):
-        groups = source.reshape(*source.shape[:2], -1)
-    elif call.attribute("training"):
-        source = source.transpose(0, 1)
-        groups = source.flatten(1)
-    else:
+        return source.reshape(len(source), count, -1)
+    if call.attribute("use_input_stats"):
+        return source.reshape(*source.shape[:2], -1)
+    return source.transpose(0, 1).flatten(1) if call.attribute("training") else None
+
+
+def _ungrouped(call: Call, groups: Tensor) -> Tensor:
+    """Magnitudes in the shape and the units of the norm's result."""
+    shape, weight = call.operands[0].eager.shape, call.operand("weight")
+    scaled = _finite(groups) * (largest(weight.eager) if weight else 1.0)
+    if call.attribute("training"):
+        return scaled.reshape(shape[1], shape[0], *shape[2:]).transpose(0, 1)
+    return scaled.reshape(shape)
+
+
+def _normalised_mean(call: Call) -> Tensor | float:
+    """The mean in units of the result. Its rounding shifts a group, as no noisy input does."""
+    if (groups := _groups(call)) is None:
         return 0.0
     variance, mean = torch.var_mean(groups, -1, correction=0, keepdim=True)
-    scale = _finite(mean * (variance + call.attribute("eps")).rsqrt()).expand_as(groups)
-    scale = scale.reshape(source.shape)
-    weight = call.operand("weight")
-    gain = _finite(weight.eager).max() if weight else 1.0
-    return (scale.transpose(0, 1) if call.attribute("training") else scale) * gain / 2
+    scale = mean * (variance + call.attribute("eps")).rsqrt()
+    return _ungrouped(call, scale.expand_as(groups)) / 2
+
+
+def _takes_one_pass(call: Call, result: Tensor) -> bool:
+    if not (call.op.one_pass_in_channels_last and result.numel()):
+        return False
+    return suggest_memory_format(call.operands[0].eager) != torch.contiguous_format
+
+
+def _error_of_one_pass(call: Call, unit: float) -> Tensor | float:
+    """Eager torch's own result is one sample of this error, and may be far better by luck."""
+    if (groups := _groups(call)) is None:
+        return 0.0
+    variance, mean = torch.var_mean(groups, -1, correction=0, keepdim=True)
+    lost = mean.square() * unit * (2 + math.sqrt(groups.shape[-1]))
+    right, worst = (
+        (v + call.attribute("eps")).rsqrt() for v in (variance, (variance - lost).relu())
+    )
+    return _ungrouped(call, (groups - mean) * (worst - right))
 
 
 def _finite(tensor: Tensor) -> Tensor:

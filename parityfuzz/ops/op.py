@@ -82,12 +82,14 @@ class Op:
     gathers: bool = False  # each element comes from its first operand, by indices of its own
     spreads_nan: bool = False  # to exactly those results that its element takes part in
     takes_variance: bool = False
+    one_pass_in_channels_last: bool = False  # torch's kernel then takes it as E[x^2] - E[x]^2
     # Of a factorization: each result whose vectors may change sign, with the axis that counts them.
     open_signs: tuple[tuple[int, int], ...] = ()
     specified_results: int | None = None  # the later ones are scratch, for the backward pass
     complex_view: bool = False  # it shows a part of complex numbers, or their conjugates
 
     reads_sign_of_zero: str = ""  # the argument whose zeros give results that differ by sign
+    order: str = ""  # of a norm or a distance: the argument that is 2 for the Euclidean one
     implied: tuple[str, ...] = ()  # attributes that some spellings lack
     commutes: bool = False  # so a pass that matches it need not check the order of its operands
     adds_axis: bool = False  # so its `dim` counts the axes of the result

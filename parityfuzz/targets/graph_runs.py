@@ -20,7 +20,7 @@ SLOW_COMPILER = {"=reruns": 3.0, "=max_ops": 40.0}
 EVERY_DTYPE = {f"={dtype}": 1.0 for dtype in ON_REQUEST}
 # For a format that has neither op: a converter can only add or subtract 1, which rounds.
 NEAR_ONE = dict.fromkeys(("expm1", "log1p"), 2.0**-23)
-# ONNX defines these by comparisons, and does not say how NaN compares.
+# ONNX does not say where NaN ranks in these. A comparison is not among them: IEEE 754 settles it.
 ONNX_OPEN_FOR_NAN = (
     *("amax", "amin", "max", "min", "argmax", "argmin", "max_pool", "adaptive_max_pool"),
     *("topk", "sort", "argsort", "msort", "maximum", "minimum", "sign"),

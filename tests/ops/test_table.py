@@ -27,7 +27,7 @@ def test_every_name_in_a_record_resolves(op):
     assert {computation(name) for name in f"{op.views} {op.hidden_views}".split()} <= {op.name}
     schemas = [one._schema for name in (op.name, *spellings) for one in overloads(name)]
     arguments = {argument.name for schema in schemas for argument in schema.arguments}
-    assert {*op.implied, op.reads_sign_of_zero} - {""} <= arguments
+    assert {*op.implied, op.reads_sign_of_zero, op.order} - {""} <= arguments
 
 
 def test_every_drawn_op_and_every_member_of_a_group_has_a_record():

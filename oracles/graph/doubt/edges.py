@@ -16,7 +16,7 @@ _CORNERS = torch.tensor([[0.0, 1, 1, -1, -1], [0.0, 1, -1, 1, -1]], dtype=torch.
 
 def is_discrete(call: Call, result: Tensor) -> bool:
     by_steps = call.op.rounding in (Rounding.STEP, Rounding.HISTOGRAM)
-    counts_nonzeros = 0 in (call.attribute("ord"), call.attribute("p")) and "norm" in call.name
+    counts_nonzeros = call.attribute(call.op.order) == 0
     return not is_real(result) or counts_nonzeros or (by_steps and not call.attribute("decimals"))
 
 

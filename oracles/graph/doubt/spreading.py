@@ -15,6 +15,7 @@ Masks = list[Tensor | None]
 
 INDEX_ARGUMENTS = ("index", "indices", "mask", "condition", "repeats")
 _WEIGH_BY_ZEROS = (Rounding.INTERPOLATION, Rounding.NORMWISE, Rounding.LOGARITHMIC_LOSS)
+_EXTREMES = {math.inf: "amax", -math.inf: "amin"}  # what a norm of that order computes
 _KEEP_NAN_IN_PLACE = (Rounding.COPY, Rounding.MAX_POOL, Rounding.CONTRACTION)
 
 
@@ -46,7 +47,7 @@ def _ambiguous(call: Call, arg_name: str, operand: Value, precision: Precision) 
     name, tensor = call.name, operand.eager
     if not is_real(tensor):
         return None
-    if name in precision.open_for_nan:
+    if _EXTREMES.get(call.attribute(call.op.order), name) in precision.open_for_nan:
         return tensor.isnan()
     if call.op.reads_sign_of_zero == arg_name and operand.storage.computed:
         return operand.rows()[0].abs() <= operand.reach()

@@ -11,7 +11,7 @@ REDUCTION = (
     Op("argmin", index_result=0),
     Op("count_nonzero"),
     Op("nonzero"),
-    Op("linalg_vector_norm"),
+    Op("linalg_vector_norm", order="ord"),
     Op("logsumexp", Rounding.EXPONENTIAL_SUM, adds_to_one=True, cancels_by_definition=True),
     Op("max", Rounding.EXACT, implied=("dim", "keepdim"), index_result=1),
     Op("mean", implied=("dim", "keepdim")),

@@ -272,3 +272,11 @@ def test_neighbours_may_flip_together():
     graph = traced(function, [3.0] * 512)
     assert verdict_on(graph, 256.0).passed  # as where two loops use different code
     assert not verdict_on(graph, 12345.0).passed
+
+
+@pytest.mark.parametrize(("order", "is_open"), [(math.inf, True), (-math.inf, True), (2, False)])
+def test_nan_is_as_open_in_a_norm_of_infinite_order_as_in_a_maximum(order, is_open):
+    rows = [[math.nan, 2.0], [0.0, 0.0]]
+    graph = traced(lambda x: aten.linalg_vector_norm.default(x, order, [1]), rows)
+    assert verdict_on(graph, [2.0, 0.0], open_for_nan=("amax", "amin")).passed == is_open
+    assert verdict_on(graph, [2.0, 0.0]).failures

@@ -43,3 +43,24 @@ def test_a_mask_ends_with_the_release_that_mends_its_bug():
     bug = next(iter(BUGS.values()))._replace(mended_in="2.15.0")
     releases = ("2.9.1", "2.14.1+cpu", "2.15.0+cpu", "3.0.0")
     assert [bug.is_in(release) for release in releases] == [True, True, False, False]
+
+
+def test_a_one_pass_variance_passes_just_where_eager_torch_takes_one():
+    # Eager torch is right on these by luck, and not on their neighbours.
+    x = torch.tensor([[[[1000.0], [1002.0]], [[1000.0], [1002.0]]]])
+    last = x.contiguous(memory_format=torch.channels_last)
+    right = torch.group_norm(x, 2)
+    shifts = (torch.group_norm(last + step / 64, 2) for step in range(1, 9))
+    seen = max(shifts, key=lambda one: (one - right).abs().max())
+    assert 0.01 < (seen - right).abs().max() < 0.1, "torch no longer takes one pass"
+
+    def verdict(layout, result, **precision):
+        def norm(x):
+            return aten.group_norm.default(aten.clone.default(x, memory_format=layout), 2)
+
+        return verdict_on(traced(norm, x), result, **precision)
+
+    assert verdict(torch.channels_last, seen).passed
+    assert verdict(torch.channels_last, -right).failures
+    assert verdict(torch.channels_last, seen, trusts_eager=False).failures
+    assert verdict(torch.contiguous_format, seen).failures
