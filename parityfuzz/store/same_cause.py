@@ -16,6 +16,8 @@ from parityfuzz.store.witness import Witness
 _LUCK = ("values: ", "size: an axis")
 # Taking these away changes a case so much that it mends unrelated bugs alike.
 _CURES_OF_MANY = {"graph: several ops", "dtype: floating", "operands: at least 2"}
+_ATTRIBUTE = re.compile(r"(from )*\.")
+_GIVEN = re.compile(r"\.\w+: given")
 _NAMES_AN_OP = re.compile(r"\baten(\.|::)\w")
 
 
@@ -59,6 +61,8 @@ def _is_a_corner(narrow: Witness, wide: Witness) -> bool:
     if follows(narrow.manners, wide.manners):
         # An ignored attribute is no instance of a bug that follows no law and does not need it.
         ignores = any(manner.startswith(AS_IF) for manner in narrow.manners)
+        if narrow.failure.kind == "mismatch":  # or one without which it is right
+            ignores |= any(map(_GIVEN.fullmatch, set(narrow.cures) - set(wide.facts)))
         return ignores and not wide.manners and bool(_attributes(narrow) - _attributes(wide))
     if own_facts and laws(narrow.manners) - laws(wide.manners):
         return True
@@ -89,9 +93,20 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
         return same_cure or (same_frames and not (ours or theirs))
     if _attributes(one) != _attributes(other):
         return False
+    if _differ_only_in_numbers(one, other):
+        return True
     if same_op:
         return same_cure or not laws(one.manners).isdisjoint(other.manners)
     return shares_lowering and (same_cure or not (one.cures or other.cures))
+
+
+def _differ_only_in_numbers(one: Witness, other: Witness) -> bool:
+    """An inexact formula, or a wrong rewrite, shows at whichever numbers were drawn."""
+    apart = {fact for fact in set(one.trigger) ^ set(other.trigger) if not fact.startswith(_LUCK)}
+    if one.guilty_pass and one.guilty_pass == other.guilty_pass:
+        shared = _topics(one.trigger) & _topics(other.trigger)
+        return all(_ATTRIBUTE.match(topic) and topic in shared for topic in _topics(apart))
+    return not apart and SLIGHT in one.manners and SLIGHT in other.manners
 
 
 def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:

@@ -32,6 +32,14 @@ ONE_BUG = {
         witness(error("a"), "clamp", ".min: int"),
         witness(error("a"), "clamp", ".max: int"),
     ),
+    "one inexact formula": (
+        witness(WRONG, "logcumsumexp", "values: negative", manners=("slight",)),
+        witness(WRONG, "logcumsumexp", "values: past 16", manners=("slight",)),
+    ),
+    "one pass, at two values of an attribute": (
+        witness(WRONG, "clamp", "from .max: 0", guilty_pass="merge"),
+        witness(WRONG, "clamp", "from .max: fraction", guilty_pass="merge"),
+    ),
     "one stack": (witness(error("a", "b"), "arange"), witness(error("a", "b"), "full")),
     "two symptoms": (
         witness(WRONG, "sub", ".alpha: given", manners=IGNORED),
@@ -50,6 +58,18 @@ TWO_BUGS = {
     "another attribute": (
         witness(WRONG, "addmm", ".alpha: given"),
         witness(WRONG, "addmm", ".beta: given"),
+    ),
+    "an attribute that the wider bug does without": (
+        witness(WRONG, "addmm", "role: const"),
+        witness(WRONG, "addmm", "role: const", ".beta: given"),
+    ),
+    "gross errors at other values": (
+        witness(WRONG, "atan2", "values: zero"),
+        witness(WRONG, "atan2", "values: past 16"),
+    ),
+    "one pass, under other conditions": (
+        witness(WRONG, "linear", "grid: uint8", guilty_pass="linear"),
+        witness(WRONG, "linear", "grid: zero point", guilty_pass="linear"),
     ),
     "another pattern": (
         witness(WRONG, "mul", ops=("pow", "mean", "sqrt", "div", "mul")),
