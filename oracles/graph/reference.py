@@ -247,7 +247,8 @@ class Reference:
         if is_exact and not declares:
             return None
         error = rounding.error_of(call, result, self._precision)
-        return error._replace(absolute=error.absolute + quantized.bias_error(call))
+        of_scalars = ranges.error_of_denormal_scalars(call, result, self._precision)
+        return error._replace(absolute=error.absolute + quantized.bias_error(call) + of_scalars)
 
     def _stacks(self, call: Call, result: Tensor, error: Error | None) -> list[Tensor]:
         stacks = []

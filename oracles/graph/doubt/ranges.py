@@ -47,6 +47,23 @@ def by_promoted_integers(call: Call, result: Tensor, held: torch.dtype) -> Tenso
     return mask
 
 
+def error_of_denormal_scalars(call: Call, result: Tensor, precision: Precision) -> Tensor | float:
+    """In the narrower dtype that the target declares, they err by more than a rounding."""
+    held = held_as(result.dtype, precision)
+    if not held.is_floating_point or held.itemsize >= result.element_size():
+        return 0.0
+    rounded = {
+        arg_name: torch.tensor(value, dtype=held).item()
+        for arg_name in call.node.args
+        if type(value := call.attribute(arg_name)) is float
+        and 0 < abs(value) < torch.finfo(held).tiny
+    }
+    if not rounded:
+        return 0.0
+    moved = call.run([operand.eager for operand in call.operands], rounded)[0]
+    return (moved - result).double().abs().nan_to_num(0.0, 0.0)
+
+
 def may_overflow_midway(call: Call, result: Tensor) -> Tensor | None:
     """Where a product leaves the float range in some order of its factors."""
     factors = call.operands[0].rows()[0].abs()

@@ -280,3 +280,11 @@ def test_nan_is_as_open_in_a_norm_of_infinite_order_as_in_a_maximum(order, is_op
     graph = traced(lambda x: aten.linalg_vector_norm.default(x, order, [1]), rows)
     assert verdict_on(graph, [2.0, 0.0], open_for_nan=("amax", "amin")).passed == is_open
     assert verdict_on(graph, [2.0, 0.0]).failures
+
+
+def test_a_scalar_too_small_for_the_declared_dtype_loses_its_digits():
+    graph = traced(lambda x: aten.mul.Tensor(x, 1e-7), [20000.0])
+    halved = {"relative": 2.0**-10, "dtypes": {"float32": "float16"}}
+    assert verdict_on(graph, [20000 * 2.0**-23], **halved).passed
+    assert verdict_on(graph, [0.004], **halved).failures
+    assert verdict_on(graph, [20000 * 2.0**-23], relative=2.0**-10).failures
