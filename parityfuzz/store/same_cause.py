@@ -82,8 +82,8 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
     same_op = _op(one) == _op(other)
     same_cure = _share_a_cure(one, other)
     ours, theirs = set(one.lowered_to), set(other.lowered_to)
-    shares_lowering = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
-    shares_lowering |= bool(one.guilty_pass) and one.guilty_pass == other.guilty_pass
+    is_nested = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
+    shares_lowering = is_nested or _share_a_pass(one, other)
     if one.failure.kind == "error" or ": " in one.failure.symptom:
         # They have the same words. But a check that names its op, or a runtime, says those of
         # any op that goes wrong.
@@ -91,6 +91,8 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
             return same_op or shares_lowering
         same_frames = bool(one.failure.frames) and one.failure.frames == other.failure.frames
         return same_cure or (same_frames and not (ours or theirs))
+    if is_nested and _share_a_pass(one, other) and _are_slight(one, other):
+        return True
     if _attributes(one) != _attributes(other):
         return False
     if _differ_only_in_numbers(one, other):
@@ -103,10 +105,10 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
 def _differ_only_in_numbers(one: Witness, other: Witness) -> bool:
     """An inexact formula, or a wrong rewrite, shows at whichever numbers were drawn."""
     apart = {fact for fact in set(one.trigger) ^ set(other.trigger) if not fact.startswith(_LUCK)}
-    if one.guilty_pass and one.guilty_pass == other.guilty_pass:
+    if _share_a_pass(one, other):
         shared = _topics(one.trigger) & _topics(other.trigger)
         return all(_ATTRIBUTE.match(topic) and topic in shared for topic in _topics(apart))
-    return not apart and SLIGHT in one.manners and SLIGHT in other.manners
+    return not apart and _are_slight(one, other)
 
 
 def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
@@ -120,6 +122,14 @@ def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
         return True
     mistakes = {law for law in one.manners if law.startswith(AS_IF)}.intersection(other.manners)
     return bool(mistakes) and (_covers(one, other) or _covers(other, one))
+
+
+def _are_slight(one: Witness, other: Witness) -> bool:
+    return SLIGHT in one.manners and SLIGHT in other.manners
+
+
+def _share_a_pass(one: Witness, other: Witness) -> bool:
+    return bool(one.guilty_pass) and one.guilty_pass == other.guilty_pass
 
 
 def _share_a_cure(one: Witness, other: Witness) -> bool:

@@ -10,6 +10,7 @@ from tests.reports.test_reports import entry
 WRONG = Failure("mismatch", "run", "wrong values", Severity.WRONG_RESULT)
 SHAPE = Failure("mismatch", "run", "wrong shape", Severity.WRONG_RESULT)
 IGNORED = ("as if .alpha were left out",)
+INEXACT = {"manners": ("slight",), "guilty_pass": "fuse"}
 
 
 def error(*frames, symptom="ValueError: bad dim"):
@@ -39,6 +40,10 @@ ONE_BUG = {
     "one pass, at two values of an attribute": (
         witness(WRONG, "clamp", "from .max: 0", guilty_pass="merge"),
         witness(WRONG, "clamp", "from .max: fraction", guilty_pass="merge"),
+    ),
+    "one inexact pass": (
+        witness(WRONG, "add", **INEXACT, lowered_to=("add", "mul")),
+        witness(WRONG, "group_norm", ".bias: given", **INEXACT, lowered_to=("add", "mul", "sub")),
     ),
     "one stack": (witness(error("a", "b"), "arange"), witness(error("a", "b"), "full")),
     "two symptoms": (
@@ -70,6 +75,10 @@ TWO_BUGS = {
     "one pass, under other conditions": (
         witness(WRONG, "linear", "grid: uint8", guilty_pass="linear"),
         witness(WRONG, "linear", "grid: zero point", guilty_pass="linear"),
+    ),
+    "one pass, with an inexact kernel for each op": (
+        witness(WRONG, "softmax", "grid: int8", **INEXACT, lowered_to=("Quantize", "Softmax")),
+        witness(WRONG, "mean", "grid: uint8", **INEXACT, lowered_to=("Quantize", "ReduceMean")),
     ),
     "another pattern": (
         witness(WRONG, "mul", ops=("pow", "mean", "sqrt", "div", "mul")),
