@@ -125,8 +125,8 @@ class Explorer:
             if traits.pack > 1:
                 yield list(zip(indices, cases, self._session.verdicts(cases), strict=True))
             else:  # it stops short at the deadline
-                for row in zip(indices, cases, self._session.each_verdict(cases), strict=False):
-                    yield [row]
+                for position, verdict in self._session.each_verdict(cases):
+                    yield [(indices[position], cases[position], verdict)]
 
     def _guided_packs(
         self, task: Explore, plan: Plan, steered: Counter[tuple[str, ...]]

@@ -19,7 +19,17 @@ from parityfuzz.sandbox.child import Child
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import TargetInfo
 from parityfuzz.worker import boot, symptoms
-from parityfuzz.worker.loop import STAGE_BYTES, Mode, Observed, Raised, Refused, Unavailable
+from parityfuzz.worker.loop import (
+    MOMENT_SECONDS,
+    STAGE_BYTES,
+    Mode,
+    Observed,
+    Raised,
+    Refused,
+    Reply,
+    Request,
+    Unavailable,
+)
 from parityfuzz.worker.process import describe_exit, kill_group
 from parityfuzz.worker.server import SCRATCH_VARIABLE, Ready
 from parityfuzz.worker.wire import Channel, WireError
@@ -64,7 +74,7 @@ class Sandbox:
         environment[SCRATCH_VARIABLE] = str(self._scratch)
         environment["TMPDIR"] = str(self._scratch / "tmp")
         environment["PARITYFUZZ_WORKER_CACHE"] = str(self._scratch / "cache")
-        (self._scratch / "stage").write_bytes(b"run".ljust(STAGE_BYTES))
+        (self._scratch / "stage").write_bytes(b"run".ljust(STAGE_BYTES) + b"\0")
         self._output = (self._scratch / "output").open("a+b", buffering=0)
         self._server = Child([launch.python, boot.__file__], environment, self._output)
         with contextlib.suppress(ConnectionError):  # `ready` says why it has ended
@@ -123,23 +133,49 @@ class Sandbox:
         deadline: float,
     ) -> Outcome:
         """The worker is ended if it crashes, hangs or meets the deadline."""
+        return self._outcome(self._reply(worker, Request(cases, mode), timeout, deadline))
+
+    def run_in_turn(
+        self,
+        worker: WorkerHandle,
+        cases: Sequence[Case],
+        *,
+        mode: Mode,
+        timeout: float,
+        deadline: float,
+    ) -> dict[int, Outcome]:
+        """By position: each of the first few by itself, or else the one that ended the worker.
+
+        One message for all of them costs far less than waking the worker for each.
+        """
+        replies = self._reply(worker, Request(cases, mode, in_turn=True), timeout, deadline)
+        if isinstance(replies, list):
+            return dict(enumerate(map(self._outcome, replies)))
+        return {(self._scratch / "stage").read_bytes()[STAGE_BYTES]: self._outcome(replies)}
+
+    def _reply(
+        self, worker: WorkerHandle, request: Request, timeout: float, deadline: float
+    ) -> Any:
         left = deadline - time.monotonic()
         if left <= 0:
             raise OutOfTimeError
+        patience = timeout + MOMENT_SECONDS * request.in_turn
         self._output.truncate(0)
         try:
-            worker.connection.send((cases, mode))
-            if not self._wait(worker.connection, worker, min(timeout, left)):
+            worker.connection.send(request)
+            if not self._wait(worker.connection, worker, min(patience, left)):
                 self.end(worker)
-                if left < timeout:
+                if left < patience:
                     raise OutOfTimeError
                 message = f"no answer within {timeout:g} s"
                 return Failure("hang", self._stage(), "no answer", Severity.HANG, message)
-            reply = worker.connection.recv()
+            return worker.connection.recv()
         except (EOFError, OSError):
             return self._crash(worker)
         except WireError as error:
-            reply = Unavailable(str(error))
+            return Unavailable(str(error))
+
+    def _outcome(self, reply: Reply | Failure) -> Outcome:
         if isinstance(reply, Unavailable):
             raise TargetError(f"{self._info.name} cannot run: {reply.reason}")
         if isinstance(reply, Raised):
@@ -155,8 +191,7 @@ class Sandbox:
         if self._checkout_is_unproven and reply and isinstance(reply, list):
             self.ask("require_use_of_checkout")
             self._checkout_is_unproven = False
-        outcome: Outcome = reply
-        return outcome
+        return reply
 
     def close(self) -> None:
         for pid in list(self._workers):  # the server does this too, unless it was killed
@@ -222,7 +257,7 @@ class Sandbox:
         return ""
 
     def _stage(self) -> str:
-        return (self._scratch / "stage").read_text(errors="replace").strip()
+        return (self._scratch / "stage").read_bytes()[:STAGE_BYTES].decode(errors="replace").strip()
 
     def _output_tail(self) -> str:
         start = max(0, os.fstat(self._output.fileno()).st_size - _OUTPUT_TAIL)

@@ -30,12 +30,11 @@ from parityfuzz.sandbox.runs import Run
 from parityfuzz.sandbox.selection import require_installed
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import NO_SHORTCUTS_VARIABLE, TargetInfo
-from parityfuzz.worker.loop import Mode, Observed, Refused
+from parityfuzz.worker.loop import MOST_TURNS, Mode, Observed, Refused
 from parityfuzz.worker.scripts import ScriptRun
 from parityfuzz.worker.server import Ready
 
 _CASES_PER_TIMEOUT = 4  # in a pack, which is far cheaper than its cases one by one
-_MOMENT_SECONDS = 0.05
 
 
 class Session:
@@ -46,6 +45,7 @@ class Session:
         self._worker: WorkerHandle | None = None
         self._guide: WorkerHandle | None = None
         self._offered: bytes | None = None
+        self._at_once = 1  # cases to a message: about twice what the worker runs in a moment
         self._baseline: Baseline | None = None
         self._audit = Audit(lambda case: self.run_warm(case, packed=False))
         switch = {NO_SHORTCUTS_VARIABLE: "1"} if settings.no_shortcuts else {}
@@ -86,12 +86,11 @@ class Session:
         """Of new cases that share their options, run as packs."""
         return self._explored(self.run_packs(cases))
 
-    def each_verdict(self, cases: Sequence[Case]) -> Iterator[Verdict]:
-        """Of new cases, one by one. It stops short at the deadline."""
+    def each_verdict(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict]]:
+        """Of new cases, one by one and with their positions. It stops short at the deadline."""
         with suppress(OutOfTimeError):
-            for moment in self._moments(cases):
-                for run in [self._judge_all([case], outcome)[0] for case, outcome in moment]:
-                    yield from self._explored([run])
+            for position, outcome in self._each_outcome(cases):
+                yield position, self._explored(self._judge_all([cases[position]], outcome))[0]
 
     def run_warm(self, case: Case, *, packed: bool = True) -> Run:
         mode = self._quickest if packed else "plain"
@@ -205,19 +204,26 @@ class Session:
     def _quickest(self) -> Mode:
         return "plain" if self.settings.no_shortcuts else "packed"
 
-    def _moments(self, cases: Sequence[Case]) -> Iterator[list[tuple[Case, Outcome]]]:
-        """The cases of one moment are judged together, while the oracle's caches are warm."""
-        waiting: list[tuple[Case, Outcome]] = []
+    def _each_outcome(self, cases: Sequence[Case]) -> Iterator[tuple[int, Outcome]]:
+        """In order, so that a seed repeats. The cases that a crash took along are run again."""
+        known: dict[int, Outcome] = {}
         with suppress(OutOfTimeError):
-            for case in cases:
-                if not waiting:
-                    due = time.monotonic() + _MOMENT_SECONDS
-                worker, timeout = self._warm_worker(), self.settings.timeout
-                waiting.append((case, self._run(worker, [case], self._quickest, timeout)))
-                if time.monotonic() > due:
-                    yield waiting
-                    waiting = []
-        yield waiting
+            for position in range(len(cases)):
+                while position not in known:
+                    end = min([position + self._at_once, *known])
+                    outcomes = self._run_in_turn(cases[position:end])
+                    known.update((position + turn, one) for turn, one in outcomes.items())
+                yield position, known.pop(position)
+        yield from sorted(known.items())
+
+    def _run_in_turn(self, cases: Sequence[Case]) -> dict[int, Outcome]:
+        worker, timeout = self._warm_worker(), self.settings.timeout
+        outcomes = self._sandbox.run_in_turn(
+            worker, cases, mode=self._quickest, timeout=timeout, deadline=self.deadline
+        )
+        if len(outcomes) < len(cases) or len(cases) == self._at_once:
+            self._at_once = min(2 * len(outcomes), MOST_TURNS)
+        return outcomes
 
     def _verdict(self, case: Case, way: Way) -> Verdict:
         run = self._controlled(way(self, case))

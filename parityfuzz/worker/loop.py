@@ -5,6 +5,7 @@ import errno
 import mmap
 import os
 import sys
+import time
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +20,11 @@ from parityfuzz.worker import provenance, stacks, symptoms
 from parityfuzz.worker.scripts import ScriptRun, run_script
 from parityfuzz.worker.wire import Channel, WireError
 
+# The file "stage" is shared memory, so it can be read after a crash and costs no message before
+# one. It holds the name of the stage, and then one byte: which case of a request has its turn.
 STAGE_BYTES = 64
+MOST_TURNS = 255
+MOMENT_SECONDS = 0.1
 
 
 class Observed(Record, frozen=True):
@@ -47,6 +52,14 @@ Mode = Literal["plain", "packed", "lowered ops"]
 Reply = list[Observed | Refused] | Refused | Raised | Unavailable
 
 
+class Request(Record, frozen=True):
+    """With `in_turn`, each case runs alone and has its own reply, for as long as a moment lasts."""
+
+    cases: Sequence[Case]
+    mode: Mode
+    in_turn: bool = False
+
+
 class Worker:
     def __init__(
         self,
@@ -58,7 +71,9 @@ class Worker:
         self._target, self._connection, self._scratch = target, connection, scratch
         self._optimizers = optimizers
         with (scratch / "stage").open("r+b") as file:
-            self._stage = mmap.mmap(file.fileno(), STAGE_BYTES)
+            self._stage = mmap.mmap(file.fileno(), STAGE_BYTES + 1)
+        self._stage[STAGE_BYTES] = 0
+        self._output = os.open(scratch / "output", os.O_WRONLY)
         self._module_count, self._inherited = len(sys.modules), provenance.top_level_modules()
         stage_listeners.append(self._publish_stage)
         # Or a target's own children would hold the connection open after a crash.
@@ -67,13 +82,25 @@ class Worker:
 
     def serve_one(self) -> None:
         try:
-            cases, mode = self._connection.recv()
-            self._publish_stage("run")
-            reply = self._run(cases, mode) if cases else []
+            request: Request = self._connection.recv()
+            run = self._run_in_turn if request.in_turn else self._run
+            reply = run(request.cases, request.mode) if request.cases else []
             self._publish_imports()
             self._connection.send(reply)
         except WireError as error:
             self._connection.send(Unavailable(str(error)))
+        self._stage[STAGE_BYTES] = 0
+
+    def _run_in_turn(self, cases: Sequence[Case], mode: Mode) -> list[Reply]:
+        """It stops at an error, whose stage is still to be read."""
+        replies, until = [], time.monotonic() + MOMENT_SECONDS
+        for turn, case in enumerate(cases):
+            self._stage[STAGE_BYTES] = turn
+            os.ftruncate(self._output, 0)  # a crash is told by its own case's output alone
+            replies.append(self._run([case], mode))
+            if isinstance(replies[-1], Raised | Unavailable) or time.monotonic() > until:
+                break
+        return replies
 
     def _publish_imports(self) -> None:
         """The server tells their versions. And what torch loads late, it loads for all forks."""
@@ -86,10 +113,10 @@ class Worker:
                     (self._scratch / "imported" / name).touch()
 
     def _publish_stage(self, name: str) -> None:
-        # Shared memory, so that it can be read after a crash and costs no message before one.
-        self._stage[:] = name.encode()[:STAGE_BYTES].ljust(STAGE_BYTES)
+        self._stage[:STAGE_BYTES] = name.encode()[:STAGE_BYTES].ljust(STAGE_BYTES)
 
     def _run(self, cases: Sequence[Case], mode: Mode) -> Reply:
+        self._publish_stage("run")
         try:
             if isinstance(cases[0], ScriptRun):
                 return [Observed(run_script(cases[0].files))]

@@ -75,7 +75,7 @@ def session():
 def test_the_runtime_agrees_with_torch_on_what_we_write(session):
     graphs = [graph for graph, _ in written(drawn(600, size=2))]
     finite = [g for g in graphs if all(x.isfinite().all() for x in aten.run_eagerly(g).values())]
-    verdicts = list(session.each_verdict(finite))
+    verdicts = [verdict for _, verdict in session.each_verdict(finite)]
     assert [FAMILY.describe(g) for g, v in zip(finite, verdicts, strict=True) if v.failures] == []
     assert sum(verdict.passed for verdict in verdicts) > 550
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from parityfuzz.cases.base import Case
-from parityfuzz.targets import Target, TargetInfo
+from parityfuzz.targets import Target, TargetInfo, UnsupportedError, stage
 from parityfuzz.targets.user_code import load_function
 
 LOADED_IN = os.getpid()
@@ -17,13 +17,17 @@ class Expression(Case, frozen=True):
     value: object = None
 
 
+def refuse(reason):
+    raise UnsupportedError(reason)
+
+
 class Probe(Target):
     def __init__(self, *adapter):
         self.function = adapter and load_function(*adapter)
 
     def run(self, case):
         names = {"case": case, "function": self.function, "load": __import__, "sys": sys}
-        return eval(case.text, globals() | names)
+        return eval(case.text, globals() | names | {"stage": stage})
 
     def repro(self, case):
         return ""
