@@ -46,6 +46,15 @@ def _scatters_into_overlap(call: Call) -> bool:
     return len(places(tensor).unique()) < tensor.numel()
 
 
+def _antialiases_into_a_column(call: Call) -> bool:
+    """The kernel then gives each row of the result the weights of the first."""
+    if call.name not in ("upsample_bilinear2d_aa", "upsample_bicubic2d_aa"):
+        return False
+    source = call.operands[0].eager
+    height, width = call.run([source], {})[0].shape[-2:]
+    return width == 1 and height not in (1, source.shape[-2])
+
+
 def _is_expanded(tensor: Tensor) -> bool:
     return any(
         size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
@@ -53,6 +62,7 @@ def _is_expanded(tensor: Tensor) -> bool:
 
 
 BUGS = {
+    "antialiased resize to a width of 1": TorchBug(_antialiases_into_a_column, ("2.13.0",)),
     "causal attention with a scale of 0 or less": TorchBug(_scales_its_causal_mask, ("2.13.0",)),
     "median of an expanded tensor": TorchBug(_is_median_of_expanded, ("2.13.0",)),
     "scatter into overlapping windows": TorchBug(_scatters_into_overlap, ("2.13.0",)),

@@ -11,6 +11,11 @@ QUERY = normal(1, 1, 2, 8)
 
 # The graph, its inputs, and the right result.
 SHOWN = {
+    "antialiased resize to a width of 1": (
+        lambda x: aten._upsample_bilinear2d_aa.vec(x, [3, 1], False, None),
+        [torch.tensor([[[[1.0], [2.0]]]])],
+        torch.tensor([[[[1.0], [1.5], [2.0]]]]),
+    ),
     "causal attention with a scale of 0 or less": (
         lambda x: aten.scaled_dot_product_attention.default(x, x, x, is_causal=True, scale=0.0),
         [QUERY],
