@@ -26,6 +26,7 @@ class TargetInfo(Record, frozen=True):
     arguments: tuple[str, ...] = ()  # for the factory
     shares_causes_of: str = ""  # a target that it is built on, whose known bugs it has too
     never_installed: tuple[str, ...] = ()  # dependencies that `install` leaves out: telemetry
+    loads_without: tuple[str, ...] = ()  # modules that seem missing while its own is imported
 
     @property
     def is_adapter(self) -> bool:
@@ -60,6 +61,9 @@ def _on_cpu(*infos: TargetInfo) -> tuple[TargetInfo, ...]:
 
 _ONNX = ("onnxruntime", "onnxscript", "onnx", "torch")
 _AROUND_AN_OPTIMIZER = ("onnxruntime", "onnx", "torch")
+# coremltools imports every framework that it could convert from, which takes many seconds.
+_NOT_CONVERTED = ("executorch", "sklearn", "tensorflow", "transformers", "xgboost")
+_NOT_MIL = (*_NOT_CONVERTED, "torch", "torchao", "torchaudio", "torchvision")
 _DEVICES = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
 
 # fmt: off
@@ -71,10 +75,12 @@ _BUILT_IN = _on_cpu(
     TargetInfo("misaligned-kernels", "kernel", _here("misaligned_kernels.target:MisalignedKernels"),
                "torch's CPU kernels on misaligned storage", ("torch",)),
     TargetInfo("materializer", "weights", _here("materializer.target:Materializer"),
-               "our symbolic-shape materializer", ("coremltools",), default=True),
+               "our symbolic-shape materializer", ("coremltools",), default=True,
+               loads_without=_NOT_MIL),
     TargetInfo("coremltools-materializer", "weights",
                _here("materializer.target:StockMaterializer"),
-               "coremltools' own materializer", ("coremltools",), default=True),
+               "coremltools' own materializer", ("coremltools",), default=True,
+               loads_without=_NOT_MIL),
     TargetInfo("ggml", "graph", _here("ggml.target:Ggml"),
                "our lowering, interpreted on ggml", ("ggml-python", "gguf", "torch"), default=True),
     TargetInfo("ggml-cpp", "graph", _here("ggml_cpp.target:GgmlCpp"),
@@ -85,7 +91,7 @@ _BUILT_IN = _on_cpu(
                "the ggml-compiler package", ("ggml-compiler", "torch"), "ggml-compiler", True),
     TargetInfo("coreml", "graph", _here("coreml.target:CoreML"),
                "coremltools' converter, on our MIL evaluator", ("coremltools", "torch"),
-               environment={"TQDM_DISABLE": "1"}),
+               environment={"TQDM_DISABLE": "1"}, loads_without=_NOT_CONVERTED),
     TargetInfo("executorch", "graph", _here("executorch.target:Portable"),
                "ExecuTorch's portable kernels", ("executorch", "torch"), "executorch"),
     TargetInfo("xnnpack", "graph", _here("executorch.target:Xnnpack"),

@@ -9,6 +9,7 @@ import shutil
 import sys
 import threading
 import traceback
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -47,6 +48,18 @@ def start_method(asked: object, platform: str) -> str:
     return str(asked or ("spawn" if forks_fail else "fork"))
 
 
+@contextlib.contextmanager
+def _seeming_missing(modules: Iterable[str]) -> Iterator[None]:
+    """Only for a while, since a user's model may need one of them."""
+    hidden = [name for name in modules if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 class Server:
     """Its public methods are the requests that it answers."""
 
@@ -76,7 +89,8 @@ class Server:
                 f"run: pip --python {sys.executable} install {' '.join(missing)}"
             )
         location, _, name = info.factory.rpartition(":")
-        factory = load_function(location, name)
+        with _seeming_missing(info.loads_without):
+            factory = load_function(location, name)
         self._info, self._before_adapter = info, provenance.top_level_modules() - {"numpy"}
         self._target: Target[Any] = factory(*info.arguments)
         if not info.is_adapter:  # an adapter may import on its first call

@@ -1,15 +1,17 @@
 """A target with no framework and no dependency. Its case is an expression, which it evaluates."""
 
 import contextlib
+import importlib.util
 import math
 import os
 import sys
 
-from parityfuzz.cases.base import Case
+from parityfuzz.cases.base import Case, replace
 from parityfuzz.targets import Target, TargetInfo, UnsupportedError, stage
 from parityfuzz.targets.user_code import load_function
 
 LOADED_IN = os.getpid()
+FOUND_WAVE = importlib.util.find_spec("wave") is not None
 
 
 class Expression(Case, frozen=True):
@@ -51,11 +53,12 @@ class Running:
 
 
 @contextlib.contextmanager
-def running(kind="Probe", packages=(), adapter=None, **settings):
+def running(kind="Probe", packages=(), adapter=None, loads_without=(), **settings):
     from parityfuzz.sandbox.fork_server import Sandbox
     from parityfuzz.settings import Settings
 
     name, arguments = (f"torch:{adapter}:f", (str(adapter), "f")) if adapter else ("probe", ())
     info = TargetInfo(name, "graph", f"{__name__}:{kind}", packages=packages, arguments=arguments)
+    info = replace(info, loads_without=loads_without)
     with contextlib.closing(Sandbox(info, Settings(**settings))) as sandbox:
         yield Running(sandbox)

@@ -202,3 +202,8 @@ def test_a_released_namespace_package_does_not_mix_with_the_installed_one(
     with running(python=bare) as run:
         assert run("load('space.kept').kept.__file__") == str(tmp_path / "new/space/kept.py")
         assert run("load('space.removed')").kind == "error"
+
+
+def test_a_module_that_a_target_loads_without_is_there_for_its_cases():
+    with running(loads_without=("wave",)) as probe:
+        assert probe("FOUND_WAVE, load('wave').__name__") == (False, "wave")
