@@ -21,7 +21,10 @@ _ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
 }
-_DEFAULTS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # an adapter's workers share one GPU
+_DEFAULTS = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # an adapter's workers share one GPU
+    "SYMPY_CACHE_SIZE": "50000",  # at its default, Inductor works out the same indices again
+}
 
 
 class Child:

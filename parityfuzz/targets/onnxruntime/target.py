@@ -24,6 +24,7 @@ from parityfuzz.cases.plan import QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text
 from parityfuzz.emit.torch_module import to_module
+from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
@@ -129,14 +130,15 @@ class OnnxRuntime(Compiler):
         return super().arguments(case)
 
     def run_quickly(self, graph: Graph) -> Observation:
-        return self.run(graph) if self._text(graph) else super().run_quickly(graph)
+        has_use_for_shortcuts = not self._text(graph) or self.option(graph, "rewrite")
+        return super().run_quickly(graph) if has_use_for_shortcuts else self.run(graph)
 
     def _text(self, case: Graph) -> str:
         """Empty where the case goes through the exporter: by its option, or for want of a rule."""
         if self._latest[0] is not case:
             self._latest = case, ""
             if not self.option(case, "exporter") and not case.feature:
-                with contextlib.suppress(NoRuleError):
+                with contextlib.suppress(NoRuleError), aten.without_onednn():
                     self._latest = case, to_text(case)
         return self._latest[1]
 
