@@ -1,6 +1,6 @@
-"""parityfuzz and NNSmith back to back, in ten-op graphs per CPU second of all their processes.
+"""Throughput per CPU second of all processes: against NNSmith, and against the first release.
 
-python -m benchmarks.speed [--seconds 20] [ROW...]      (needs the extra `benchmarks`)
+python -m benchmarks.speed [--seconds 60] [ROW...]      (needs the extra `benchmarks`)
 
 Start-up is left out on both sides. Neither side reduces what it finds.
 """
@@ -8,8 +8,10 @@ Start-up is left out on both sides. Neither side reduces what it finds.
 import functools
 import itertools
 import math
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -19,7 +21,6 @@ import torch
 
 from benchmarks.measuring import tree_cpu_seconds
 from parityfuzz.campaign.explorer import Explorer
-from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.campaign.jobs.messages import Explore
 from parityfuzz.cases.plan import Plan
 from parityfuzz.sandbox.session import Session
@@ -29,6 +30,7 @@ from parityfuzz.strategies.graph import draw_graph
 from parityfuzz.worker.process import collect_rarely
 
 OPS = 10
+ROOT, FIRST_RELEASE = Path(__file__).parent.parent, "1c24d6d"
 EAGER = f"torch:{Path(__file__).with_name('eager.py')}:run"
 
 
@@ -64,16 +66,19 @@ def compared(target, seconds, ops=OPS, batch=None):
         return rate(step, seconds)
 
 
-def compiled_alone(target, seconds):
-    """Each graph by itself through the target's public API, in a warm worker."""
-    with Session(target) as session:
-        indices = itertools.count()
+def ops_compared(target, seconds, checkout=ROOT):
+    """Twice as long, since these targets judge so few cases."""
+    command = [sys.executable, ROOT / "benchmarks/ops_rate.py", target, str(2 * seconds)]
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, check=True)
+    return float(done.stdout.split()[-1])
 
-        def step():
-            case = draw_case(session.family, session.traits, Plan(OPS), 1, next(indices), Counter())
-            return session.verdict(case, packed=False).compared
 
-        return rate(step, seconds)
+def at_first_release(target, seconds):
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        return ops_compared(target, seconds, folder)
 
 
 @functools.cache
@@ -88,11 +93,11 @@ def fastest_loop(seconds):
 
 def growth(seconds):
     for ops in (10, 50, 100, 500):
-        cost = 1000 / compared(EAGER, seconds / 2, ops, batch=max(2, 200 // ops))
+        cost = 1000 / compared(EAGER, seconds / 6, ops, batch=max(2, 200 // ops))
         print(f"{ops} ops: {cost:.1f} ms a case, {cost / ops:.2f} ms an op")
 
 
-def start_up():
+def answering():
     for argument in ("--help", "targets"):
         command, times = [sys.executable, "-m", "parityfuzz", argument], []
         for _ in range(5):
@@ -111,23 +116,23 @@ ROWS = {
         functools.partial(nnsmith, "onnxruntime"),
     ),
     **{
-        name: (functools.partial(compared, name), functools.partial(compiled_alone, name))
-        for name in ("xnnpack", "inductor")
+        name: (functools.partial(ops_compared, name), functools.partial(at_first_release, name))
+        for name in ("coreml", "xnnpack", "inductor")
     },
 }
 
 
 @click.command()
-@click.option("--seconds", default=20.0, help="CPU seconds for each figure.")
-@click.argument("rows", nargs=-1, type=click.Choice([*ROWS, "growth", "start-up"]))
+@click.option("--seconds", default=60.0, help="CPU seconds for each figure.")
+@click.argument("rows", nargs=-1, type=click.Choice([*ROWS, "growth", "help"]))
 def main(seconds, rows):
     torch.set_num_threads(1)
     collect_rarely()  # as in a campaign's own processes
-    for row in rows or [*ROWS, "growth", "start-up"]:
+    for row in rows or [*ROWS, "growth", "help"]:
         if row == "growth":
             growth(seconds)
-        elif row == "start-up":
-            start_up()
+        elif row == "help":
+            answering()
         else:
             ours, theirs = (measure(seconds) for measure in ROWS[row])
             print(f"| {row} | {ours:.3g} | {theirs:.3g} | {ours / theirs:.1f}x |", flush=True)
