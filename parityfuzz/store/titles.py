@@ -56,6 +56,7 @@ _PLAIN = re.compile(
     r"(op|ops|graph|edge|spelling|name): |dtype: (floating|float32)$|role: input$"
     r"|operands: at least 2$|op writes: a new value$|rank: at most [4-6]$|rank: at least [12]$"
 )
+_QUANTIZING = re.compile(r"(de)?quantize_")
 _DTYPE = re.compile(r"dtype: (bool|u?int\d+|b?float(?!32)\d+|complex\d+)")
 _BEFORE_THE_NAME = ("negative", "default", "tiny", "int", "float", "tensor", "scalar", "unequal")
 _PLACES = re.compile(r"\[?\S+\.(?:cpp|cc|c|h|py):\d+\]?:?|\[ONNXRuntimeError\] : \d+ : \w+ :")
@@ -68,9 +69,12 @@ def graph_title(witness: Witness) -> str:
     named = " and ".join(list(said)[:_CONDITIONS_NAMED])
     blamed = witness.guilty_pass.partition(", ")[0].rpartition("::")[2]
     ending = f" (pass {blamed})" * bool(blamed)
-    sentence = f"{_subject(witness.ops)}{f' with {named}' * bool(named)} {error}"
-    if len(sentence + ending) > LONGEST:
-        sentence = f"{_subject(witness.ops)} {error}"
+    subject = _subject(witness.ops)
+    # Where it is too long, the error is the last thing to go.
+    subjects = [f"{subject} with {named}"] * bool(named) + [subject]
+    subjects += [f"a chain of {len(witness.ops)} ops"] * (len(witness.ops) > 1)
+    fitting = (one for one in subjects if len(f"{one} {error}{ending}") <= LONGEST)
+    sentence = f"{next(fitting, subject)} {error}"
     room = LONGEST - len(f"{sentence}: {ending}")
     if room >= _SHORTEST_QUOTE and (quote := _clipped(_own_words(witness.failure), room)):
         sentence += f": {quote}"
@@ -113,6 +117,9 @@ def _condition(fact: str, witness: Witness) -> str:
 
 
 def _subject(ops: tuple[str, ...]) -> str:
+    computing = tuple(op for op in ops if not _QUANTIZING.match(op))
+    if 0 < len(computing) < len(ops) and len(computing) <= _OPS_NAMED:
+        return f"quantized {_subject(computing)}"
     if len(ops) > _OPS_NAMED:
         return f"a chain of {len(ops)} ops from {ops[0]} to {ops[-1]}"
     return " then ".join(ops) or "any model"

@@ -12,6 +12,7 @@ VALUES = Failure("mismatch", "run", "wrong values", Severity.WRONG_RESULT)
 DTYPE = replace(VALUES, symptom="wrong dtype", expected="int64[2]", seen="float32[2]")
 COPY = replace(VALUES, expected="the storage of input 0", detail={"shared_input": 0})
 ERROR = Failure("error", "convert", "KeyError in f", Severity.ERROR, "KeyError: 'axes'\n(in f)")
+THROUGH_INT8 = "quantize_per_tensor dequantize_per_tensor"
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,27 @@ ERROR = Failure("error", "convert", "KeyError in f", Severity.ERROR, "KeyError: 
             "pad",
             "dtype: not float32",
             {"facts": ("dtype: int8",)},
+        ),
+        (
+            "quantized avg_pool2d gives float32, not int64 (pass QDQSelectorActionTransformer)",
+            DTYPE,
+            f"{THROUGH_INT8} avg_pool2d {THROUGH_INT8}",
+            "feature: quantized",
+            {"guilty_pass": "QDQSelectorActionTransformer"},
+        ),
+        (
+            "dequantize_per_tensor gives float32, not int64",
+            DTYPE,
+            "dequantize_per_tensor",
+            "op: a",
+            {},
+        ),
+        (
+            "a chain of 3 ops gives float32, not int64 (pass QDQSelectorActionTransformer)",
+            DTYPE,
+            "scaled_dot_product_attention upsample_bilinear2d adaptive_avg_pool2d",
+            "op: a",
+            {"guilty_pass": "QDQSelectorActionTransformer"},
         ),
         ("dropout gives a copy for a view", COPY, "dropout", "feature: aliasing", {}),
         ("sum with dynamic shapes gives float32, not int64", DTYPE, "sum", "feature: dynamic", {}),
