@@ -12,12 +12,12 @@ from parityfuzz.store.entry import State
 
 
 class Replayed(Record, frozen=True):
-    """`differs`: its case fails in another way. `partly`: it passes, but `other_case` fails."""
+    """`differs`: its case fails in another way. `partly`: it passes, but another case fails."""
 
     result: Literal["reproduces", "flaky", "differs", "partly", "passes", "not run"]
     failure: Failure | None = None
     reason: str = ""
-    other_case: tuple[dict[str, Any], dict[str, bytes]] | None = None  # encoded
+    other_case: tuple[dict[str, Any], dict[str, bytes]] | None = None  # encoded, to take its place
 
 
 def after_replay(
@@ -35,8 +35,8 @@ def _judge(finding: Finding, replayed: Replayed, on_any_machine: bool) -> tuple[
     state = finding.entry.state
     if replayed.result == "not run":  # says nothing of the bug, so it is never "fixed"
         return state, finding.status, f"not run: {replayed.reason}"
+    doubt = "" if state == "fixed" else machine.doubt_of_a_pass(finding.entry.environment)
     if replayed.result == "passes":
-        doubt = "" if state == "fixed" else machine.doubt_of_a_pass(finding.entry.environment)
         if doubt and not on_any_machine:
             return state, finding.status, doubt
         return "fixed", "fixed", doubt
@@ -44,7 +44,12 @@ def _judge(finding: Finding, replayed: Replayed, on_any_machine: bool) -> tuple[
     if replayed.result == "differs" and replayed.failure:
         note = f"now fails in another way: {replayed.failure.symptom}"
     if replayed.result == "partly":
-        note = f"only partly mended: its own case passes, but this one fails:\n{replayed.reason}"
+        own = (
+            f"its own case {doubt}, and"
+            if doubt
+            else "only partly mended: its own case passes, but"
+        )
+        note = f"{own} this one fails:\n{replayed.reason}"
     if state == "fixed":
         return "open", "regressed", note
     if replayed.result == "flaky" or state == "flaky":
