@@ -1,4 +1,4 @@
-"""Durations and sizes, as people type them in flags and in pyproject.toml."""
+"""Durations and sizes as people type them, and counts as people read them."""
 
 import re
 import unicodedata
@@ -55,3 +55,7 @@ def parse_memory(value: str | float) -> int:
 
 def _plain(value: str | float) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(value)).lower().split())
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

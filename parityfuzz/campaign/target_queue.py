@@ -33,6 +33,7 @@ from parityfuzz.store.corpus import Corpus, Finding
 from parityfuzz.store.kept_seeds import KeptSeeds
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.units import counted
 
 _MAX_WEIGHT = 4.0  # so a barren target still gets a quarter of a fruitful one's time
 _SLICE_SECONDS = 10.0
@@ -174,11 +175,11 @@ class TargetQueue:
     def _doubts(self, left: list[Suspect]) -> Iterator[str]:
         if left:
             yield (
-                f"time ran out before {len(left)} failures were examined, the first a "
-                f"{left[0].failure.kind} ({left[0].failure.symptom}). The next run takes them first"
+                f"time ran out with {counted(len(left), 'failure')} still to examine "
+                f"({left[0].failure.kind}: {left[0].failure.symptom}). The next run starts there"
             )
         for reason, count in self._undecided.most_common(3):
-            yield f"{count} failures could not be confirmed: {reason}"
+            yield f"{counted(count, 'failure')} could not be confirmed: {reason}"
         for finding in self.found.findings:
             if (
                 finding.status == "flaky"
@@ -194,12 +195,12 @@ class TargetQueue:
         for finding in left:
             self.found.note_unreplayed(finding.path)
         if left:
-            text = f"{self.info.name}: {len(left)} entries were not replayed in time"
-            summary.notices.append(f"{text}. The next run takes them first")
+            text = f"no time was left to replay {counted(len(left), 'entry', 'entries')}"
+            summary.notices.append(f"{self.info.name}: {text}. The next run starts there")
         if fixed := sum(finding.status == "fixed" and not finding.entry.muted for finding in left):
             summary.doubts.append(
-                f"{self.info.name}: {fixed} fixed entries were not replayed, "
-                "and may fail again: give it more --time"
+                f"{self.info.name}: {counted(fixed, 'fixed entry', 'fixed entries')} may fail "
+                "again, and no time was left to see: give it more --time"
             )
         self._history.note_replayed(
             [f.entry.id for f in self.found.findings if f.path not in self._unreplayed]

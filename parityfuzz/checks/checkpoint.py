@@ -12,7 +12,8 @@ from parityfuzz.cases.base import BadInputError
 from parityfuzz.checks.report import FileReport, Outcome
 from parityfuzz.checks.safetensors_file import alignment_report
 from parityfuzz.checks.safetensors_header import MAX_HEADER_BYTES, Header, read_header
-from parityfuzz.checks.user_file import counted, opened, refuse_impostor
+from parityfuzz.checks.user_file import opened, refuse_impostor
+from parityfuzz.units import counted
 
 SUFFIX = ".safetensors"
 _NUMBERED = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\b.*)")  # model-00001-of-00003.safetensors

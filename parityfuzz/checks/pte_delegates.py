@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from parityfuzz.cases.base import Record
 from parityfuzz.checks.flatbuffer import Buffer
-from parityfuzz.checks.user_file import counted
+from parityfuzz.units import counted
 
 _XNN_CONSTANTS, _XNN_SIZE, _XNN_KEY = 8, 1, 2  # fields of XNNPACK's schema.fbs
 

@@ -15,7 +15,8 @@ from parityfuzz.cases.base import BadInputError, Record
 from parityfuzz.checks.flatbuffer import Buffer, Table
 from parityfuzz.checks.pte_delegates import Constant, UnknownFormError, delegate_needs
 from parityfuzz.checks.report import FileReport, Outcome
-from parityfuzz.checks.user_file import HEAD_BYTES, counted, opened, refuse_impostor, truncated
+from parityfuzz.checks.user_file import HEAD_BYTES, opened, refuse_impostor, truncated
+from parityfuzz.units import counted
 
 _PROGRAM_PLANS, _PROGRAM_INLINE_DATA, _PROGRAM_SEGMENTS, _PROGRAM_NAMED_DATA = 1, 3, 4, 7
 _PLAN_VALUES, _PLAN_DELEGATES = 2, 7

@@ -19,7 +19,8 @@ from parityfuzz.checks.safetensors_header import (
     Header,
     read_header,
 )
-from parityfuzz.checks.user_file import counted, opened
+from parityfuzz.checks.user_file import opened
+from parityfuzz.units import counted
 
 _CHUNK = 1 << 20
 _NAMES_SHOWN = 5

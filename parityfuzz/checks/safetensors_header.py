@@ -8,7 +8,8 @@ from typing import Annotated, Any, BinaryIO
 import msgspec
 
 from parityfuzz.cases.base import BadInputError, Record
-from parityfuzz.checks.user_file import HEAD_BYTES, counted, refuse_impostor, truncated
+from parityfuzz.checks.user_file import HEAD_BYTES, refuse_impostor, truncated
+from parityfuzz.units import counted
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 PREFIX = 8  # the header's length, a little-endian u64

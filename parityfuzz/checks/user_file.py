@@ -48,7 +48,3 @@ def truncated(needed: int, size: int) -> BadInputError:
         f"it is truncated, with {size:,} bytes where at least {needed:,} are declared: "
         "copy or download it again"
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

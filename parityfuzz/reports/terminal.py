@@ -14,6 +14,7 @@ from parityfuzz.campaign.summary import Summary
 from parityfuzz.reports import text
 from parityfuzz.store.corpus import Finding
 from parityfuzz.store.lifecycle import Replayed
+from parityfuzz.units import counted
 
 _LOG_SECONDS = 30
 _STYLES = {"new": "bold red", "regressed": "bold red", "fixed": "bold green"}
@@ -77,6 +78,6 @@ def _table(summary: Summary, doing: Mapping[str, str]) -> Iterator[str]:
 
 def _log_line(summary: Summary, doing: Mapping[str, str]) -> str:
     cases = sum(counts.cases for counts in summary.targets.values())
-    parts = [f"{cases:,} cases, {text.status_line(summary.findings)}"] * bool(cases)
+    parts = [f"{counted(cases, 'case')}, {text.status_line(summary.findings)}"] * bool(cases)
     parts += [f"{name}: {what}" for name, what in doing.items() if what not in ("", WAITING)]
     return text.printable(f"[{summary.seconds:.0f} s] {'; '.join(parts) or 'running a first case'}")

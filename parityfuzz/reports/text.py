@@ -15,6 +15,7 @@ from parityfuzz.reports.option_outcomes import option_outcomes
 from parityfuzz.reports.ranking import ranked
 from parityfuzz.store.corpus import Finding
 from parityfuzz.store.entry import Entry
+from parityfuzz.units import counted
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _STATUS_ORDER = ("regressed", "new", "known", "flaky", "fixed")
@@ -104,7 +105,7 @@ def _clipped(lines: Sequence[str]) -> list[str]:
 
 
 def counts_line(name: str, counts: Counts) -> str:
-    parts = [f"{counts.cases:,} cases", f"{counts.compared:,} compared"]
+    parts = [counted(counts.cases, "case"), f"{counts.compared:,} compared"]
     for label in ("unsupported", "inconclusive", "failed", "known", "unconfirmed"):
         if count := getattr(counts, label):
             parts.append(f"{count:,} {label}")

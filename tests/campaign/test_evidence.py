@@ -33,7 +33,7 @@ def test_a_partly_mended_bug_is_not_fixed_and_fails_one_run(project):
 def test_a_target_that_always_hangs_does_not_pass(project):
     project.plant({"": "hang"})
     assert project.cli("run", "echo", "--time", "12s", "--timeout", "5s", "--jobs", 1) == 2
-    assert "time ran out before 1 failures were examined, the first a hang" in project.output
+    assert "time ran out with 1 failure still to examine (hang: no answer)" in project.output
 
 
 def test_a_random_word_in_a_message_makes_no_new_cause(project):
@@ -86,12 +86,12 @@ def test_entries_that_time_did_not_reach_are_named_and_go_first_next_time(tmp_pa
             queue.finish(assignment, Replayed("reproduces" if entry.state == "open" else "passes"))
             seen += entry.ops
         queue.close(summary)
-        assert summary.notices[0].startswith(f"ggml: {6 - count} entries were not replayed")
+        assert summary.notices[0].startswith(f"ggml: no time was left to replay {6 - count} ")
         return set(seen), summary.doubts
 
     (first, no_doubts), (second, _) = night(4), night(4)
     assert (first & second, first | second, no_doubts) == (set("ef"), set("abcdef"), [])
-    assert "1 fixed entries were not replayed" in night(1)[1][0]
+    assert "1 fixed entry may fail again" in night(1)[1][0]
 
 
 def test_a_case_is_judged_before_any_replay_and_replays_get_half_of_the_time(tmp_path):
