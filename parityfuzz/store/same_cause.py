@@ -115,7 +115,8 @@ def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
     """An ignored attribute gives a wrong shape at one size, and wrong values at another."""
     if one.failure.kind == other.failure.kind == "error":  # one check, quoting other details
         same_frames = bool(one.failure.frames) and one.failure.frames == other.failure.frames
-        return same_frames and _covers(one, other) and _covers(other, one)
+        same_trigger = _covers(one, other) and _covers(other, one)
+        return same_frames and (same_trigger or _share_a_rare_cure(one, other))
     if not one.failure.kind == other.failure.kind == "mismatch":
         return False
     if _covers(one, other) and _covers(other, one) and _share_a_cure(one, other):
@@ -134,6 +135,14 @@ def _share_a_pass(one: Witness, other: Witness) -> bool:
 
 def _share_a_cure(one: Witness, other: Witness) -> bool:
     return _cure_applies(one, other) or _cure_applies(other, one)
+
+
+def _share_a_rare_cure(one: Witness, other: Witness) -> bool:
+    """One condition, such as a dtype, brings many errors, and so does a runtime's one stack."""
+    if one.lowered_to or other.lowered_to:
+        return False
+    shared = set(one.cures).intersection(other.cures) - _CURES_OF_MANY
+    return len(_topics(shared)) > 1 and _share_a_cure(one, other)
 
 
 def _cure_applies(one: Witness, other: Witness) -> bool:

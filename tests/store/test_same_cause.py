@@ -45,6 +45,14 @@ ONE_BUG = {
         witness(WRONG, "add", **INEXACT, lowered_to=("add", "mul")),
         witness(WRONG, "group_norm", ".bias: given", **INEXACT, lowered_to=("add", "mul", "sub")),
     ),
+    "one mistake, of which each op complains in its own words": (
+        witness(
+            error("fold", "call", symptom="wrong weight"), "conv", "dtype: half", "role: const"
+        ),
+        witness(
+            error("fold", "call", symptom="wrong mat2"), "linear", "dtype: half", "role: const"
+        ),
+    ),
     "one stack": (witness(error("a", "b"), "arange"), witness(error("a", "b"), "full")),
     "two symptoms": (
         witness(WRONG, "sub", ".alpha: given", manners=IGNORED),
@@ -86,6 +94,10 @@ TWO_BUGS = {
     ),
     "another function": (witness(error("a"), "clamp"), witness(error("b"), "clamp")),
     "another caller": (witness(error("a", "c"), "add"), witness(error("b", "c"), "mul")),
+    "two complaints with one condition in common": (
+        witness(error("load", symptom="no kernel"), "conv", "dtype: half"),
+        witness(error("load", symptom="bad cast"), "linear", "dtype: half"),
+    ),
     "another kernel": (
         witness(error("run"), "add", lowered_to=("Add",)),
         witness(error("run"), "mul", lowered_to=("Mul",)),

@@ -19,7 +19,7 @@ class Labelled(msgspec.Struct):
 
 
 # What the rule still gets wrong. These may only shrink.
-MOST_DUPLICATES = {"coreml": 6, "ggml-compiler": 9, "onnxruntime": 4}
+MOST_DUPLICATES = {"coreml": 6, "ggml-compiler": 7, "onnxruntime": 4}
 WRONGLY_JOINED = {("max_pool1d-b636", "conv2d-a7b7")}  # one check refuses both unbatched ops
 
 
