@@ -1,5 +1,6 @@
 import runpy
 import sys
+from importlib.util import find_spec
 from unittest.mock import Mock
 
 import numpy as np
@@ -93,5 +94,7 @@ def test_a_stumble_of_torch_export_over_sizes_is_no_targets_bug():
 def test_the_words_of_a_compiler_that_is_not_installed(name, error, is_refusal, monkeypatch):
     for package in ("iree", "iree.compiler", "iree.runtime", "iree.turbine", "litert_torch"):
         monkeypatch.setitem(sys.modules, package, Mock())
-    target = runpy.run_module(f"parityfuzz.targets.from_export.{name.lower()}")[name]
+    # Not imported, or later tests would get a module that holds the mocks.
+    source = find_spec(f"parityfuzz.targets.from_export.{name.lower()}").origin
+    target = runpy.run_path(source)[name]
     assert bool(line_with(target.refusal_words, error)) == is_refusal
