@@ -255,6 +255,7 @@ class Reference:
         has_floats = is_real(result) or any(is_real(operand.eager) for operand in call.operands)
         promotes = call.pointwise and call.op.rounding is not Rounding.COPY
         promotes = promotes and (has_floats or any(call.scalars()))
+        promotes |= bool(error and call.attribute("dtype"))  # `sum` casts, and then it adds
         for operand in call.operands:
             tensor = operand.eager
             if not is_real(tensor) and not (promotes and tensor.dtype != torch.bool):

@@ -288,3 +288,12 @@ def test_a_scalar_too_small_for_the_declared_dtype_loses_its_digits():
     assert verdict_on(graph, [20000 * 2.0**-23], **halved).passed
     assert verdict_on(graph, [0.004], **halved).failures
     assert verdict_on(graph, [20000 * 2.0**-23], relative=2.0**-10).failures
+
+
+@pytest.mark.parametrize("op", [aten.sum.dim_IntList, aten.mean.dim])
+def test_integers_that_are_summed_as_floats_may_be_summed_in_any_order(op):
+    """From the left the sum is exact. Where 1 is added to 2^24 first, float32 loses it."""
+    terms = torch.tensor([2**24, -(2**24), 1])
+    graph = traced(lambda x: op(x, [0], True, dtype=torch.float32), terms)
+    assert verdict_on(graph, [0.0]).passed
+    assert verdict_on(graph, [2000.0]).failures
