@@ -36,5 +36,6 @@ class Tract(OnnxTarget):
         return [on_tract]
 
     def headline(self, message: str) -> str:
-        """The root cause ends a numbered chain."""
-        return re.sub(r"^\s*(\d+: )?|`", "", message.splitlines()[-1])
+        """The root cause ends a chain, and may go on to print a whole graph."""
+        root_cause = re.split(r"(?m)^Caused by:$|^ +\d+: ", message)[-1]
+        return root_cause.strip().partition("\n")[0].replace("`", "")
