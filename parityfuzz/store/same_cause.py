@@ -37,7 +37,7 @@ def same_cause(one: Witness, other: Witness) -> bool:
     if one.is_mirrored_in(other.stored_case) or other.is_mirrored_in(one.stored_case):
         return False
     if not one.failure.is_like(other.failure):
-        if _without_own_ops(one).is_like(_without_own_ops(other)):
+        if _in_general(one).is_like(_in_general(other)):
             return _covers(one, other) or _covers(other, one)
         return _is_one_bug_with_two_symptoms(one, other)
     if _covers(one, other) or _covers(other, one):
@@ -84,7 +84,7 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
     ours, theirs = set(one.lowered_to), set(other.lowered_to)
     is_nested = bool(ours and theirs) and (ours <= theirs or theirs <= ours)
     shares_lowering = is_nested or _share_a_pass(one, other)
-    if one.failure.kind == "error" or ": " in one.failure.symptom:
+    if one.failure.kind == "error" or _has_words(one.failure):
         # They have the same words. But a check that names its op, or a runtime, says those of
         # any op that goes wrong.
         if same_op or shares_lowering or _NAMES_AN_OP.search(one.failure.message):
@@ -98,7 +98,9 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
     if _differ_only_in_numbers(one, other):
         return True
     if same_op:
-        return same_cure or not laws(one.manners).isdisjoint(other.manners)
+        same_law = not laws(one.manners).isdisjoint(other.manners)
+        same_inexact_kernel = bool(ours) and ours == theirs and _are_slight(one, other)
+        return same_cure or same_law or same_inexact_kernel or _have_like_cures(one, other)
     return shares_lowering and (same_cure or not (one.cures or other.cures))
 
 
@@ -117,7 +119,7 @@ def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:
         same_frames = bool(one.failure.frames) and one.failure.frames == other.failure.frames
         same_trigger = _covers(one, other) and _covers(other, one)
         return same_frames and (same_trigger or _share_a_rare_cure(one, other))
-    if not one.failure.kind == other.failure.kind == "mismatch":
+    if one.failure.kind != other.failure.kind or one.failure.kind not in ("mismatch", "crash"):
         return False
     if _covers(one, other) and _covers(other, one) and _share_a_cure(one, other):
         return True
@@ -135,6 +137,12 @@ def _share_a_pass(one: Witness, other: Witness) -> bool:
 
 def _share_a_cure(one: Witness, other: Witness) -> bool:
     return _cure_applies(one, other) or _cure_applies(other, one)
+
+
+def _have_like_cures(one: Witness, other: Witness) -> bool:
+    """Each topic of their cures has a cure that mends both."""
+    shared = set(one.cures).intersection(other.cures) - _CURES_OF_MANY
+    return _topics(one.cures) == _topics(other.cures) == _topics(shared) != set()
 
 
 def _share_a_rare_cure(one: Witness, other: Witness) -> bool:
@@ -155,11 +163,16 @@ def _topics(facts: Iterable[str]) -> set[str]:
     return {fact.partition(": ")[0] for fact in facts}
 
 
-def _without_own_ops(witness: Witness) -> Failure:
-    """A runtime says the same of Floor as of Ceil, but for the name."""
-    words = re.split(r"(\W+)", witness.failure.symptom)
+def _in_general(witness: Witness) -> Failure:
+    """A runtime says the same of Floor as of Ceil, and says it earlier if it folds constants."""
+    failure = witness.failure
+    words = re.split(r"(\W+)", failure.symptom)
     symptom = "".join("OP" if word in witness.lowered_to else word for word in words)
-    return replace(witness.failure, symptom=symptom)
+    return replace(failure, symptom=symptom, stage="" if _has_words(failure) else failure.stage)
+
+
+def _has_words(failure: Failure) -> bool:
+    return ": " in failure.symptom
 
 
 def _op(witness: Witness) -> set[str]:

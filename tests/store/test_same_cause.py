@@ -17,6 +17,10 @@ def error(*frames, symptom="ValueError: bad dim"):
     return Failure("error", "compile", symptom, Severity.ERROR, frames=frames)
 
 
+def crash(words, stage="run"):
+    return Failure("crash", stage, f"SIGABRT{words}", Severity.CRASH)
+
+
 def witness(failure, op, *conditions, facts=(), **learnt):
     trigger = (f"op: {op}", *conditions)
     fields = {"ops": (op,), "cures": conditions, "facts": (*trigger, *facts), "stored_case": {}}
@@ -52,6 +56,22 @@ ONE_BUG = {
         witness(
             error("fold", "call", symptom="wrong mat2"), "linear", "dtype: half", "role: const"
         ),
+    ),
+    "one kernel, which constant folding runs early": (
+        witness(crash(": no int64"), "matmul", "dtype: int64"),
+        witness(crash(": no int64", "load"), "matmul", "dtype: int64", "role: const"),
+    ),
+    "one unchecked argument, which trips two assertions": (
+        witness(crash(": start <= length"), "pad", ".pad: negative"),
+        witness(crash(": end <= length"), "pad", ".pad: negative"),
+    ),
+    "one inexact kernel, met at two ranks": (
+        witness(WRONG, "selu", "values: negative", manners=("slight",), lowered_to=("Selu",)),
+        witness(WRONG, "selu", "rank: at least 3", manners=("slight",), lowered_to=("Selu",)),
+    ),
+    "one overwritten operand, in two roles": (
+        witness(WRONG, "index_put", "outputs: several", "outputs: an input"),
+        witness(WRONG, "index_put", "outputs: several", "outputs: a const"),
     ),
     "one stack": (witness(error("a", "b"), "arange"), witness(error("a", "b"), "full")),
     "two symptoms": (
@@ -91,6 +111,18 @@ TWO_BUGS = {
     "another pattern": (
         witness(WRONG, "mul", ops=("pow", "mean", "sqrt", "div", "mul")),
         witness(WRONG, "mul", ops=("sub", "pow", "mean", "sqrt", "div", "mul")),
+    ),
+    "wordless crashes at two stages": (
+        witness(crash(""), "matmul", "dtype: int64"),
+        witness(crash("", "load"), "matmul", "dtype: int64", "role: const"),
+    ),
+    "two assertions, under other conditions": (
+        witness(crash(": start <= length"), "pad", ".pad: negative"),
+        witness(crash(": no such mode"), "pad", ".mode: reflect"),
+    ),
+    "slight errors that end in one op, after other kernels": (
+        witness(WRONG, "quantize", "grid: narrow", manners=("slight",), lowered_to=("Q",)),
+        witness(WRONG, "quantize", "from op: softmax", manners=("slight",), lowered_to=("Q", "S")),
     ),
     "another function": (witness(error("a"), "clamp"), witness(error("b"), "clamp")),
     "another caller": (witness(error("a", "c"), "add"), witness(error("b", "c"), "mul")),
