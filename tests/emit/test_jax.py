@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.base import BadInputError, replace
 from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref, Round
 from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.emit.jax import InexpressibleError, translate
@@ -22,6 +22,7 @@ from parityfuzz.strategies.graph import ALL_OPS, draw_graph
 from parityfuzz.strategies.graph.recipe import RECIPES
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.xla.target import JaxAdapter, Xla
+from tests.graphs import normal, traced
 
 NAN, INF = float("nan"), float("inf")
 X0, X1, V0, V1 = map(Ref, ("x0", "x1", "v0", "v1"))
@@ -57,7 +58,7 @@ def test_drawn_graphs_agree_with_torch():
 
 
 def test_drawn_graphs_trace_to_the_shapes_and_dtypes_of_torch():
-    traced = 0
+    count = 0
     for graph in drawn(range(1000, 1300)):
         try:
             translation = translate(graph)
@@ -68,8 +69,8 @@ def test_drawn_graphs_trace_to_the_shapes_and_dtypes_of_torch():
         values = aten.run_eagerly(graph)
         right = [Array.of(values[name]) for name in graph.outputs]
         assert [(x.shape, x.dtype.name) for x in seen] == [(x.shape, x.dtype) for x in right]
-        traced += 1
-    assert traced >= 280
+        count += 1
+    assert count >= 280
 
 
 @pytest.mark.parametrize(
@@ -172,6 +173,32 @@ def test_a_users_adapter_passes_fails_or_refuses(tmp_path):
     with pytest.raises(UnsupportedError, match="not today"):
         JaxAdapter(str(path), "refusing").run(graph)
     assert not jax.config.jax_enable_x64
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.ops.aten.std.correction(x, [1], correction=0),
+        lambda x: torch.ops.aten.std_mean.correction(x, [1], correction=0),
+        lambda x: torch.ops.aten.linalg_vector_norm.default(x, 2, [1]),
+        lambda x: torch.ops.aten.linalg_vector_norm.default(x, 0.5, [1]),
+    ],
+)
+def test_a_root_of_zero_has_the_gradient_that_torch_gives_it(function):
+    graph = traced(function, [[0.0, 0.0], [0.0, 2.0], [3.0, 3.0]])
+    assert verdict(replace(graph, feature="gradients")).passed
+
+
+def test_the_padding_row_of_an_embedding_has_no_gradient():
+    graph = traced(lambda x, i: torch.ops.aten.embedding.default(x, i, 1), normal(3, 2), [1, 2, 1])
+    assert verdict(replace(graph, feature="gradients")).passed
+
+
+def test_a_derivative_that_jax_lacks_is_a_refusal():
+    pool = torch.ops.aten.max_pool2d.default
+    graph = traced(lambda x: pool(x, [2, 2], [1, 1], [0, 0], [2, 1]), normal(1, 1, 4, 4))
+    with pytest.raises(UnsupportedError, match="VJP not implemented"):
+        verdict(replace(graph, feature="gradients"))
 
 
 def opinion(graph, seen):

@@ -87,7 +87,8 @@ def _norm(call: Call) -> str:
     order = next((p for p in (call.raw("ord"), call.raw("p")) if p is not None), 2)
     if not call.raw("self").ndim:
         return "({self} != 0).astype({dtype})" if order == 0 else "jnp.abs({self})"
-    return f"jnp.linalg.vector_norm({{self}}, ord=float('{float(order)}'), {{over}})"
+    x = "held({self}, {self} == 0)"
+    return f"jnp.linalg.vector_norm({x}, ord=float('{float(order)}'), {{over}})"
 
 
 def _ranked_one(rank: str | None) -> Rule:
@@ -187,9 +188,9 @@ RULES: dict[str, Rule] = {
     "aminmax": "jnp.min({self}, {over}), jnp.max({self}, {over})",
     "logsumexp": "jax.nn.logsumexp({self}, {over})",
     "var": _variance("@"),
-    "std": _variance("jnp.sqrt(@)"),
+    "std": _variance("deviation(@)"),
     "var_mean": _variance("@, jnp.mean({self}, {over})"),
-    "std_mean": _variance("jnp.sqrt(@), jnp.mean({self}, {over})"),
+    "std_mean": _variance("deviation(@), jnp.mean({self}, {over})"),
     **dict.fromkeys(("linalg_vector_norm", "norm"), _norm),
     "cumsum": _along("jnp.cumsum(@, {dim})"),
     "cumprod": _along("jnp.cumprod(@, {dim})"),

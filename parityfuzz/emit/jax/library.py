@@ -59,6 +59,15 @@ def variance(x: Any, correction: float, axis: Any, keepdims: bool = False) -> An
     return jnp.sum(squares, axis, keepdims=keepdims) / max(count - correction, 0)
 
 
+def held(x: Any, where: Any) -> Any:
+    """`x`, with no gradient at those places, not even the NaN of a root of zero."""
+    return jnp.where(where, lax.stop_gradient(x), x)
+
+
+def deviation(squared: Any) -> Any:
+    return jnp.sqrt(held(squared, squared == 0))
+
+
 def running(scan: Any, x: Any, axis: int) -> Any:
     """A running extreme, and the last position at which it stood."""
     axis %= x.ndim

@@ -205,7 +205,11 @@ RULES: dict[str, Rule] = {
     "where.Scalar": "jnp.where({condition}, {self}, {other})",
     "masked_fill": "jnp.where({mask}, {value}, {self})",
     "nan_to_num": _nan_to_num,
-    "embedding": "{weight}[{indices}]",
+    "embedding": lambda call: (
+        "held({weight}[{indices}], ({indices} == {padding_idx})[..., None])"
+        if call.raw("padding_idx") >= 0
+        else "{weight}[{indices}]"
+    ),
     "gather": _gather,
     "index": lambda call: "{self}" + _subscript(call),
     "index_select": _with_axis("jnp.take({self}, jnp.ravel({index}), {dim})"),

@@ -1,7 +1,8 @@
 """Targets that take a graph as a JAX function: XLA's CPU compiler, and a user's own system."""
 
+import contextlib
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -47,7 +48,8 @@ class Xla(Target[Graph]):
         with translation.function() as model:
             stage("trace")
             function = with_gradients(model) if case.learnt else model
-            lowered = jax.jit(function).lower(*translation.inputs(0))
+            with _refusals():
+                lowered = jax.jit(function).lower(*translation.inputs(0))
             stage("compile")
             return _observe(translation, lowered.compile(self._compiler_options(case)))
 
@@ -82,15 +84,20 @@ class JaxAdapter(Target[Graph]):
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         translation = _translated(case)
-        with translation.function() as model:
-            try:
-                return _observe(translation, lambda *inputs: self._adapter(model, inputs))
-            except NotImplementedError as refusal:
-                raise UnsupportedError(str(refusal) or "NotImplementedError") from refusal
+        with translation.function() as model, _refusals():
+            return _observe(translation, lambda *inputs: self._adapter(model, inputs))
 
     def repro(self, case: Graph) -> str:
         run = "def run_model(*inputs):\n    return adapter(model, tuple(map(jnp.asarray, inputs)))"
         return f"# standalone\n{translate(case).source()}\n\n{self._source}\n\n{run}\n"
+
+
+@contextlib.contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError as refusal:
+        raise UnsupportedError(str(refusal) or "NotImplementedError") from refusal
 
 
 def _translated(graph: Graph) -> Translation:
