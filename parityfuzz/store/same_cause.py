@@ -16,6 +16,7 @@ from parityfuzz.store.witness import Witness
 _LUCK = ("values: ", "size: an axis")
 # Taking these away changes a case so much that it mends unrelated bugs alike.
 _CURES_OF_MANY = {"graph: several ops", "dtype: floating", "operands: at least 2"}
+_OF_THE_CALL = {"feature", "leaves", "rounds"}
 _ATTRIBUTE = re.compile(r"(from )*\.")
 _GIVEN = re.compile(r"\.\w+: given")
 _NAMES_AN_OP = re.compile(r"\baten(\.|::)\w")
@@ -95,7 +96,7 @@ def _keys_meet(one: Witness, other: Witness) -> bool:
         return True
     if _attributes(one) != _attributes(other):
         return False
-    if _differ_only_in_numbers(one, other):
+    if _differ_only_in_numbers(one, other) or _need_one_way_of_calling(one, other):
         return True
     if same_op:
         same_law = not laws(one.manners).isdisjoint(other.manners)
@@ -111,6 +112,13 @@ def _differ_only_in_numbers(one: Witness, other: Witness) -> bool:
         shared = _topics(one.trigger) & _topics(other.trigger)
         return all(_ATTRIBUTE.match(topic) and topic in shared for topic in _topics(apart))
     return not apart and _are_slight(one, other)
+
+
+def _need_one_way_of_calling(one: Witness, other: Witness) -> bool:
+    """Where a bug asks much of how the model is called, and nothing of an op, any op shows it."""
+    ours, theirs = (set(each.trigger) - _op(each) - _CURES_OF_MANY for each in (one, other))
+    # A feature and a second call are two facts, and bugs of single ops need both.
+    return ours == theirs and len(ours) > 2 and _topics(ours) <= _OF_THE_CALL
 
 
 def _is_one_bug_with_two_symptoms(one: Witness, other: Witness) -> bool:

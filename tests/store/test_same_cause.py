@@ -10,6 +10,7 @@ from tests.reports.test_reports import entry
 WRONG = Failure("mismatch", "run", "wrong values", Severity.WRONG_RESULT)
 SHAPE = Failure("mismatch", "run", "wrong shape", Severity.WRONG_RESULT)
 IGNORED = ("as if .alpha were left out",)
+OVERLAP_LATER = ("feature: aliasing", "leaves: two overlap", "rounds: several")
 INEXACT = {"manners": ("slight",), "guilty_pass": "fuse"}
 
 
@@ -73,6 +74,10 @@ ONE_BUG = {
         witness(WRONG, "index_put", "outputs: several", "outputs: an input"),
         witness(WRONG, "index_put", "outputs: several", "outputs: a const"),
     ),
+    "one way of calling a model, whatever its ops": (
+        witness(WRONG, "clone", *OVERLAP_LATER),
+        witness(WRONG, "flip", *OVERLAP_LATER),
+    ),
     "one stack": (witness(error("a", "b"), "arange"), witness(error("a", "b"), "full")),
     "two symptoms": (
         witness(WRONG, "sub", ".alpha: given", manners=IGNORED),
@@ -123,6 +128,14 @@ TWO_BUGS = {
     "slight errors that end in one op, after other kernels": (
         witness(WRONG, "quantize", "grid: narrow", manners=("slight",), lowered_to=("Q",)),
         witness(WRONG, "quantize", "from op: softmax", manners=("slight",), lowered_to=("Q", "S")),
+    ),
+    "two ops that are wrong in a later call": (
+        witness(WRONG, "clone", "feature: dynamic", "rounds: several", "graph: several ops"),
+        witness(WRONG, "flip", "feature: dynamic", "rounds: several", "graph: several ops"),
+    ),
+    "an op with a condition of its own": (
+        witness(WRONG, "clone", *OVERLAP_LATER),
+        witness(WRONG, "flip", *OVERLAP_LATER, "rank: at least 2"),
     ),
     "another function": (witness(error("a"), "clamp"), witness(error("b"), "clamp")),
     "another caller": (witness(error("a", "c"), "add"), witness(error("b", "c"), "mul")),
