@@ -189,6 +189,20 @@ def test_a_root_of_zero_has_the_gradient_that_torch_gives_it(function):
     assert verdict(replace(graph, feature="gradients")).passed
 
 
+@pytest.mark.parametrize("op", ["softplus", "elu", "celu", "detach"])
+def test_neither_a_branch_that_is_not_taken_nor_a_detached_value_adds_to_a_gradient(op):
+    function = getattr(torch.ops.aten, op).default
+    graph = traced(lambda x: torch.ops.aten.add.Tensor(function(x), x), [-1.0, 200.0])
+    assert verdict(replace(graph, feature="gradients")).passed
+
+
+def test_a_query_that_sees_no_key_has_a_finite_gradient():
+    attention = torch.ops.aten.scaled_dot_product_attention.default
+    mask = [[True, False], [False, False]]
+    graph = traced(lambda x, seen: attention(x, x, x, seen), normal(1, 2, 3), mask)
+    assert verdict(replace(graph, feature="gradients")).passed
+
+
 def test_the_padding_row_of_an_embedding_has_no_gradient():
     graph = traced(lambda x, i: torch.ops.aten.embedding.default(x, i, 1), normal(3, 2), [1, 2, 1])
     assert verdict(replace(graph, feature="gradients")).passed

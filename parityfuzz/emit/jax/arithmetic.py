@@ -166,8 +166,8 @@ RULES: dict[str, Rule] = {
     "lerp": "lerp({self}, {end}, {weight})",
     # Activations
     **_each("jax.nn.@({self})", "relu relu6 sigmoid silu mish selu log_sigmoid"),
-    "celu": "jnp.where({self} > 0, {self}, {alpha} * jnp.expm1({self} / {alpha}))",
-    "elu": "{scale} * jnp.where({self} > 0, {self}, {alpha} * jnp.expm1({self} * {input_scale}))",
+    "celu": "elu({self}, {alpha}, 1 / {alpha})",
+    "elu": "{scale} * elu({self}, {alpha}, {input_scale})",
     "gelu": _gelu,
     "glu": "jax.nn.glu({self}, {dim})",
     "hardshrink": "jnp.where(jnp.abs({self}) <= {lambd}, 0, {self})",

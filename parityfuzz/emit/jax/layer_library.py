@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from parityfuzz.emit.jax.library import per_channel
+from parityfuzz.emit.jax.library import held, per_channel
 
 
 def conv(
@@ -156,4 +156,4 @@ def attention(query: Any, key: Any, value: Any, mask: Any, causal: bool, scale: 
     if mask is not None:
         scores += (jnp.where(mask, 0, -jnp.inf) if mask.dtype == bool else mask).astype(key.dtype)
     hidden = jnp.all(scores == -jnp.inf, -1, keepdims=True)
-    return jnp.where(hidden, 0, jax.nn.softmax(scores)) @ value
+    return jnp.where(hidden, 0, jax.nn.softmax(held(scores, hidden))) @ value

@@ -44,7 +44,12 @@ def lerp(start: Any, end: Any, weight: Any) -> Any:
 
 
 def softplus(x: Any, beta: Any, threshold: Any) -> Any:
-    return jnp.where(x * beta > threshold, x, jnp.log1p(jnp.exp(x * beta)) / beta)
+    is_linear = x * beta > threshold
+    return jnp.where(is_linear, x, jnp.log1p(jnp.exp(held(x, is_linear) * beta)) / beta)
+
+
+def elu(x: Any, alpha: Any, input_scale: Any) -> Any:
+    return jnp.where(x > 0, x, alpha * jnp.expm1(held(x, x > 0) * input_scale))
 
 
 def replace_non_finite(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
@@ -60,7 +65,7 @@ def variance(x: Any, correction: float, axis: Any, keepdims: bool = False) -> An
 
 
 def held(x: Any, where: Any) -> Any:
-    """`x`, with no gradient at those places, not even the NaN of a root of zero."""
+    """`x`, with no gradient at those places, not even a NaN from 0 times infinity."""
     return jnp.where(where, lax.stop_gradient(x), x)
 
 

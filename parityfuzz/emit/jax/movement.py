@@ -156,7 +156,8 @@ def _dropout(call: Call) -> str:
 
 
 RULES: dict[str, Rule] = {
-    **_all("{self}", "alias clone contiguous detach lift_fresh_copy to _to_copy type_as"),
+    **_all("{self}", "alias clone contiguous lift_fresh_copy to _to_copy type_as"),
+    "detach": "lax.stop_gradient({self})",
     **_all("{self}.reshape({shape})", "view view_as reshape reshape_as _unsafe_view view_copy"),
     **_all("{self}.reshape({shape})", "flatten unflatten squeeze unsqueeze ravel"),
     **_all("jnp.broadcast_to({self}, {shape})", "expand expand_as expand_copy broadcast_to"),
