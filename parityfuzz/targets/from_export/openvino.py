@@ -42,9 +42,13 @@ def through_openvino(model: torch.nn.Module, inputs: Tensors) -> Compiled:
     stage("export")
     exported = torch.export.export(model, inputs)
     stage("convert")
-    shapes = [list(x.shape) for x in inputs]
-    compiled = on_cpu(import_openvino().convert_model(exported, input=shapes))
-    return lambda *xs: compiled([x.contiguous() for x in xs]).to_tuple()
+    converted = import_openvino().convert_model(exported)
+    # The converter drops an input whose values nothing reads, so positions will not do.
+    names = exported.graph_signature.user_inputs
+    kept = [names.index(port.get_node().get_friendly_name()) for port in converted.inputs]
+    converted.reshape({port: list(inputs[index].shape) for port, index in enumerate(kept)})
+    compiled = on_cpu(converted)
+    return lambda *xs: compiled([xs[index].contiguous() for index in kept]).to_tuple()
 
 
 def headline(message: str) -> str:
