@@ -27,7 +27,7 @@ class LiteRT(Compiler):
         instrument=("litert_torch",),
     )
     refusal_words = r"(?i)Lowering not found|NotImplemented|unsupported|not (yet )?support"
-    refusal_words += r"|only .* supported|failed to legalize operation"
+    refusal_words += r"|only .* supported|failed to legalize operation|Didn't find op for"
     refused_dtypes = ("bfloat16",)
     offered_shortcuts = DECOMPOSITIONS
     projects = ("litert-torch", "ai-edge-litert")

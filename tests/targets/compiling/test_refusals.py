@@ -88,6 +88,7 @@ def test_a_stumble_of_torch_export_over_sizes_is_no_targets_bug():
         ("Iree", RuntimeError("1:1: error: failed to legalize operation 'torch.aten.mode'"), True),
         ("Iree", RuntimeError("1:1: error: 'tensor.cast' op types are cast incompatible"), False),
         ("LiteRT", ValueError("error: failed to legalize operation 'tfl.minimum'"), True),
+        ("LiteRT", ValueError("Didn't find op for builtin opcode 'STABLEHLO_SORT'"), True),
         ("LiteRT", ValueError("error: 'func.call' op incorrect number of operands"), False),
     ],
 )
