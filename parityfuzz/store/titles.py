@@ -176,7 +176,12 @@ def _own_words(failure: Failure) -> str:
     """What an error says, less its name and its place in the source."""
     if failure.kind not in ("error", "crash"):
         return ""
-    return _PLACES.sub("", failure.message.partition("\n")[0].partition(": ")[2])
+    # Wrappers may come first. The symptom is of the line that the target takes for the cause.
+    words = set(failure.symptom.partition(": ")[2].split())
+    lines = failure.message.split("\n")
+    lines[0] = lines[0].partition(": ")[2]
+    line = max(lines, key=lambda line: len(words.intersection(line.split())))
+    return _PLACES.sub("", re.sub(r"^\s*\d+: ", "", line))
 
 
 def _clipped(text: str, width: int) -> str:

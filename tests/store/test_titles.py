@@ -12,6 +12,12 @@ VALUES = Failure("mismatch", "run", "wrong values", Severity.WRONG_RESULT)
 DTYPE = replace(VALUES, symptom="wrong dtype", expected="int64[2]", seen="float32[2]")
 COPY = replace(VALUES, expected="the storage of input 0", detail={"shared_input": 0})
 ERROR = Failure("error", "convert", "KeyError in f", Severity.ERROR, "KeyError: 'axes'\n(in f)")
+WRAPPED = replace(
+    ERROR,
+    symptom="KeyError: Axis N is out of range",
+    message="KeyError: Check 'false' failed at\nIt wasn't converted.\n  Axis 4 is out of range\n(in f)",
+)
+SEGFAULT = Failure("crash", "run", "SIGSEGV", Severity.CRASH, "SIGSEGV\nlog: an older line")
 THROUGH_INT8 = "quantize_per_tensor dequantize_per_tensor"
 
 
@@ -60,6 +66,8 @@ THROUGH_INT8 = "quantize_per_tensor dequantize_per_tensor"
             "op: a",
             {"guilty_pass": "QDQSelectorActionTransformer"},
         ),
+        ("cat raises KeyError: Axis 4 is out of range", WRAPPED, "cat", "op: cat", {}),
+        ("gelu dies with SIGSEGV", SEGFAULT, "gelu", "op: gelu", {}),
         ("dropout gives a copy for a view", COPY, "dropout", "feature: aliasing", {}),
         ("sum with dynamic shapes gives float32, not int64", DTYPE, "sum", "feature: dynamic", {}),
         ("sum with negative dim raises KeyError: 'axes'", ERROR, "sum", ".dim: negative", {}),

@@ -13,6 +13,7 @@ ASSERTION = (
         ("cannot read GGUF '/tmp/a/model.gguf'", "cannot read GGUF '/tmp/b/model.gguf'"),
         ("node add_3 has shape [2, 3]", "node mul_12 has shape [4]"),
         ("expected 2,3,I64 got 2,3,TDim", "expected 1,I64 got 1,TDim"),
+        ("shape: [?,?,?] for [?,2]", "shape: [?] for [1]"),
         ("aten.sum.dim_IntList got torch.int8", "aten.amax.default got torch.bfloat16"),
         ("input parameter (auto) in node (node_pow)", "input parameter (x0) in node (node_pow_1)"),
         ("Command '['/a/b/flatc', '-o']' failed", "Command '['/c/flatc', '-b', 'x']' failed"),
