@@ -15,7 +15,7 @@ ERROR = Failure("error", "convert", "KeyError in f", Severity.ERROR, "KeyError: 
 WRAPPED = replace(
     ERROR,
     symptom="KeyError: Axis N is out of range",
-    message="KeyError: Check 'false' failed at\nIt wasn't converted.\n  Axis 4 is out of range\n(in f)",
+    message="KeyError: Check 'false' failed at\nNot converted.\n  Axis 4 is out of range\n(in f)",
 )
 SEGFAULT = Failure("crash", "run", "SIGSEGV", Severity.CRASH, "SIGSEGV\nlog: an older line")
 THROUGH_INT8 = "quantize_per_tensor dequantize_per_tensor"
