@@ -55,6 +55,11 @@ def _antialiases_into_a_column(call: Call) -> bool:
     return width == 1 and height not in (1, source.shape[-2])
 
 
+def _narrows_up_to_the_end(call: Call) -> bool:
+    """The derivative slices from `start` to `start + length`, and an end of 0 leaves nothing."""
+    return call.node.name == "narrow_copy" and call.attribute("start") == -call.attribute("length")
+
+
 def _is_expanded(tensor: Tensor) -> bool:
     return any(
         size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
@@ -67,8 +72,16 @@ BUGS = {
     "median of an expanded tensor": TorchBug(_is_median_of_expanded, ("2.13.0",)),
     "scatter into overlapping windows": TorchBug(_scatters_into_overlap, ("2.13.0",)),
 }
-_PRESENT = [bug for bug in BUGS.values() if bug.is_in(torch.__version__)]
+GRADIENT_BUGS = {"narrow_copy up to the end": TorchBug(_narrows_up_to_the_end, ("2.13.0",))}
+_PRESENT, _PRESENT_IN_GRADIENTS = (
+    [bug for bug in bugs.values() if bug.is_in(torch.__version__)]
+    for bugs in (BUGS, BUGS | GRADIENT_BUGS)
+)
 
 
 def garbles(call: Call) -> bool:
     return any(bug.is_met_by(call) for bug in _PRESENT)
+
+
+def garbles_gradient(call: Call) -> bool:
+    return any(bug.is_met_by(call) for bug in _PRESENT_IN_GRADIENTS)

@@ -18,6 +18,7 @@ from parityfuzz.ops import aten
 from parityfuzz.ops.calls import gradients_of
 from parityfuzz.ops.op import Rounding
 from parityfuzz.oracles.graph import rounding
+from parityfuzz.oracles.graph.doubt import torch_bugs
 from parityfuzz.oracles.graph.expectation import Expected
 from parityfuzz.oracles.graph.values import SAFETY, Call, Storage, Value, is_real, widened
 
@@ -42,6 +43,8 @@ def expected_gradients(graph: Graph, index: int, precision: Precision) -> Iterat
     run = _NoisyRun(graph, index, precision)
     exact = run.gradients(seed=None)
     spreads = [_distance(one, right) for one, right in zip(eager, exact, strict=True)]
+    if any(map(torch_bugs.garbles_gradient, run.calls.values())):
+        spreads = [torch.full_like(spread, math.inf) for spread in spreads]
     for batch, replicas in enumerate(_BATCHES):
         for seed in range(batch * 100, batch * 100 + replicas):
             for replica in (run.gradients(seed), run.eager_nearby(seed)):
@@ -81,10 +84,10 @@ class _NoisyRun:
         self._graph, self._index = graph, index
         eager = aten.run_eagerly(graph, index)
         known = {name: Value(tensor, Storage(False)) for name, tensor in eager.items()}
-        self._calls = {node.results: Call(node, known) for node in graph.nodes}
+        self.calls = {node.results: Call(node, known) for node in graph.nodes}
         self._errors = {
             results: _error_of(call, eager[results[0]], precision)
-            for results, call in self._calls.items()
+            for results, call in self.calls.items()
         }
         self._summing = {
             results: [
@@ -93,7 +96,7 @@ class _NoisyRun:
                 else 0.0
                 for x in call.operands
             ]
-            for results, call in self._calls.items()
+            for results, call in self.calls.items()
         }
         self._random: torch.Generator | None = None
 
@@ -119,7 +122,7 @@ class _NoisyRun:
         return _differentiated(self._graph, values, aten.run_node)
 
     def _step(self, node: Node, values: aten.Values) -> Sequence[Tensor]:
-        call, error = self._calls[node.results], self._errors[node.results]
+        call, error = self.calls[node.results], self._errors[node.results]
         operands = [values[name] for name in node.operands()]
         if self._random is None or error is None:
             return tuple(map(_in_float64, call.run(operands, call.wide_changes())))

@@ -3,7 +3,12 @@
 import pytest
 import torch
 
-from parityfuzz.oracles.graph.doubt.torch_bugs import BUGS
+from parityfuzz.cases.base import replace
+from parityfuzz.cases.graph import Round
+from parityfuzz.cases.verdict import Traits
+from parityfuzz.ops.aten import arrays
+from parityfuzz.oracles.graph import judge
+from parityfuzz.oracles.graph.doubt.torch_bugs import BUGS, GRADIENT_BUGS
 from tests.graphs import normal, traced, verdict_on
 
 aten = torch.ops.aten
@@ -42,6 +47,17 @@ def test_torch_has_the_bug_just_where_it_is_masked(name):
     assert is_wrong == BUGS[name].is_in(torch.__version__), "set `mended_in` to this release"
     verdict = verdict_on(traced(function, *inputs), right)
     assert (verdict.failures, verdict.compared) == ((), not is_wrong)
+
+
+@pytest.mark.parametrize(("start", "is_wrong"), [(-1, True), (-2, False), (2, False)])
+def test_the_gradient_of_narrow_copy_is_masked_just_where_torch_loses_it(start, is_wrong):
+    is_wrong &= GRADIENT_BUGS["narrow_copy up to the end"].is_in(torch.__version__)
+    x = torch.ones(3, requires_grad=True)
+    (gradient,) = torch.autograd.grad(aten.narrow_copy.default(x, 0, start, 1).sum(), x)
+    assert (not gradient.any()) == is_wrong, "set `mended_in` to this release"
+    graph = traced(lambda x: aten.narrow_copy.default(x, 0, start, 1), x.detach())
+    seen = Round(arrays([torch.ones(1)]), gradients=arrays([torch.full([3], 9.0)]))
+    assert bool(judge(replace(graph, feature="gradients"), (seen,), Traits()).failures) != is_wrong
 
 
 def test_a_mask_ends_with_the_release_that_mends_its_bug():
