@@ -23,7 +23,7 @@ from msgspec.structs import replace
 from benchmarks.honest import BACK_ENDS, QUANTIZED_BACK_ENDS, observe
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Round
-from parityfuzz.cases.plan import FEATURES, QUANTIZED, Odds
+from parityfuzz.cases.plan import FEATURE_SETS, QUANTIZED, Odds, features_in
 from parityfuzz.cases.verdict import Failure, Traits, Verdict
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
@@ -41,7 +41,7 @@ def batch_of_cases(seed: int, size: int | None = None, feature: str = "") -> Ite
     """Every third batch is drawn as scouts are, with every dtype."""
     plan = FAMILY.plan(RandomDraw(f"plan {seed}"), Feedback(promise={}), size)
     scouting = plan.scouting | Odds.parse(EVERY_DTYPE) if seed % 3 == 2 else Odds()
-    plan = replace(plan, odds=plan.odds | scouting, feature=feature)
+    plan = replace(plan, odds=plan.odds | scouting, features=features_in(feature))
     for index in range(BATCH):
         yield FAMILY.draw(RandomDraw(f"case {seed} {index}"), plan, Counter())
 
@@ -51,7 +51,7 @@ def first_failure(graph: Graph, step) -> Failure | None:
 
 
 def back_ends(feature: str) -> dict:
-    return QUANTIZED_BACK_ENDS if feature == QUANTIZED else BACK_ENDS
+    return QUANTIZED_BACK_ENDS if QUANTIZED in features_in(feature) else BACK_ENDS
 
 
 def report(graph: Graph, step, failure: Failure) -> str:
@@ -131,7 +131,7 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0, help="of the first batch of 50 cases")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--feature", choices=FEATURES, default="", help="that every graph has")
+    parser.add_argument("--feature", choices=FEATURE_SETS, default="", help="that every graph has")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + -(-options.cases // BATCH))
     total, found = Counter[str](), 0

@@ -40,18 +40,18 @@ ORDERLESS = ("prod", "var", "std", "var_mean", "logsumexp", "linalg_vector_norm"
 
 
 def observe(graph: Graph, step) -> tuple[Round, ...]:
-    if graph.feature == GRADIENTS:  # the backward ops are no nodes, so a mode rounds them otherwise
+    if GRADIENTS in graph.features:  # backward ops are no nodes, so a mode rounds them otherwise
         module = to_module(graph)
         with aten.without_onednn(), _EachOp(step):
             return observe_rounds(graph, module, shows_inputs=True, model=module)
-    module = to_module(graph) if graph.feature else None
+    module = to_module(graph) if graph.features else None
 
     def run(*inputs):
         values = {
             leaf.id: torch.tensor(x, dtype=leaf.value.torch().dtype) if leaf.is_number else x
             for leaf, x in zip(graph.inputs, inputs, strict=True)
         }
-        if graph.feature == STATE:
+        if STATE in graph.features:
             values |= {leaf.id: getattr(module, const_name(leaf)) for leaf in graph.consts}
         else:
             values |= {x.id: aten.laid_out(x.value.torch(), x.layout) for x in graph.consts}

@@ -12,7 +12,9 @@ from parityfuzz.strategies.graph import draw_graph
 
 
 def small_graphs(feature):
-    return repeatable(lambda draw: draw_graph(draw, Plan(4, feature=feature), Counter()), count=4)
+    return repeatable(
+        lambda draw: draw_graph(draw, Plan(4, features=(feature,)), Counter()), count=4
+    )
 
 
 @pytest.mark.parametrize("feature", [DYNAMIC, STATE, GRADIENTS, ALIASING])

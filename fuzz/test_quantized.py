@@ -13,7 +13,7 @@ from parityfuzz.strategies.graph import draw_graph
 
 def small_graph(draw):
     """With room for a layer between its quantize and dequantize ops."""
-    return draw_graph(draw, Plan(size=6, feature=QUANTIZED), Counter())
+    return draw_graph(draw, Plan(size=6, features=(QUANTIZED,)), Counter())
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "executorch", "xnnpack"])

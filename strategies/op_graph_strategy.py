@@ -7,9 +7,9 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from parityfuzz.cases.base import BadInputError
+from parityfuzz.cases.base import BadInputError, Features
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import FEATURES, QUANTIZED, Odds, Plan
+from parityfuzz.cases.plan import FEATURE_SETS, QUANTIZED, Odds, Plan, features_in
 from parityfuzz.ops.dtypes import ALL_DTYPES, FLOATS
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.shapes import MAX_RANK, require_range
@@ -54,7 +54,7 @@ def op_graphs(
     namespace or overload, such as "conv2d". `dtypes` holds names, such as "float16"; an index, a
     mask or a comparison has the dtype that its op demands. float64, int16 and complex64 come only
     if `dtypes` names them, or an op in `ops` gives them. No tensor exceeds `max_rank`.
-    With `features`, such as ["dynamic"], every graph has one of those.
+    With `features`, such as ["dynamic", "dynamic+state"], every graph has one of those.
     """
     from parityfuzz.strategies.graph import ALL_OPS, draw_graph
     from parityfuzz.strategies.graph.features import quantized
@@ -78,18 +78,19 @@ def op_graphs(
         odds = Odds(dtypes={name: name in wanted for name in ALL_DTYPES}, flavours=shares) | odds
         if wanted <= set(FLOATS) and ops is None:
             odds |= Odds(flavours={"exact": 0.0})
-    asked = [""] if features is None else sorted(_known("features", features, FEATURES))
-    if ops is not None and QUANTIZED in asked:
+    names = [""] if features is None else sorted(_known("features", features, FEATURE_SETS))
+    asked = list(map(features_in, names))
+    if ops is not None and any(QUANTIZED in one for one in asked):
         odds |= Odds(recipes=odds.recipes | {name: RECIPES[name].weight for name in quantized.OPS})
     try:
-        for feature in asked:
-            draw_graph(RandomDraw(0), Plan(min_ops, odds, feature=feature), Counter())
+        for one in asked:
+            draw_graph(RandomDraw(0), Plan(min_ops, odds, features=one), Counter())
     except BadInputError as error:
         raise InvalidArgument(f"{error}: {ops=}, {dtypes=}, {max_rank=}") from None
 
-    def graph(start: _Choice, choices: list[_Choice], feature: str) -> Graph:
+    def graph(start: _Choice, choices: list[_Choice], wanted: Features) -> Graph:
         steps = [choice.draws() for choice in choices]
-        plan = Plan(len(steps), odds, feature=feature)
+        plan = Plan(len(steps), odds, features=wanted)
         return grow(start.draws()[1], plan, Counter(), steps).finish()
 
     choices = st.lists(_CHOICES, min_size=min_ops, max_size=max_ops)

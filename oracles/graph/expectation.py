@@ -85,7 +85,7 @@ def expectations(
     Only the last is wide enough for a finding. `size` is that of the largest value, if known.
     `watcher` is shown every node's results in one batch of replicas.
     """
-    if graph.feature:
+    if graph.features:
         graph, position = plain(graph, graph.rounds[position]), 0
     size = max([size, *(leaf.value.size for leaf in graph.leaves)])
     stale = written_consts(graph) if position else ()

@@ -22,7 +22,7 @@ def second_opinion(graph: Graph, failure: Failure) -> str:
         return ""
     try:
         index = failure.detail["round"]
-        graph, index = (plain(graph, index), 0) if graph.feature else (graph, index)
+        graph, index = (plain(graph, index), 0) if graph.features else (graph, index)
         translation = translate(graph, wide=True)
         with jax.default_device(jax.devices("cpu")[0]), translation.function() as model:
             outputs = model(*map(jnp.asarray, translation.inputs(index)))

@@ -103,7 +103,7 @@ def judge(
             reasons[position] = f"the reference cannot run it: {str(error).partition(chr(10))[0]}"
         outputs = outputs or tuple(judged.outputs(observed))
         # Once the state is wrong, so is all that follows.
-        if failures.WRONG_VALUES in found or (found and graph.feature == STATE):
+        if failures.WRONG_VALUES in found or (found and STATE in graph.features):
             break
     if len(reasons) == len(observation) and not found:
         return Verdict(inconclusive=reasons[0], counts=counts, outputs=outputs)

@@ -2,11 +2,12 @@
 
 import difflib
 import random
+import re
 from collections.abc import Collection, Iterable, Iterator
 
 from parityfuzz.campaign.summary import Summary
 from parityfuzz.cases.base import BadInputError, Option
-from parityfuzz.cases.plan import FEATURES, Focus, Odds
+from parityfuzz.cases.plan import FEATURES, Focus, Odds, features_in, name_of
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.ops.dtypes import ALL_DTYPES
 from parityfuzz.settings import Settings
@@ -41,17 +42,14 @@ def focus_of(settings: Settings, info: TargetInfo, traits: Traits, ops: Collecti
             for name in dtypes
         ),
         options=options,
-        features=_features(settings, info.name, traits, options),
+        feature_sets=_feature_sets(settings, info.name, traits, options),
     )
 
 
-def _features(
+def _feature_sets(
     settings: Settings, target: str, traits: Traits, options: dict[str, Option]
 ) -> tuple[str, ...]:
-    wanted = _unique(
-        _choice(name, FEATURES, "--feature: there is no feature")
-        for name in _names("--feature", settings.feature)
-    )
+    wanted = _unique(map(_feature_set, _names("--feature", settings.feature)))
     offered = offered_features(traits, options)
     if lacking := [name for name in wanted if name not in offered]:
         why = " with these options" * (lacking[0] in traits.features)
@@ -62,12 +60,22 @@ def _features(
     return wanted
 
 
+def _feature_set(text: str) -> str:
+    named = (_choice(name, FEATURES, "--feature: there is no feature") for name in text.split("+"))
+    return name_of(features_in("+".join(named)))
+
+
+def needed_options(traits: Traits, feature_set: str) -> dict[str, Option]:
+    needed = (traits.feature_options.get(feature, {}) for feature in features_in(feature_set))
+    return {name: value for options in needed for name, value in options.items()}
+
+
 def offered_features(traits: Traits, fixed: dict[str, Option]) -> tuple[str, ...]:
-    """Those of the target's features that go with the options that the user has fixed."""
+    """The target's sets of features that go with the options that the user has fixed."""
     return tuple(
         name
         for name in traits.features
-        if all(fixed.get(k, v) == v for k, v in traits.feature_options.get(name, {}).items())
+        if all(fixed.get(k, v) == v for k, v in needed_options(traits, name).items())
     )
 
 
@@ -130,7 +138,7 @@ def _names(flag: str, lists: Collection[str]) -> list[str]:
 
 
 def _split(text: str) -> list[str]:
-    return text.replace(",", " ").split()
+    return re.sub(r"\s*\+\s*", "+", text).replace(",", " ").split()
 
 
 def _bare(name: str) -> str:

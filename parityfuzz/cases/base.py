@@ -14,6 +14,7 @@ except ImportError:
         from parityfuzz.cases.stand_in_struct import replace as replace
 
 Option = bool | int | str
+Features = tuple[str, ...]  # a set of `plan.FEATURES`, in their order
 OP_FACT = "op: "  # begins a fact that names a computation, however its op is spelled
 OPTION_FACT = "option "  # begins a fact that gives one of the target's options its value
 
@@ -30,7 +31,7 @@ class Case(Record, frozen=True, kw_only=True):
     """One test. `options` holds those of the target's options that are not at their default."""
 
     options: dict[str, Option] = {}
-    feature: str = ""  # one that changes how the case is called, such as "dynamic"
+    features: Features = ()  # those that change how the case is called, such as "dynamic"
 
 
 class Errand(Case, frozen=True, kw_only=True):

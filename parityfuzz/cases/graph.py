@@ -136,7 +136,7 @@ class Graph(Case, frozen=True):
     @property
     def learnt(self) -> tuple[Leaf, ...]:
         """The leaves whose gradients are compared: the float inputs, then the parameters."""
-        if self.feature != GRADIENTS:
+        if GRADIENTS not in self.features:
             return ()
         leaves = (*self.inputs, *(leaf for leaf in self.leaves if leaf.role == "parameter"))
         return tuple([leaf for leaf in leaves if "float" in leaf.value.dtype])
@@ -148,7 +148,7 @@ class Graph(Case, frozen=True):
         A graph with state runs at least two, and none again.
         """
         reruns = max([0, *[len(leaf.reruns) for leaf in self.leaves]])
-        if self.feature == STATE:
+        if STATE in self.features:
             return tuple(range(max(reruns, 1) + 1))
         return (*range(reruns + 1), 0) if reruns else (0,)
 

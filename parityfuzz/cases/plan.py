@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from parityfuzz.cases.base import BadInputError, Option, Record, asdict
+from parityfuzz.cases.base import BadInputError, Features, Option, Record, asdict
 
 DYNAMIC, STATE, GRADIENTS, QUANTIZED, ALIASING = FEATURES = (
     "dynamic",
@@ -12,12 +12,23 @@ DYNAMIC, STATE, GRADIENTS, QUANTIZED, ALIASING = FEATURES = (
     "quantized",
     "aliasing",
 )
+# The names of the sets that a graph can have. Users and targets spell a set in this way.
+FEATURE_SETS = (*FEATURES,)
 
 _SETTINGS = {
     "attributes": "attribute_share",
     "variants": "variant_share",
     **{name: name for name in ("reruns", "usual_ops", "max_ops", "max_rank", "closed")},
 }
+
+
+def features_in(name: str) -> Features:
+    """("dynamic", "state") for "state+dynamic"."""
+    return tuple([feature for feature in FEATURES if feature in name.split("+")])
+
+
+def name_of(features: Features) -> str:
+    return "+".join(features)
 
 
 class Odds(Record, frozen=True, kw_only=True):
@@ -89,7 +100,7 @@ class Focus(Record, frozen=True):
     ops: tuple[str, ...] = ()  # it has one of these
     dtypes: tuple[str, ...] = ()  # it has no others, but as an op's index, mask or result
     options: dict[str, Option] = {}
-    features: tuple[str, ...] = ()  # it has one of these
+    feature_sets: tuple[str, ...] = ()  # it has one of these, by their names
 
 
 class Seed(Record, frozen=True):
@@ -115,11 +126,11 @@ class Plan(Record, frozen=True):
     visits: tuple[Visited, ...] = ()
     focus: Focus = Focus()
     let_through: float = 0.1  # the share of nodes with such a trigger that are drawn all the same
-    feature: str = ""  # the one of FEATURES that the case has, if any
+    features: Features = ()  # the case has all of these
     seeds: tuple[Seed, ...] = ()
     mutant_share: float = 0.0  # of the cases, which are variants of a seed
     keeps_to_seeds: bool = False  # every case is such a variant, and has no op that the seeds lack
-    # In place of the target's own: the share of cases with each feature, or with each option set.
+    # In place of the target's own: the share of cases with each set of features, or option.
     feature_share: dict[str, float] = {}
     option_share: dict[str, float] = {}
     scouting: Odds = Odds()  # laid over `odds` for a scout

@@ -194,6 +194,6 @@ class Traits(Record, frozen=True):
     scout_options: dict[str, Option] = {}  # those under which a case meets its translations
     option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`
     controls: tuple[Control, ...] = ()
-    features: tuple[str, ...] = ()  # those that it supports, such as "dynamic"
+    features: tuple[str, ...] = ()  # the sets that it supports: "dynamic", "dynamic+state"
     feature_share: dict[str, float] = {}  # of the cases, where a run has no --feature; else 0.06
     feature_options: dict[str, dict[str, Option]] = {}  # the options that a feature needs

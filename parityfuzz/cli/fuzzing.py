@@ -24,7 +24,8 @@ from parityfuzz.settings import MAX_JOBS, MAX_OPS, Settings
     "--feature",
     multiple=True,
     metavar="NAME,...",
-    help="Give each graph one of these: dynamic, state, gradients, quantized, aliasing.",
+    help="Give each graph one of these: dynamic, state, gradients, quantized, aliasing. "
+    "A plus joins them, as in dynamic+state.",
 )
 @click.option(
     "--from",

@@ -285,7 +285,7 @@ def input_tensors(graph: Graph, index: int = 0) -> tuple[Any, ...]:
 
 def leaf_tensors(graph: Graph, index: int = 0) -> Values:
     """Fresh tensors for the inputs and consts, as one round finds them."""
-    if graph.feature != STATE:
+    if STATE not in graph.features:
         return _fresh(graph.leaves, index)
     consts = _fresh(graph.consts, 0)
     for earlier in range(index):

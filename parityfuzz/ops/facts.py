@@ -97,8 +97,7 @@ def lacks_batch_axis(node: Node, rank: int) -> bool:
 
 
 def whole_graph_facts(graph: Graph) -> Iterator[str]:
-    if graph.feature:
-        yield FEATURE_FACT + graph.feature
+    yield from (FEATURE_FACT + feature for feature in graph.features)
     if any(leaf.overlap for leaf in graph.leaves):
         yield "leaves: two overlap"
     if any(leaf.is_number for leaf in graph.leaves):

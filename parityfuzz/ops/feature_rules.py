@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 
 from parityfuzz.cases.graph import Graph, Leaf, all_nodes
-from parityfuzz.cases.plan import ALIASING, DYNAMIC, GRADIENTS, STATE
+from parityfuzz.cases.plan import ALIASING, DYNAMIC, FEATURE_SETS, QUANTIZED, features_in, name_of
+
+# Only its ops say that a graph is quantized.
+_KNOWN = [one for one in map(features_in, ("", *FEATURE_SETS)) if QUANTIZED not in one]
 
 
 def feature_flaw(graph: Graph) -> str:
@@ -12,15 +15,16 @@ def feature_flaw(graph: Graph) -> str:
 
 
 def _flaws(graph: Graph) -> Iterator[str]:
-    if graph.feature not in ("", DYNAMIC, STATE, GRADIENTS, ALIASING):
-        yield f"the graph has the unknown feature {graph.feature[:80]!r}"
+    if graph.features not in _KNOWN:
+        yield f"the graph has the unknown feature {name_of(graph.features)[:80]!r}"
     inputs = {leaf.id: leaf for leaf in graph.inputs}
     numbers = {leaf.id for leaf in graph.leaves if leaf.is_number}
     for leaf in graph.leaves:
         if not all(_may_follow(leaf, later.shape, graph) for later in leaf.reruns):
             yield f"leaf {leaf.id!r} changes its dtype or shape between rounds"
         if leaf.is_number and (
-            (graph.feature, leaf.role, leaf.value.shape) != (DYNAMIC, "input", ())
+            DYNAMIC not in graph.features
+            or (leaf.role, leaf.value.shape) != ("input", ())
             or leaf.value.dtype not in ("int64", "float64")
         ):
             yield f"leaf {leaf.id!r} cannot be a Python number"
@@ -28,7 +32,7 @@ def _flaws(graph: Graph) -> Iterator[str]:
             yield f"leaf {leaf.id!r} cannot lie in the storage of {leaf.overlap.other[:80]!r}"
     for node in all_nodes(graph.nodes):
         for size in node.sizes():
-            if graph.feature != DYNAMIC or (size.axis is None) != (size.of in numbers):
+            if DYNAMIC not in graph.features or (size.axis is None) != (size.of in numbers):
                 yield f"{node.op} cannot read a size of {size.of[:80]!r}"
         if numbers and numbers.intersection((*node.operands(), *graph.outputs)):
             yield "a Python number is used as a tensor"
@@ -37,7 +41,7 @@ def _flaws(graph: Graph) -> Iterator[str]:
 def _may_follow(leaf: Leaf, shape: tuple[int, ...], graph: Graph) -> bool:
     """torch makes a constant of a size that is 0 or 1 in the example."""
     first = leaf.value.shape
-    if graph.feature != DYNAMIC or len(shape) != len(first):
+    if DYNAMIC not in graph.features or len(shape) != len(first):
         return shape == first
     return all(a == b or (a > 1 and b > 0) for a, b in zip(first, shape, strict=True))
 
@@ -48,7 +52,7 @@ def _may_overlap(leaf: Leaf, inputs: dict[str, Leaf], graph: Graph) -> bool:
     other = inputs.get(leaf.overlap.other) if leaf.overlap else None
     order = list(inputs)
     return (
-        graph.feature == ALIASING
+        ALIASING in graph.features
         and other is not None
         and leaf.id in inputs
         and order.index(other.id) < order.index(leaf.id)

@@ -72,7 +72,7 @@ def dynamic_shapes_source(graph: Graph) -> str:
 
 
 def dynamic_shapes(graph: Graph) -> tuple[Any, ...] | None:
-    if graph.feature != DYNAMIC:
+    if DYNAMIC not in graph.features:
         return None
     # Safe to evaluate: the source holds only numbers and names of our own.
     return tuple(eval(dynamic_shapes_source(graph), {"Dim": torch.export.Dim}))

@@ -183,8 +183,8 @@ def from_json(content: bytes, name: str) -> Entry:
         raise damaged(name, f"{error} (in {ENTRY_FILE})") from error
     if entry.format < 1 or not re.fullmatch(r"[\w-]+", entry.id, re.ASCII):
         raise damaged(name, f"the format or the id in {ENTRY_FILE} is not valid")
-    witnesses = tuple(map(_with_floats, entry.witnesses))
-    return replace(entry, format=FORMAT, witness=_with_floats(entry.witness), witnesses=witnesses)
+    witnesses = tuple(map(_opened, entry.witnesses))
+    return replace(entry, format=FORMAT, witness=_opened(entry.witness), witnesses=witnesses)
 
 
 def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
@@ -199,9 +199,13 @@ def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _with_floats(witness: Witness) -> Witness:
+def _opened(witness: Witness) -> Witness:
+    """Up to format 2, a case had one `feature`."""
+    case = dict(witness.stored_case)
+    if feature := case.pop("feature", ""):
+        case["features"] = [feature]
     detail = codec.read_floats(witness.failure.detail)
-    return replace(witness, failure=replace(witness.failure, detail=detail))
+    return replace(witness, failure=replace(witness.failure, detail=detail), stored_case=case)
 
 
 def _check_nesting(data: Any) -> None:

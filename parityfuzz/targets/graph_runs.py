@@ -53,7 +53,7 @@ def observe_rounds(
         inputs = aten.input_tensors(graph, index)
         returned = compiled(*inputs)
         seen = Round(aten.arrays(returned), aten.arrays(inputs) if shows_inputs else None)
-        if graph.feature and model is not None:
+        if graph.features and model is not None:
             outputs = returned if isinstance(returned, (list, tuple)) else (returned,)
             seen = _with_feature(seen, graph, model, inputs, outputs)
         rounds.append(seen)
@@ -63,15 +63,15 @@ def observe_rounds(
 def _with_feature(
     seen: Round, graph: Graph, model: torch.nn.Module, inputs: Sequence[Any], outputs: Sequence[Any]
 ) -> Round:
-    if graph.feature == STATE:
+    if STATE in graph.features:
         buffers = [getattr(model, const_name(leaf)) for leaf in graph.buffers]
         return replace(seen, buffers_after=aten.arrays(buffers))
-    if graph.feature == GRADIENTS:
+    if GRADIENTS in graph.features:
         stage("backward")
         leaves = [x for x in (*inputs, *model.parameters()) if x.requires_grad]
         seen = replace(seen, gradients=aten.arrays(gradients_of(outputs, leaves)))
         stage("run")
-    elif graph.feature == ALIASING and all(isinstance(x, torch.Tensor) for x in outputs):
+    elif ALIASING in graph.features and all(isinstance(x, torch.Tensor) for x in outputs):
         return replace(seen, shared=tuple(shared_storages(outputs, inputs)))
     return seen
 

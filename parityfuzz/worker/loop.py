@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from parityfuzz.cases.base import Case, Errand, Record
+from parityfuzz.cases.plan import name_of
 from parityfuzz.targets import passes
 from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage_listeners
 from parityfuzz.worker import provenance, stacks, symptoms, tracer
@@ -154,7 +155,7 @@ class Worker:
     def _watched(self, cases: Sequence[Case], mode: Mode) -> list[Any]:
         """Watching patches the target's packages, so a run that confirms a finding goes without."""
         target, options = self._target, cases[0].options
-        if (feature := cases[0].feature) and feature not in target.traits.features:
+        if (feature := name_of(cases[0].features)) and feature not in target.traits.features:
             raise UnsupportedError(f"it does not support the feature {feature}")
         is_watched = mode == "packed" or passes.WITHOUT in options
         off = str(options.get(passes.WITHOUT, "")).splitlines()

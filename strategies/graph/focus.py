@@ -33,7 +33,7 @@ def grow_focused(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> B
             return graph
         draw = RandomDraw(graph.draw.seed())  # libFuzzer's input may be used up
     wanted = " at ".join(" or ".join(names) for names in (focus.ops, focus.dtypes) if names)
-    lacking = {RECIPES[op].flavour for op in focus.ops}.intersection(FEATURES) - {plan.feature}
+    lacking = {RECIPES[op].flavour for op in focus.ops}.intersection(FEATURES) - {*plan.features}
     remedy = f"add --feature {min(lacking)}" if lacking else "ask for other ops or dtypes"
     raise OutOfReachError(f"no graph of this target has {wanted}: {remedy}")
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 
 from parityfuzz.cases.graph import Argument, Graph, Ref, Size, TorchConstant
+from parityfuzz.cases.plan import name_of
 from parityfuzz.ops import aten
 from parityfuzz.ops.aten import Values
 
@@ -13,7 +14,7 @@ def forms(graph: Graph, rounds: Sequence[Values]) -> set[tuple[str, str]]:
     found, folded = set[tuple[str, str]](), {leaf.id for leaf in graph.consts}
     settings = [f"{name}={value}" for name, value in graph.options.items()]
     for node in graph.nodes:
-        kinds = [graph.feature, *settings]
+        kinds = [name_of(graph.features), *settings]
         if not node.branches:
             defaults = aten.defaults(node.op)
             given = (key for key, one in node.args.items() if not _is_default(one, defaults, key))

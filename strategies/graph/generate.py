@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import QUANTIZED, OutOfReachError, Plan
+from parityfuzz.cases.plan import QUANTIZED, OutOfReachError, Plan, name_of
 from parityfuzz.ops.aten import without_onednn
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graph import features, ops, patterns  # noqa: F401  (registers the recipes)
@@ -51,13 +51,14 @@ def grow(
             builder.finish()
             return builder
         draw, steps = RandomDraw(builder.draw.seed()), ()
-    raise OutOfReachError(f"no graph of these ops and dtypes has the feature {plan.feature}")
+    wanted = name_of(plan.features)
+    raise OutOfReachError(f"no graph of these ops and dtypes has the feature {wanted}")
 
 
 def _grown(
     draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]], steps: Sequence[Step]
 ) -> Builder:
-    kind = BUILDERS.get(plan.feature, Builder)
+    kind = BUILDERS.get(name_of(plan.features), Builder)
     knobs = knobs_of(plan if kind is Builder else replace(plan, odds=plan.odds | kind.odds))
     g = kind(draw, knobs, plan.size or 0, steered)
     g.size = g.size or _draw_size(draw, knobs, "long" in g.flavours)
@@ -88,7 +89,7 @@ def _grown(
 
 def _is_varied(g: Builder, recipe: Recipe) -> bool:
     """A write cannot be tried out, and a feature has rules of its own for new leaves."""
-    may_be = recipe.is_op and recipe.flavour != "writes" and not g.knobs.plan.feature
+    may_be = recipe.is_op and recipe.flavour != "writes" and not g.knobs.plan.features
     return may_be and g.draw.chance(g.knobs.variant_share)
 
 

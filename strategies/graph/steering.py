@@ -64,7 +64,7 @@ class Steering:
         operands = self._operands[node.results]
         rounds = len(operands[0].rounds) if operands else 1
         facts = {"rounds: several"} if rounds > 1 else set()
-        facts.add(FEATURE_FACT + self._knobs.plan.feature)
+        facts.update(FEATURE_FACT + feature for feature in self._knobs.plan.features)
         for index in range(rounds if self._knobs.triggers_read_values else 1):
             tensors = {value.id: value.rounds[index] for value in operands}
             facts |= node_facts(node, tensors, {}, self.leaves)

@@ -80,8 +80,7 @@ class Tape:
         # Each dtype has vectors of its own width, and sums in its own way.
         if not self.flavours.isdisjoint(DTYPES[1:]) and draw.chance(2 * knobs.long_axis_share):
             self.flavours |= {"boundary"}
-        if knobs.plan.feature:
-            self.flavours |= {knobs.plan.feature}
+        self.flavours |= {*knobs.plan.features}
         most = knobs.max_rank
         self.max_rank = most if "high_rank" in self.flavours else min(most, 4)
         self.max_elements = 1024  # of a result; it grows with the leaves

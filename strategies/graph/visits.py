@@ -23,7 +23,7 @@ _UNUSUAL_SHARE = 0.75  # of the visits, which then have one of those conditions
 
 def grow_visit(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Builder | None:
     """None for the other cases of the batch. A user who names ops or dtypes gets no visits."""
-    visits = [one for one in plan.visits if _feature(one) == plan.feature]
+    visits = [one for one in plan.visits if _features(one) == {*plan.features}]
     if not visits or plan.focus.ops or plan.focus.dtypes or not draw.chance(_SHARE):
         return None
     visited, knobs = draw.choice(visits), knobs_of(plan)
@@ -36,15 +36,15 @@ def grow_visit(draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]]) -> Bui
         flavours[draw.weighted(list(conditions), list(conditions.values()))] = 1.0
     odds = replace(plan.odds, recipes={}) | _leaning(visited, names) | Odds(flavours=flavours)
     size = plan.size or len(names) + draw.chance(0.3)
-    visit = Plan(size, odds, focus=Focus(tuple(names[-1:])), feature=plan.feature)
+    visit = Plan(size, odds, focus=Focus(tuple(names[-1:])), features=plan.features)
     with contextlib.suppress(BadInputError):  # these ops may not take that condition
         return grow_focused(draw, visit, steered)
     return None
 
 
-def _feature(visited: Visited) -> str:
+def _features(visited: Visited) -> set[str]:
     named = (fact for fact in visited.trigger if fact.startswith(FEATURE_FACT))
-    return next(named, "").removeprefix(FEATURE_FACT)
+    return {fact.removeprefix(FEATURE_FACT) for fact in named}
 
 
 def _leaning(visited: Visited, names: list[str]) -> Odds:

@@ -186,33 +186,33 @@ def test_a_users_adapter_passes_fails_or_refuses(tmp_path):
 )
 def test_a_root_of_zero_has_the_gradient_that_torch_gives_it(function):
     graph = traced(function, [[0.0, 0.0], [0.0, 2.0], [3.0, 3.0]])
-    assert verdict(replace(graph, feature="gradients")).passed
+    assert verdict(replace(graph, features=("gradients",))).passed
 
 
 @pytest.mark.parametrize("op", ["softplus", "elu", "celu", "detach"])
 def test_neither_a_branch_that_is_not_taken_nor_a_detached_value_adds_to_a_gradient(op):
     function = getattr(torch.ops.aten, op).default
     graph = traced(lambda x: torch.ops.aten.add.Tensor(function(x), x), [-1.0, 200.0])
-    assert verdict(replace(graph, feature="gradients")).passed
+    assert verdict(replace(graph, features=("gradients",))).passed
 
 
 def test_a_query_that_sees_no_key_has_a_finite_gradient():
     attention = torch.ops.aten.scaled_dot_product_attention.default
     mask = [[True, False], [False, False]]
     graph = traced(lambda x, seen: attention(x, x, x, seen), normal(1, 2, 3), mask)
-    assert verdict(replace(graph, feature="gradients")).passed
+    assert verdict(replace(graph, features=("gradients",))).passed
 
 
 def test_the_padding_row_of_an_embedding_has_no_gradient():
     graph = traced(lambda x, i: torch.ops.aten.embedding.default(x, i, 1), normal(3, 2), [1, 2, 1])
-    assert verdict(replace(graph, feature="gradients")).passed
+    assert verdict(replace(graph, features=("gradients",))).passed
 
 
 def test_a_derivative_that_jax_lacks_is_a_refusal():
     pool = torch.ops.aten.max_pool2d.default
     graph = traced(lambda x: pool(x, [2, 2], [1, 1], [0, 0], [2, 1]), normal(1, 1, 4, 4))
     with pytest.raises(UnsupportedError, match="VJP not implemented"):
-        verdict(replace(graph, feature="gradients"))
+        verdict(replace(graph, features=("gradients",)))
 
 
 def opinion(graph, seen):

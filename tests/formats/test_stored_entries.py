@@ -60,6 +60,14 @@ def test_format_2_keeps_the_pass_and_the_trigger_of_a_further_witness():
     assert witness.places is None
 
 
+def test_format_2_keeps_the_feature_of_each_case():
+    stored = json.loads((HERE / "2/graph/entry.json").read_bytes())
+    stored["case"]["feature"] = "gradients"
+    further = {name: stored[name] for name in ("failure", "ops", "trigger", "facts", "case")}
+    entry = from_json(json.dumps(stored | {"witnesses": [further]}).encode(), "old")
+    assert [entry.case_of(one).features for one in entry.all_witnesses] == [("gradients",)] * 2
+
+
 def test_a_graph_keeps_its_values():
     large, const, _ = read_entry(HERE / "1/graph").case.leaves
     assert np.array_equal(large.reruns[0].numpy().ravel(), np.arange(600) / -64)

@@ -14,16 +14,16 @@ from parityfuzz.ops.renaming import fresh_ids, renamed
 def plain(graph: Graph, index: int) -> Graph:
     """It has one round, and every value of round `index` keeps its id."""
     leaves = tuple(_in_round(leaf, index) for leaf in graph.leaves)
-    static = replace(graph, leaves=leaves, feature="")
-    if graph.feature == DYNAMIC:
+    static = replace(graph, leaves=leaves, features=())
+    if DYNAMIC in graph.features:
         values = aten.run_eagerly(graph, index)
         nodes = tuple(sizes.with_numbers(node, values) for node in graph.nodes)
         return replace(
             static, nodes=nodes, leaves=tuple(replace(x, is_number=False) for x in leaves)
         )
-    if graph.feature == STATE:
+    if STATE in graph.features:
         return _after_earlier_calls(static, graph, index)
-    if graph.feature == ALIASING:
+    if ALIASING in graph.features:
         return _as_views(static, graph, index)
     return static
 

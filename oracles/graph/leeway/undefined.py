@@ -33,7 +33,7 @@ def has_undefined_behaviour(graph: Graph) -> bool:
 
     def step(node: Node, tensors: aten.Values) -> aten.Results:
         nonlocal found
-        node = sizes.with_numbers(node, tensors) if graph.feature else node
+        node = sizes.with_numbers(node, tensors) if graph.features else node
         call = Call(node, {name: Value(tensors[name], Storage(False)) for name in node.operands()})
         results = call.run([operand.eager for operand in call.operands], {})
         mask = undefined(call, results[0], Precision()) if results else None

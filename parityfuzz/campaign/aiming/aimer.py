@@ -20,7 +20,7 @@ from parityfuzz.campaign.jobs.scouting import Scouts
 from parityfuzz.cases.base import OPTION_FACT, Case
 from parityfuzz.cases.change import Change
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import Odds, OutOfReachError, Plan, Seed
+from parityfuzz.cases.plan import Odds, OutOfReachError, Plan, Seed, features_in, name_of
 from parityfuzz.cases.verdict import Verdict
 from parityfuzz.sandbox.runs import Watched
 from parityfuzz.sandbox.session import Session
@@ -149,7 +149,11 @@ class Aimer:
         met: set[Line] = set()
         for case, verdict in zip(cases, ran.verdicts, strict=True):
             fired = {(name, 0) for name in verdict.passes}
-            marks = {*family.marks(case), _FEATURE + case.feature, *[_PUBLIC] * (not packed)}
+            marks = {
+                *family.marks(case),
+                _FEATURE + name_of(case.features),
+                *[_PUBLIC] * (not packed),
+            }
             marks.update(OPTION_FACT + name for name in case.options)
             self._scent.note(marks, lines | fired, is_alone=is_alone)
             self._scouts.note(case, verdict)
@@ -197,8 +201,8 @@ class Aimer:
             share = self._scent.share(line, mark, usual) if line else usual
             return round(min(max(share, min(usual, _LEAST_SHARE)), 1 - _LEAST_SHARE), 3)
 
-        def usual_share(feature: str) -> float:
-            return max(_FEATURE_SHARE, goal.clues.hint(feature) ** 2 / 2)
+        def usual_share(name: str) -> float:
+            return max(_FEATURE_SHARE, min(map(goal.clues.hint, features_in(name))) ** 2 / 2)
 
         options = {name: traits.option_share.get(name, OPTION_SHARE) for name in traits.options}
         return replace(
@@ -227,7 +231,7 @@ class Aimer:
         return replace(plan, odds=plan.odds | limits)
 
     def _seed(self, case: Case) -> Seed | None:
-        if not isinstance(case, Graph) or case.feature:
+        if not isinstance(case, Graph) or case.features:
             return None
         from parityfuzz.families import graph_family
 

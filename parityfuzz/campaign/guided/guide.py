@@ -21,7 +21,7 @@ from parityfuzz.campaign.jobs.lines import LineCount
 from parityfuzz.campaign.jobs.scouting import Scouts
 from parityfuzz.cases.base import Case, Option, Record
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import FEATURES, Focus, Plan, Seed
+from parityfuzz.cases.plan import FEATURE_SETS, Focus, Plan, Seed, name_of
 from parityfuzz.cases.verdict import Verdict
 from parityfuzz.families import graph_family
 from parityfuzz.sandbox.child import Child
@@ -32,7 +32,7 @@ from parityfuzz.strategies.draw import BytesDraw
 
 _INPUTS_KEPT = 300  # from earlier runs, each of which is offered first
 _TRIES = 10
-# Where a pack comes from. Each feature is a source too.
+# Where a pack comes from. Each set of features is a source too.
 _BUILT_IN, _KEPT, _SCOUTS, _DRAWN = "built-in seeds", "kept cases", "scouts", "drawn"
 
 
@@ -40,7 +40,7 @@ class _Parent(Record, frozen=True):
     """What a case that ran new lines passes on."""
 
     options: dict[str, Option]
-    feature: str
+    feature: str  # the name of its set
     sketch: bytes  # empty where it cannot be varied
 
 
@@ -78,9 +78,9 @@ class Guide:
             offers = list(map(self._with_parent, offers))
             if parent := offers[0].parent:
                 plan = replace(plan, focus=self._focus_like(parent, plan.focus))
-        elif source in FEATURES or source == _BUILT_IN:
-            wanted = source * (source in FEATURES)
-            plan = replace(plan, focus=replace(plan.focus, features=(wanted,)))
+        elif source in FEATURE_SETS or source == _BUILT_IN:
+            wanted = source * (source in FEATURE_SETS)
+            plan = replace(plan, focus=replace(plan.focus, feature_sets=(wanted,)))
         self._choices = [offer.choices for offer in offers]
         pairs = zip(indices, offers, strict=True)
         return [self._case(source, plan, index, offer, steered) for index, offer in pairs]
@@ -94,7 +94,7 @@ class Guide:
             *[_BUILT_IN, _KEPT] * bool(plan.seeds),
             *[_SCOUTS] * bool(self._scouts.share(plan)),
             _DRAWN,
-            *features * (not plan.focus.features),
+            *features * (not plan.focus.feature_sets),
         ]
 
     def _with_parent(self, offer: _Offer) -> _Offer:
@@ -108,8 +108,8 @@ class Guide:
             for name, values in traits.options.items()
         }
         may_differ = not asked.options and parent.feature in ("", *traits.features)
-        features = asked.features or (parent.feature,) * may_differ
-        return replace(asked, options=options | asked.options, features=features)
+        features = asked.feature_sets or (parent.feature,) * may_differ
+        return replace(asked, options=options | asked.options, feature_sets=features)
 
     def _case(
         self, source: str, plan: Plan, index: int, offer: _Offer, steered: Counter[tuple[str, ...]]
@@ -142,7 +142,7 @@ class Guide:
         for position, credited in credits.items():
             case, choices, _ = passed[position]
             sketch = graph_family().as_seed(case) if isinstance(case, Graph) else b""
-            parent = msgspec.msgpack.encode(_Parent(case.options, case.feature, sketch))
+            parent = msgspec.msgpack.encode(_Parent(case.options, name_of(case.features), sketch))
             if len(data := parent + driver.MARK + choices) < driver.LONGEST // 2:
                 self._credits[data] = credited
                 self._to_hand_back.append(data)

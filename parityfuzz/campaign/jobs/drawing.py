@@ -5,9 +5,9 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from parityfuzz.campaign.focus import focused_options, offered_features, with_fixed
+from parityfuzz.campaign.focus import focused_options, needed_options, offered_features, with_fixed
 from parityfuzz.cases.base import OPTION_FACT, Case, Option
-from parityfuzz.cases.plan import DYNAMIC, Focus, Odds, Plan, Seed
+from parityfuzz.cases.plan import DYNAMIC, Focus, Odds, Plan, Seed, features_in
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.families.base import Family
 from parityfuzz.strategies.draw import Draw, RandomDraw
@@ -29,7 +29,7 @@ def draw_case(
     steered: Counter[tuple[str, ...]],
     draw: Draw | None = None,
 ) -> Case:
-    """The case at `index` of a run. The cases of one pack get the same options and feature.
+    """The case at `index` of a run. The cases of one pack get the same options and features.
 
     `draw` makes all other choices, in place of the index's own.
     """
@@ -43,12 +43,12 @@ def draw_case(
     if plan.feature_share or plan.option_share:
         traits = replace(traits, feature_share=plan.feature_share, option_share=plan.option_share)
     options, pack = {}, f"{seed}:options:{index // traits.pack}"
-    feature = "" if plan.keeps_to_seeds else _feature(traits, plan.focus, f"{pack}:feature")
+    features = "" if plan.keeps_to_seeds else _feature_set(traits, plan.focus, f"{pack}:feature")
     if traits.options:
         options = _options(traits, RandomDraw(pack))
         options = focused_options(options, plan.focus, traits, f"{pack}:op")
-        options = with_fixed(options, traits.feature_options.get(feature, {}), traits)
-    plan = _under(options, feature, plan, traits)
+        options = with_fixed(options, needed_options(traits, features), traits)
+    plan = _under(options, features, plan, traits)
     case: Case = family.draw(draw or RandomDraw(f"{seed}:{index}"), plan, steered)
     return replace(case, options=options) if options else case
 
@@ -73,12 +73,12 @@ def for_pieces(plan: Plan, traits: Traits) -> Plan:
     )
 
 
-def _feature(traits: Traits, focus: Focus, seed: str) -> str:
+def _feature_set(traits: Traits, focus: Focus, seed: str) -> str:
     if not traits.features:
         return ""
     draw, offered = RandomDraw(seed), offered_features(traits, focus.options)
-    if focus.features:
-        return draw.choice(focus.features)
+    if focus.feature_sets:
+        return draw.choice(focus.feature_sets)
     shares = [traits.feature_share.get(name, _FEATURE_SHARE) for name in offered]
     return draw.weighted(("", *offered), (max(1 - sum(shares), 0), *shares))
 
@@ -86,10 +86,10 @@ def _feature(traits: Traits, focus: Focus, seed: str) -> str:
 _variants: dict[tuple[str, ...], tuple[Plan, Plan]] = {}  # of the latest plan
 
 
-def _under(options: dict[str, Option], feature: str, plan: Plan, traits: Traits) -> Plan:
+def _under(options: dict[str, Option], features: str, plan: Plan, traits: Traits) -> Plan:
     """The plan for cases with these options. A bug that needs other options steers nothing."""
     settings = tuple(f"{name}={value}" for name, value in options.items())
-    key = (feature, *settings)
+    key = (features, *settings)
     if key not in _variants or _variants[key][0] is not plan:
         odds, facts = plan.odds, {OPTION_FACT + setting for setting in settings}
         for setting in settings:
@@ -97,7 +97,9 @@ def _under(options: dict[str, Option], feature: str, plan: Plan, traits: Traits)
         avoid = (tuple(fact for fact in trigger if fact not in facts) for trigger in plan.avoid)
         ours = (t for t in avoid if not any(fact.startswith(OPTION_FACT) for fact in t))
         seeds = tuple(_weighed(seed, options) for seed in plan.seeds)
-        variant = replace(plan, odds=odds, avoid=tuple(ours), feature=feature, seeds=seeds)
+        variant = replace(
+            plan, odds=odds, avoid=tuple(ours), features=features_in(features), seeds=seeds
+        )
         _variants[key] = plan, variant
     return _variants[key][1]
 

@@ -75,7 +75,7 @@ class GraphFamily(Family[Graph]):
 
     def judge(self, case: Graph, observation: Any, traits: Traits) -> Verdict:
         drawn, eager = self._drawn.pop(id(case.nodes), (None, ()))
-        same = drawn is not None and drawn.leaves is case.leaves and not case.feature
+        same = drawn is not None and drawn.leaves is case.leaves and not case.features
         if any(one.contents for one in observation):
             return judge_rounded(case, observation, traits)
         verdict = judge(case, observation, traits, eager=eager if same else ())

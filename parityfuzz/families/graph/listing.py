@@ -41,7 +41,7 @@ def values_text(array: Array) -> str:
 def describe(graph: Graph) -> str:
     types = _types(graph)
     lines = [*map(_leaf_line, graph.leaves), *_block_lines(graph.nodes, graph.outputs, types)]
-    return "\n".join([f"# with the feature {graph.feature}"] * bool(graph.feature) + lines)
+    return "\n".join([f"# with the feature {feature}" for feature in graph.features] + lines)
 
 
 def diagram(graph: Graph) -> tuple[tuple[str, tuple[int, ...]], ...]:

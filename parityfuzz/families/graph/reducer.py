@@ -159,13 +159,12 @@ class Reducer:
         return False
 
     def _drop_feature(self) -> None:
-        if self.graph.feature:
-            index = self.failure.detail.get("round", 0)
-            self._attempt(feature_edits.without_feature(self.graph, index))
+        index = self.failure.detail.get("round", 0)
+        any(map(self._attempt, feature_edits.with_fewer_features(self.graph, index)))
 
     def _reduce_rounds(self) -> None:
         indices = sorted(set(self.graph.rounds))
-        if self.graph.feature == DYNAMIC:  # with one round, no axis would be symbolic
+        if DYNAMIC in self.graph.features:  # with one round, no axis would be symbolic
             any(self._attempt(edits.two_rounds(self.graph, index)) for index in indices[1:])
         elif len(indices) > 1:
             suspects = [self.failure.detail["round"]] if "round" in self.failure.detail else indices
@@ -222,7 +221,7 @@ class Reducer:
     def _smaller_shapes(self, graph: Graph) -> Iterator[Edit]:
         focus: shape_edits.Focus = ()
         detail, types = self.failure.detail, output_types(graph)
-        if types and "elements" in detail and "output" in detail and graph.feature != DYNAMIC:
+        if types and "elements" in detail and "output" in detail and DYNAMIC not in graph.features:
             shape = types[detail["output"]][1]
             place = np.unravel_index(detail["elements"][0]["index"], shape)
             focus = list(zip(shape, map(int, place), strict=True))

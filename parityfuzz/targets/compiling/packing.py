@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Node, Round, all_nodes
+from parityfuzz.cases.plan import name_of
 from parityfuzz.ops.renaming import all_ids, renamed, renamed_ids, renamed_leaf
 from parityfuzz.targets.base import Target, UnsupportedError
 from parityfuzz.targets.passes import shared_among
@@ -49,15 +50,15 @@ class PackingTarget(Target[Graph]):
             {
                 i: graph
                 for i, graph in enumerate(cases)
-                if i not in outcomes and graph.feature == one
+                if i not in outcomes and graph.features == one
             }
-            for one in dict.fromkeys(graph.feature for graph in cases)
+            for one in dict.fromkeys(graph.features for graph in cases)
         ]
         while pending:
             if not (pack := pending.pop()):
                 continue
             graphs = list(pack.values())
-            dialect = self.dialect(graphs[0]) + graphs[0].feature
+            dialect = self.dialect(graphs[0]) + name_of(graphs[0].features)
             try:
                 with shared_among(graphs, merged := merge(graphs)):
                     observation = self.run_quickly(merged)
@@ -74,7 +75,7 @@ class PackingTarget(Target[Graph]):
 
     def _recall(self, graph: Graph) -> None:
         """Refuse an op that the target has named again and again, and has never taken."""
-        dialect = self.dialect(graph) + graph.feature
+        dialect = self.dialect(graph) + name_of(graph.features)
         refusals, accepted = self._refusals[dialect], self._accepted[dialect]
         for node in all_nodes(graph.nodes):
             if refusals[node.op] >= _REFUSALS_TO_LEARN and node.op not in accepted:
@@ -94,7 +95,7 @@ def _divide(pack: dict[int, Graph], refusal: UnsupportedError) -> list[dict[int,
 
 
 def merge(graphs: Sequence[Graph]) -> Graph:
-    """One graph that holds all of `graphs` side by side. They share their options and feature."""
+    """One graph that holds all of `graphs` side by side. They share their options and features."""
     if len(graphs) == 1:
         return graphs[0]
     numbers, taken = itertools.count(), set[str]()

@@ -104,7 +104,7 @@ class Portable(Compiler):
         return lowered
 
     def arguments(self, case: Graph) -> dict[str, Option]:
-        return {"xnnpack": False, "per_op": False, "state": case.feature == STATE}
+        return {"xnnpack": False, "per_op": False, "state": STATE in case.features}
 
     def preamble(self, case: Graph) -> list[str]:
         return [

@@ -191,7 +191,7 @@ class OnnxRuntime(Compiler):
         """Empty where the case goes through the exporter: by its option, or for want of a rule."""
         if self._latest[0] is not case:
             self._latest = case, ""
-            if not self.option(case, "exporter") and not case.feature and case.outputs:
+            if not self.option(case, "exporter") and not case.features and case.outputs:
                 with contextlib.suppress(NoRuleError), aten.without_onednn():
                     self._latest = case, to_text(case)
         return self._latest[1]

@@ -44,14 +44,14 @@ class TorchAdapter(Target[Graph]):
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         module = to_module(case)
-        keywords = {"dynamic_shapes": dynamic_shapes(case)} if case.feature == DYNAMIC else {}
+        keywords = {"dynamic_shapes": dynamic_shapes(case)} if DYNAMIC in case.features else {}
 
         def call(*inputs: Any) -> Any:
             with self.telling_refusals(case):
                 return self._checked(self._function(module, inputs, **keywords))
 
         rounds = observe_rounds(case, call, shows_inputs=True, model=module)
-        return rounds if case.feature == ALIASING else _without_untouched(case, rounds)
+        return rounds if ALIASING in case.features else _without_untouched(case, rounds)
 
     def compile_module(self, case: Graph, model: Any, inputs: Any, **keywords: Any) -> Any:
         return lambda *tensors: self._function(model, tensors, **keywords)
@@ -64,7 +64,7 @@ class TorchAdapter(Target[Graph]):
             reason = str(error) or "NotImplementedError"
             raise UnsupportedError(reason, _ops_named(graph, reason)) from error
         except Exception as error:
-            if graph.feature and (reason := export_limit(error)):
+            if graph.features and (reason := export_limit(error)):
                 raise UnsupportedError(reason) from error
             raise
 

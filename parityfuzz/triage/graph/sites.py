@@ -122,7 +122,7 @@ def drawn_like(graph: Graph, trigger: frozenset[str]) -> Iterator[Graph]:
         for seed in range(_FRESH_DRAWS):
             favoured = others[seed // 2 % len(others)] if seed % 2 else spelled
             recipes = {name: 1.0 + 3 * len(names) * (name in favoured) for name in names}
-            plan = Plan(len(graph.nodes), odds | Odds(recipes=recipes), feature=graph.feature)
+            plan = Plan(len(graph.nodes), odds | Odds(recipes=recipes), features=graph.features)
             drawn = draw_graph(RandomDraw(seed), plan, Counter())
             if holds(drawn, trigger):
                 yield replace(drawn, options=graph.options)

@@ -45,16 +45,16 @@ _CHAINS: list[tuple[tuple[int, ...], tuple[int, ...], list[Step]]] = [
 
 
 def usual_graphs(graph: Graph) -> Iterator[Graph]:
-    """With the options and the feature of `graph`, since each has code of its own."""
+    """With the options and the features of `graph`, since each has code of its own."""
     for shape, weight, steps in _CHAINS:
-        reruns = (_waves((5, *shape[1:])),) if graph.feature == DYNAMIC else ()
+        reruns = (_waves((5, *shape[1:])),) if DYNAMIC in graph.features else ()
         leaves = Leaf("x0", _waves(shape), reruns=reruns), Leaf("c0", _waves(weight), "parameter")
         ids = ["x0", *(f"v{number}" for number in range(len(steps)))]
         nodes = tuple(
             Node(op, {aten.parameter_names(op)[0]: Ref(operand), **args}, (result,))
             for (op, args), operand, result in zip(steps, ids, ids[1:], strict=False)
         )
-        yield Graph(leaves, nodes, (ids[-1],), options=graph.options, feature=graph.feature)
+        yield Graph(leaves, nodes, (ids[-1],), options=graph.options, features=graph.features)
 
 
 def _waves(shape: tuple[int, ...]) -> Array:

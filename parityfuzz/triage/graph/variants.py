@@ -162,9 +162,8 @@ def _last_node_alone(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
 
 
 def _without_feature(graph: Graph, facts: frozenset[str]) -> Iterator[Graph]:
-    return (
-        feature_edits.without_feature(graph, index) for index in sorted(set(graph.rounds))[::-1]
-    )
+    for index in sorted(set(graph.rounds))[::-1]:
+        yield from feature_edits.with_fewer_features(graph, index)
 
 
 _BY_TOPIC: dict[str, Callable[[Graph, frozenset[str]], Iterable[Graph]]] = {

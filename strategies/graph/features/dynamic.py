@@ -150,7 +150,7 @@ class DynamicBuilder(Builder):
     def _finished(self) -> Graph:
         graph = super()._finished()
         leaves = tuple(replace(x, is_number=x.id in self._numbers_given) for x in graph.leaves)
-        graph = replace(graph, leaves=leaves, feature=DYNAMIC)
+        graph = replace(graph, leaves=leaves, features=(DYNAMIC,))
         if not (sizes.symbolic_axes(graph) or self._numbers_given) or not graph.outputs:
             raise UnfitError
         return graph

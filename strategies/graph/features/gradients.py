@@ -28,7 +28,7 @@ class GradientBuilder(Builder):
         self.round_count = min(self.round_count, 2)
 
     def _finished(self) -> Graph:
-        graph = replace(super()._finished(), feature=GRADIENTS)
+        graph = replace(super()._finished(), features=(GRADIENTS,))
         if not is_differentiable(graph):
             raise UnfitError
         return graph

@@ -42,7 +42,7 @@ class StateBuilder(Builder):
             replace(leaf, role="buffer", reruns=(), layout=Layout()) if leaf.id in written else leaf
             for leaf in graph.leaves
         )
-        graph = replace(graph, leaves=leaves, feature=STATE)
+        graph = replace(graph, leaves=leaves, features=(STATE,))
         # Where the last write is no output, only a later call or the buffer itself can show it.
         kept = [name for name in graph.outputs if not self._is_state(name, written)]
         if kept and self.draw.chance(0.8):

@@ -31,7 +31,7 @@ _RESIZED, _SPLICED, _FOLLOWED, _INSIDE = 0.3, 0.06, 0.12, 0.65
 
 def grow_mutant(draw: Draw, plan: Plan, steered: Steered) -> Builder | None:
     """Of one of the plan's seeds. None where the case is to be drawn afresh."""
-    if not plan.seeds or plan.feature or not draw.chance(plan.mutant_share):
+    if not plan.seeds or plan.features or not draw.chance(plan.mutant_share):
         return None
     for _ in range(3):  # the target may refuse an op of the seed
         seed = draw.weighted(plan.seeds, [seed.weight for seed in plan.seeds])

@@ -12,7 +12,7 @@ from benchmarks.detection import planted_in
 from benchmarks.honest import BACK_ENDS, observe
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph, Node, Overlap, Ref, Size
-from parityfuzz.cases.plan import Plan
+from parityfuzz.cases.plan import Plan, features_in
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
@@ -42,7 +42,7 @@ FAULTS = [
 
 
 def drawn(feature, count):
-    plan = Plan(feature=feature)
+    plan = Plan(features=features_in(feature))
     return (draw_graph(RandomDraw(seed), plan, Counter()) for seed in range(count))
 
 
@@ -67,7 +67,7 @@ def test_a_planted_fault_goes_all_the_way(fault, tmp_path):
     found = ((graph, failure_of(target, graph)) for graph in drawn(feature, 4000))
     graph, failure = next(pair for pair in found if pair[1])
     small = FAMILY.reduce(graph, failure, lambda case: failure_of(target, case))
-    assert small.feature == feature
+    assert small.features == (feature,)
     assert len(small.nodes) <= 4
     stored = codec.decode_case(Graph, *codec.encode_case(small))
     FAMILY.validate(stored)
@@ -84,7 +84,7 @@ def test_the_reducer_drops_a_feature_that_the_bug_does_not_need(feature, tmp_pat
     target = adapter(tmp_path, "return [y + 1 for y in module(*inputs)]")
     graph = next(drawn(feature, 1))
     small = FAMILY.reduce(graph, failure_of(target, graph), lambda case: failure_of(target, case))
-    assert (small.feature, small.rounds) == ("", (0,))
+    assert (small.features, small.rounds) == ((), (0,))
 
 
 @pytest.mark.parametrize("feature", FEATURES)
@@ -111,7 +111,7 @@ def test_one_export_serves_every_size():
 
 @pytest.mark.parametrize(("slope", "is_right"), [(0, True), (0.5, True), (1, True), (3, False)])
 def test_any_slope_of_a_kink_is_right(slope, is_right):
-    graph = replace(traced(torch.ops.aten.relu.default, [0.0, 2.0]), feature="gradients")
+    graph = replace(traced(torch.ops.aten.relu.default, [0.0, 2.0]), features=("gradients",))
     (seen,) = observe(graph, BACK_ENDS["eager"])
     # The outputs weigh 1/4 and 2/4.
     seen = replace(seen, gradients=aten.arrays(torch.tensor([slope / 4, 0.5])))
@@ -120,7 +120,7 @@ def test_any_slope_of_a_kink_is_right(slope, is_right):
 
 def test_the_gradient_of_a_broadcast_operand_may_be_summed_term_by_term():
     graph = traced(torch.ops.aten.mul.Tensor, [1.0], [-0.44] * 2048)
-    graph = replace(graph, feature="gradients")
+    graph = replace(graph, features=("gradients",))
     (seen,) = observe(graph, BACK_ENDS["reversed_sums"])
     assert judge(graph, [seen], Traits()).passed
 
@@ -151,12 +151,12 @@ HONEST_GRADIENTS = {
 @pytest.mark.parametrize("kind", HONEST_GRADIENTS)
 def test_an_honest_gradient_passes(kind):
     back_end, function, *inputs = HONEST_GRADIENTS[kind]
-    graph = replace(traced(function, *inputs), feature="gradients")
+    graph = replace(traced(function, *inputs), features=("gradients",))
     assert judge(graph, observe(graph, BACK_ENDS[back_end]), Traits()).passed
 
 
 def test_gradients_that_were_not_shown_do_not_pass():
-    graph = replace(traced(torch.ops.aten.sin.default, normal(3)), feature="gradients")
+    graph = replace(traced(torch.ops.aten.sin.default, normal(3)), features=("gradients",))
     (seen,) = observe(graph, BACK_ENDS["eager"])
     assert "no gradients" in judge(graph, [replace(seen, gradients=None)], Traits()).inconclusive
 
@@ -178,4 +178,4 @@ def test_a_graph_may_hold_only_what_its_feature_allows():
         ("", *FEATURES),
     ):
         with pytest.raises(BadInputError, match="cannot"):
-            FAMILY.validate(replace(graph, leaves=leaves, feature=feature))
+            FAMILY.validate(replace(graph, leaves=leaves, features=features_in(feature)))

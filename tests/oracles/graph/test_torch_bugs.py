@@ -57,7 +57,9 @@ def test_the_gradient_of_narrow_copy_is_masked_just_where_torch_loses_it(start, 
     assert (not gradient.any()) == is_wrong, "set `mended_in` to this release"
     graph = traced(lambda x: aten.narrow_copy.default(x, 0, start, 1), x.detach())
     seen = Round(arrays([torch.ones(1)]), gradients=arrays([torch.full([3], 9.0)]))
-    assert bool(judge(replace(graph, feature="gradients"), (seen,), Traits()).failures) != is_wrong
+    assert (
+        bool(judge(replace(graph, features=("gradients",)), (seen,), Traits()).failures) != is_wrong
+    )
 
 
 def test_a_mask_ends_with_the_release_that_mends_its_bug():

@@ -4,7 +4,7 @@ import pytest
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import all_nodes
-from parityfuzz.cases.plan import FEATURES, Focus, Odds, Plan
+from parityfuzz.cases.plan import FEATURES, Focus, Odds, Plan, features_in
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.strategies.graph import ALL_OPS
 from parityfuzz.strategies.graph.focus import grow_focused
@@ -12,7 +12,9 @@ from parityfuzz.strategies.graph.recipe import RECIPES
 
 
 def graphs(count, odds=None, avoid=(), feature="", **focus):
-    plan = Plan(None, odds or Odds(max_ops=12), avoid, focus=Focus(**focus), feature=feature)
+    plan = Plan(
+        None, odds or Odds(max_ops=12), avoid, focus=Focus(**focus), features=features_in(feature)
+    )
     return [grow_focused(RandomDraw(seed), plan, Counter()).finish() for seed in range(count)]
 
 

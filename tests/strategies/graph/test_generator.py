@@ -47,8 +47,8 @@ def alone(name, count=8):
     recipe = RECIPES[name]
     flavours = {recipe.flavour or "rare_values": 1.0, "python_numbers": 1.0}
     odds = EXOTIC | Odds(recipes={name: 1.0}, flavours=flavours)
-    feature = recipe.flavour if recipe.flavour in FEATURES else ""
-    plan = Plan(2 if recipe.is_op else 12, odds, feature=feature)
+    features = (recipe.flavour,) if recipe.flavour in FEATURES else ()
+    plan = Plan(2 if recipe.is_op else 12, odds, features=features)
     return [grow(RandomDraw(seed), plan, Counter()) for seed in range(count)]
 
 
@@ -273,5 +273,5 @@ def test_a_value_inside_a_pattern_often_has_a_second_reader():
 
 def test_a_quantized_graph_is_drawn_beside_floats_that_torch_cannot_quantize():
     odds = Odds(flavours={"float64": 1.0}, dtypes={"float64": True})
-    graphs = [drawn(seed, Plan(6, odds, feature=QUANTIZED)) for seed in range(100)]
+    graphs = [drawn(seed, Plan(6, odds, features=(QUANTIZED,))) for seed in range(100)]
     assert any(leaf.value.dtype == "float64" for graph in graphs for leaf in graph.leaves)

@@ -115,7 +115,7 @@ def test_a_size_that_cannot_be_symbolic_is_a_refusal(target):
     attention = "scaled_dot_product_attention.default", dict.fromkeys(("query", "key", "value"), X0)
     leaf = Leaf("x0", Array.of(torch.ones(1, 2, 3)), reruns=(Array.of(torch.ones(1, 2, 4)),))
     with pytest.raises(UnsupportedError, match="cannot be symbolic"):
-        target.run(replace(graph([], attention), leaves=(leaf,), feature="dynamic"))
+        target.run(replace(graph([], attention), leaves=(leaf,), features=("dynamic",)))
 
 
 def test_an_op_that_the_evaluator_lacks_is_a_refusal(target, monkeypatch):

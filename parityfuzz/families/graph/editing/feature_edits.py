@@ -15,22 +15,27 @@ from parityfuzz.ops.sizes import Lengths
 from parityfuzz.oracles.graph.features.plain import plain
 
 
-def without_feature(graph: Graph, index: int) -> Graph:
+def with_fewer_features(graph: Graph, index: int) -> Iterator[Graph]:
+    if graph.features:
+        yield _without_features(graph, index)
+
+
+def _without_features(graph: Graph, index: int) -> Graph:
     """A graph of one round, on the values that round `index` starts with."""
-    if graph.feature == DYNAMIC:
+    if DYNAMIC in graph.features:
         return edits.without_new_unused_leaves(plain(graph, index), graph)
     values = aten.leaf_tensors(graph, index)
-    state = aten.written_leaves(graph) if graph.feature == STATE else ()
+    state = aten.written_leaves(graph) if STATE in graph.features else ()
     leaves = (
         replace(leaf, value=Array.of(values[leaf.id]), reruns=(), overlap=None)
         for leaf in graph.leaves
     )
     plain_leaves = (replace(x, role="input", name="") if x.id in state else x for x in leaves)
-    return replace(graph, leaves=tuple(plain_leaves), feature="")
+    return replace(graph, leaves=tuple(plain_leaves), features=())
 
 
 def less_of_the_feature(graph: Graph) -> Iterator[Edit]:
-    if graph.feature:
+    if graph.features:
         yield from _fewer_overlaps(graph)
         yield from _fewer_symbols(graph)
         yield from _simpler_sizes(graph)

@@ -39,9 +39,9 @@ def is_sound(graph: Graph, *, may_be_undefined: bool = False) -> bool:
 def _suits_its_feature(graph: Graph) -> bool:
     if feature_flaw(graph):
         return False
-    if graph.feature == GRADIENTS:
+    if GRADIENTS in graph.features:
         return is_differentiable(graph)
-    return graph.feature != ALIASING or has_defined_overlap(graph)
+    return ALIASING not in graph.features or has_defined_overlap(graph)
 
 
 def _output_types(graph: Graph, index: int) -> Signature:

@@ -118,7 +118,7 @@ class Checks:
     def _model_gives_it(self) -> bool:
         """Whether one call of a new model computes the result."""
         detail = self._failure.detail
-        is_alone = not detail["position"] or self._graph.feature in (DYNAMIC, ALIASING)
+        is_alone = not detail["position"] or self._graph.features in ((DYNAMIC,), (ALIASING,))
         return "output" in detail and is_alone
 
     @property

@@ -142,7 +142,7 @@ class Writer:
             return "compile_model(model)"
         shapes = f", dynamic_shapes={sizes.dynamic_shapes_source(self._graph)}"
         model = "model := " * names_model + "Model().eval()"
-        return f"compile_model({model}, inputs(){shapes * (self._graph.feature == DYNAMIC)})"
+        return f"compile_model({model}, inputs(){shapes * (DYNAMIC in self._graph.features)})"
 
     def _calls(self, style: Style) -> Iterator[str]:
         """Up to the call that fails, whose result is `outputs`, and whose inputs are `given`."""
