@@ -19,6 +19,8 @@ _LONGEST_SIDE = (0, 9, 7, 5, 4, 3, 3)  # by rank, so that a tensor has tens of e
 # Around the widths of vectors, tiles and chunks, where a kernel changes its path or has a tail.
 _BOUNDARIES = (33, 8, 16, 17, 31, 32, 37, 63, 64, 65, 127, 128, 129, 255, 256, 257)
 _FAR_BOUNDARIES = (513, 1023, 1024, 1025, 2049, 4097, 8193, 16385, 32768, 32769, 32769)
+# Inductor splits from 512 elements a thread, and torch's and ExecuTorch's kernels from 32,768.
+_SPLIT_SIZES = (3000, 9000, 36000, 36000, 70000, 130000)
 
 
 class ShapeOdds(NamedTuple):
@@ -80,6 +82,17 @@ def _batch_one_axis(draw: Draw, sides: list[int], max_elements: int) -> None:
     while math.prod(sides) * long > min(max_elements, max(1024, 2 * long)):
         sides[sides.index(max(sides))] -= 1
     sides[axis] = long
+
+
+def enlarged(draw: Draw, shape: Shape, max_elements: int) -> Shape:
+    """Some of its axes grow, until a kernel would split it among its threads."""
+    if not shape or 0 in shape:
+        return shape
+    sides, goal = list(shape), min(draw.choice(_SPLIT_SIZES), max_elements)
+    axes = draw.shuffled(range(len(sides)))[: draw.integer(1, len(sides))]
+    for left, axis in zip(range(len(axes), 0, -1), axes, strict=True):
+        sides[axis] = max(sides[axis], int(sides[axis] * (goal / math.prod(sides)) ** (1 / left)))
+    return tuple(sides)
 
 
 def draw_broadcastable(draw: Draw, shape: Shape) -> Shape:

@@ -193,6 +193,9 @@ class Traits(Record, frozen=True):
     scouts: float = 0.0  # the most of its cases that are chosen for calling ops in new forms
     scout_options: dict[str, Option] = {}  # those under which a case meets its translations
     option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`
+    # What a user gets who sets nothing, where that is not the default here. `check` starts there.
+    users_options: dict[str, Option] = {}
+    further_options: tuple[dict[str, Option], ...] = ()  # users meet these too, so `check` goes on
     controls: tuple[Control, ...] = ()
     features: tuple[str, ...] = ()  # the sets that it supports: "dynamic", "dynamic+state"
     feature_share: dict[str, float] = {}  # of the cases, where a run has no --feature; else 0.06

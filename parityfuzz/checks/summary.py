@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from parityfuzz.campaign.summary import Summary
+from parityfuzz.cases.base import Option
 from parityfuzz.cases.verdict import Failure, OutputVerdict
 
 # "excused" is wrong for muted causes alone.
@@ -44,6 +45,8 @@ class Lossy:
 class CheckSummary(Summary):
     outcome: Conclusion = "unjudged"
     verdict: str = ""  # a sentence
+    # Those that it ran under, where not at their default. Further runs each change a few of them.
+    options: list[dict[str, Option]] = field(default_factory=lambda: [{}])
     outputs: list[OutputVerdict] = field(default_factory=list)
     layers: list[OutputVerdict] = field(default_factory=list)
     lossy: Lossy | None = None

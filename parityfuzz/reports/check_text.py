@@ -77,6 +77,7 @@ def check_json(summary: CheckSummary) -> dict[str, Any]:
         data["findings"].append(_finding(summary.unexplained, next(iter(summary.targets))))
     return data | {
         "verdict": summary.outcome,
+        "options": summary.options,
         "tried": dict(summary.tried),
         "failing_input": summary.failing_input and text.shown_path(summary.failing_input.path),
         "first_other_token": summary.first_other_token,

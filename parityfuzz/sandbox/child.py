@@ -11,8 +11,12 @@ from parityfuzz.worker.process import kill_group
 from parityfuzz.worker.wire import Channel
 
 # One thread each: jobs fill the cores, and a process that has run threads cannot fork safely.
+# A worker starts more where a case asks for them, and OpenMP must then not hold any back.
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
+    "OMP_DYNAMIC": "false",
+    "OMP_THREAD_LIMIT": "1024",
+    "MKL_DYNAMIC": "false",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
@@ -23,6 +27,7 @@ _ENVIRONMENT = {
 }
 _DEFAULTS = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # an adapter's workers share one GPU
+    "OMP_WAIT_POLICY": "passive",  # an idle thread that spins takes a core from another job
     "SYMPY_CACHE_SIZE": "50000",  # at its default, Inductor works out the same indices again
 }
 ENDING_SECONDS = 2  # for a child to tidy up

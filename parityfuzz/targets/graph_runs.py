@@ -13,7 +13,9 @@ from parityfuzz.emit.torch_module import const_name, to_module
 from parityfuzz.ops import aten, sizes
 from parityfuzz.ops.calls import gradients_of, shared_storages
 from parityfuzz.ops.dtypes import ON_REQUEST
+from parityfuzz.ops.layouts import relaid
 from parityfuzz.targets.base import stage
+from parityfuzz.targets.conditions import LAYOUT
 
 # Where compiling is the cost: more inputs for each compile, and no graph that takes a timeout.
 SLOW_COMPILER = {"=reruns": 3.0, "=max_ops": 40.0}
@@ -49,8 +51,10 @@ def observe_rounds(
     """
     stage("run")
     rounds = []
-    for index in graph.rounds:
+    for position, index in enumerate(graph.rounds):
         inputs = aten.input_tensors(graph, index)
+        if layout := layout_at(graph, position):
+            inputs = relaid(inputs, layout)
         returned = compiled(*inputs)
         seen = Round(aten.arrays(returned), aten.arrays(inputs) if shows_inputs else None)
         if graph.features and model is not None:
@@ -58,6 +62,12 @@ def observe_rounds(
             seen = _with_feature(seen, graph, model, inputs, outputs)
         rounds.append(seen)
     return tuple(rounds)
+
+
+def layout_at(graph: Graph, position: int) -> str:
+    """For `relaid`. Empty where the call has the example's layout, as the first one always has."""
+    layout = graph.options.get(LAYOUT, "same")
+    return str(layout) if position and layout != "same" else ""
 
 
 def _with_feature(

@@ -125,6 +125,8 @@ class Builder(Tape):
             spatial=need.spatial,
             max_elements=need.max_elements,
         )
+        if "large" in self.flavours:
+            shape = shapes.enlarged(self.draw, shape, need.max_elements)
         shape = self._subject_shape(shape, need)
         const = 0.1 if self.leaves else 0.0
         return self.leaf(shape, self.dtype(need.dtypes), need.domain, const=const, edges=edges)

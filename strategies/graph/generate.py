@@ -30,6 +30,7 @@ Step = tuple[Draw, Draw]  # one for the choice of recipe, and one for all that t
 
 _DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes the rest
 _PATIENCE = 20  # recipes in a row that add nothing
+_LARGE_OPS = 4  # each costs the oracle as much as a whole graph of small tensors
 _TRIES_FOR_A_FEATURE = 200
 _UNFIT = contextlib.suppress(UnfitError)
 
@@ -62,6 +63,8 @@ def _grown(
     knobs = knobs_of(plan if kind is Builder else replace(plan, odds=plan.odds | kind.odds))
     g = kind(draw, knobs, plan.size or 0, steered)
     g.size = g.size or _draw_size(draw, knobs, "long" in g.flavours)
+    if "large" in g.flavours and not plan.size:
+        g.size = min(g.size, _LARGE_OPS)
     stuck, table = 0, knobs.table(g.flavours)
     while g.room:
         count, chooser = len(g.nodes), g.draw

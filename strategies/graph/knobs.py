@@ -54,6 +54,8 @@ class Knobs:
             for name, usual in FLAVOURS.items()
             if name in self.dtypes or name not in ON_REQUEST
         ]
+        if share := odds.flavours.get("large"):  # only where threads split tensors
+            self.flavours.append(("large", share))
         self.long_axis_share = dict(self.flavours)["boundary"]
         self.attribute_share = _or(odds.attribute_share, 0.45)
         self.variant_share = _or(odds.variant_share, 0.08)

@@ -12,6 +12,7 @@ from parityfuzz.strategies.graph.recipe import Recipe
 from parityfuzz.strategies.graph.value import Need, Value
 
 LONG_AXIS = 15
+_LARGE = 256  # elements: less than a large leaf has, so that a chain can go on after a reduction
 
 
 class Theme(NamedTuple):
@@ -44,6 +45,11 @@ THEMES = {
         lambda value: max(value.shape, default=0) > LONG_AXIS,
         lambda need: True,
         ("reductions", "linear"),
+    ),
+    "large": Theme(
+        lambda value: value.size > _LARGE,
+        lambda need: need.max_elements > _LARGE,
+        ("reductions", "linear", "windows", "indexing"),
     ),
     "empty": Theme(lambda value: not value.size, lambda need: need.empty, ("joins", "reductions")),
     "non_finite": Theme(

@@ -11,6 +11,7 @@ from parityfuzz.cases.plan import DYNAMIC, Focus, Odds, Plan, Seed, features_in
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.families.base import Family
 from parityfuzz.strategies.draw import Draw, RandomDraw
+from parityfuzz.targets.conditions import CONDITIONS
 
 _FEATURE_SHARE = 0.06
 OPTION_SHARE = 0.5  # most users keep the defaults
@@ -108,7 +109,7 @@ def _weighed(seed: Seed, options: dict[str, Option]) -> Seed:
     """A seed counts for less, the further `options` are from those under which it fired a pass."""
     if seed.options is None:
         return replace(seed, weight=_OTHER_OPTION)
-    differing = {name for name, _ in seed.options.items() ^ options.items()}
+    differing = {name for name, _ in seed.options.items() ^ options.items()} - {*CONDITIONS}
     return replace(seed, weight=_OTHER_OPTION ** len(differing))
 
 

@@ -15,6 +15,7 @@ from parityfuzz.sandbox.session import Session
 from parityfuzz.settings import Settings
 from parityfuzz.store.corpus import Corpus
 from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.targets.conditions import LAYOUT, THREADS
 from parityfuzz.worker.loop import Observed
 
 DEFAULT_TARGET = "ggml"
@@ -52,25 +53,33 @@ def check_model(
     model = load_model(file, request) if file else None
     with Session(info, replace(settings, baseline=None)) as session:
         fixed = {} if artifact else fixed_options(settings.option, info.name, session.traits)
-        options = with_fixed({}, fixed, session.traits)
+        options = with_fixed(session.traits.users_options, fixed, session.traits)
         if options.get("exporter") is False:
             raise BadInputError(
                 "--option exporter=False leaves out the user's module: see --artifact"
             )
+        if fixed.get(LAYOUT, "same") != "same":
+            raise BadInputError(
+                "--option layout would not be used: the model's inputs keep their own layouts, "
+                "so let more_inputs() return the other one"
+            )
+        if artifact:  # the file has settled all others
+            options = {name: value for name, value in options.items() if name == THREADS}
         opened = artifact and session.observe(
-            ArtifactPorts(path=str(artifact.absolute())), fresh=False
+            ArtifactPorts(path=str(artifact.absolute()), options=options), fresh=False
         )
         if model is None:
             ports = opened.observation if isinstance(opened, Observed) else None
             model = load_model(read_model(request.model, ports), request)
         reference = make_reference(model, as_exported=not artifact)
         counts = Counts(cases=1, setup=session.ready.versions | session.ready.environment)
-        summary = CheckSummary(targets={info.name: counts})
+        summary = CheckSummary(targets={info.name: counts}, options=[options])
         check = Checking(request, session, corpus, model, reference, summary, listener, show)
         if artifact and opened:
             check_file(check, artifact, opened)
         elif entries:
-            check_module(check, options, entries)
+            further = [one for one in session.traits.further_options if not one.keys() & fixed]
+            check_module(check, further, entries)
     if summary.outcome == "unjudged" and not summary.errors:
         summary.errors.append(summary.verdict)
     summary.seconds = time.monotonic() - started

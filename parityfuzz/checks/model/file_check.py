@@ -52,7 +52,11 @@ class _FileCheck:
         names = [port.name for port in ports.inputs]
         fed = paired_inputs(names, check.model.names, _unread(check.model, check.reference))
         self._case = ArtifactRun(
-            path=str(path.absolute()), names=check.model.names, calls=check.model.calls, fed=fed
+            path=str(path.absolute()),
+            options=check.summary.options[0],
+            names=check.model.names,
+            calls=check.model.calls,
+            fed=fed,
         )
 
     def run(self) -> None:

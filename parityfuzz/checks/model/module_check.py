@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from parityfuzz.campaign.focus import with_fixed
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import BadInputError, Option
 from parityfuzz.cases.graph import Graph, Round
@@ -19,7 +20,7 @@ from parityfuzz.checks.model import opaque
 from parityfuzz.checks.model.comparison import are_alike, mismatch
 from parityfuzz.checks.model.layers import layer_errors
 from parityfuzz.checks.model.loading import UserModel
-from parityfuzz.checks.model.progress import Checking
+from parityfuzz.checks.model.progress import Checking, spelled
 from parityfuzz.checks.model.reference import Reference
 from parityfuzz.checks.model.repro import write_repro
 from parityfuzz.checks.model.request import is_adapter, plans_its_memory, runs_in_torch
@@ -33,14 +34,15 @@ from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.worker.loop import Observed, Refused
 
 
-def check_module(check: Checking, options: dict[str, Option], entries: Entries) -> None:
-    _ModuleCheck(check, options, entries).run()
+def check_module(check: Checking, further: list[dict[str, Option]], entries: Entries) -> None:
+    """Each of `further` changes some options, for one more run of the given calls."""
+    _ModuleCheck(check, further, entries).run()
 
 
 class _ModuleCheck:
-    def __init__(self, check: Checking, options: dict[str, Option], entries: Entries) -> None:
+    def __init__(self, check: Checking, further: list[dict[str, Option]], entries: Entries) -> None:
         self._check, self._entries, self._session = check, entries, check.session
-        self._case = _module_run(check, options)
+        self._case, self._further = _module_run(check, check.summary.options[0]), further
         self._can_be_scripted = self._takes_modules = True
         self._use_reference()
 
@@ -59,6 +61,8 @@ class _ModuleCheck:
         whole = Whole() if isinstance(seen, Failure) else check.judge(seen, self._pieces.precision)
         if isinstance(seen, Behaviour) and check.request.cases != 0:
             seen, whole = self._with_further_inputs(seen, whole)
+        if isinstance(seen, Behaviour) and not whole.faults:
+            seen, whole = self._with_further_options(seen, whole)
         self._session.end_warm_worker()
         failure = mismatch(whole.faults[0].text) if whole.faults else None
         failure = seen if isinstance(seen, Failure) else failure
@@ -120,6 +124,40 @@ class _ModuleCheck:
             check.summary.outputs = whole.errors
             return failing.seen, whole
         return seen, whole
+
+    def _with_further_options(
+        self, seen: Behaviour, whole: Whole
+    ) -> tuple[Behaviour | Failure, Whole]:
+        """Where the model fails under some, the check goes on with those."""
+        check, first = self._check, self._case
+        for changed in self._further:
+            options = with_fixed(first.options, changed, self._session.traits)
+            self._case = replace(first, options=options)
+            self._use_reference()
+            other = self._observe()
+            if isinstance(other, Refused):
+                check.notice(f"it was not run with {spelled(changed)}: {other.reason}")
+                continue
+            judged = Whole() if isinstance(other, Failure) or other == seen else self._judged(other)
+            if isinstance(other, Failure) or judged.faults:
+                check.notice(f"it fails only once it runs with {spelled(changed)}")
+                check.summary.options.append(changed)
+                check.summary.outputs = judged.errors
+                return other, judged
+            if judged.loose:
+                check.notice(f"it was not judged with {spelled(changed)}: {judged.loose}")
+            else:
+                check.summary.options.append(changed)
+        if self._further:
+            self._case = first
+            self._use_reference()
+        return seen, whole
+
+    def _judged(self, seen: Behaviour) -> Whole:
+        check, in_torch = self._check, runs_in_torch(self._session.info.name)
+        return judge_whole(
+            check.model, check.reference, seen, self._pieces.precision, in_torch=in_torch
+        )
 
     def _subject(self) -> Subject:
         check, name = self._check, self._session.info.name

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from parityfuzz.campaign.events import Listener, Notice
 from parityfuzz.campaign.summary import Counts
-from parityfuzz.cases.base import BadInputError, Errand
+from parityfuzz.cases.base import BadInputError, Errand, Option
 from parityfuzz.cases.graph import all_nodes
 from parityfuzz.cases.verdict import Failure, Precision
 from parityfuzz.checks.hunt.causes import whereabouts
@@ -118,7 +118,9 @@ class Checking:
         kinds = ", ".join(f"{count} {kind}" for kind, count in summary.tried.items())
         tried = f"tried on {given} and {summary.tried.total()} further inputs ({kinds})"
         more = f"; {summary.not_judged} more could not be judged" * bool(summary.not_judged)
-        return (tried if kinds else f"tried on {given} only") + more
+        first, *further = map(spelled, summary.options)
+        under = f"; run with {first}" * bool(first) + "".join(f"; again with {x}" for x in further)
+        return (tried if kinds else f"tried on {given} only") + more + under
 
     def fail(self, failure: Failure) -> None:
         """For an error or a crash that no hunt follows."""
@@ -136,6 +138,10 @@ class Checking:
         self.counts.note_refusal(ops, named=ops)
         self.summary.errors.append(reason)
         self.decide("unjudged")
+
+
+def spelled(options: dict[str, Option]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in options.items())
 
 
 def _first_line(text: str) -> str:

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import torch
 
-from parityfuzz.cases.array import Array, dtype_name
-from parityfuzz.cases.base import Errand, replace
+from parityfuzz.cases.array import dtype_name
+from parityfuzz.cases.base import Errand, Option, replace
 from parityfuzz.cases.graph import Graph
 from parityfuzz.checks.flatbuffer import SCALAR_TYPES
 from parityfuzz.checks.shipped.messages import Behaviour, Calls, Port, Ports
 from parityfuzz.checks.shipped.ports import fitted, onnx_ports
-from parityfuzz.checks.shipped.tensors import unpacked
+from parityfuzz.checks.shipped.tensors import as_array, unpacked
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.refusals import first_line
+from parityfuzz.targets.conditions import threads_of
 
 
 class ArtifactPorts(Errand, frozen=True, kw_only=True):
@@ -25,7 +26,7 @@ class ArtifactPorts(Errand, frozen=True, kw_only=True):
     path: str
 
     def run(self, target: Any) -> Ports:
-        return _open(target, self.path).ports
+        return _open(target, self).ports
 
 
 class ArtifactRun(Errand, frozen=True, kw_only=True):
@@ -49,22 +50,23 @@ class Opened(NamedTuple):
 _latest: dict[str, Opened] = {}
 
 
-def _open(target: Any, path: str) -> Opened:
-    suffix = Path(path).suffix.lower()
+def _open(target: Any, case: ArtifactPorts | ArtifactRun) -> Opened:
+    path = case.path
+    suffix, threads = Path(path).suffix.lower(), threads_of(case)
     stage("load")
     _latest.clear()
     if suffix == ".onnx" and hasattr(target, "load_onnx"):
-        return _latest.setdefault(path, _through_target(target, path))
+        return _latest.setdefault(path, _through_target(target, path, case.options))
     with _loading():
         if suffix == ".onnx":
             from parityfuzz.checks.shipped.onnx_file import OnnxFile
 
-            file = OnnxFile(path)
+            file = OnnxFile(path, threads)
             opened = Opened(file.ports, file.run)
         elif suffix == ".json":
-            opened = _ggml(path, getattr(target, "runner", "interpreter"))
+            opened = _ggml(path, getattr(target, "runner", "interpreter"), threads)
         else:
-            opened = {".pte": _pte, ".mlpackage": _mlpackage}[suffix](path)
+            opened = _pte(path, threads) if suffix == ".pte" else _mlpackage(path)
     return _latest.setdefault(path, opened)
 
 
@@ -78,7 +80,7 @@ def _loading() -> Iterator[None]:
 
 def _run_artifact(target: Any, case: ArtifactRun) -> Behaviour:
     opened = _latest.get(case.path) if case.reuse else None
-    opened = opened or _open(target, case.path)
+    opened = opened or _open(target, case)
     calls = []
     for call in case.calls:
         tensors, pairs = unpacked(call), zip(opened.ports.inputs, case.fed, strict=True)
@@ -88,19 +90,19 @@ def _run_artifact(target: Any, case: ArtifactRun) -> Behaviour:
     return Behaviour(tuple(calls))
 
 
-def _through_target(target: Any, path: str) -> Opened:
+def _through_target(target: Any, path: str, options: dict[str, Option]) -> Opened:
     import onnx
 
     with _loading():
         proto = onnx.load(path)
-    ports, nothing = onnx_ports(proto), Graph((), (), ())
+    ports, nothing = onnx_ports(proto), Graph((), (), (), options=options)
     with target.telling_refusals(nothing):
         loaded = target.load_onnx(nothing, proto)
 
     def run(*tensors: torch.Tensor) -> Any:
         pairs = zip(ports.inputs, tensors, strict=True)
         with target.telling_refusals(nothing):
-            return list(loaded({port.name: Array.of(x).numpy().copy() for port, x in pairs}))
+            return list(loaded({port.name: as_array(x) for port, x in pairs}))
 
     return Opened(ports, run)
 
@@ -109,9 +111,10 @@ def _unnamed(inputs: Sequence[Port], outputs: int) -> Ports:
     return Ports(tuple(inputs), (Port("", "", None),) * outputs)
 
 
-def _pte(path: str) -> Opened:
+def _pte(path: str, threads: int) -> Opened:
     from executorch.extension.pybindings import portable_lib
 
+    portable_lib._unsafe_reset_threadpool(threads)
     weights = Path(path).with_suffix(".ptd")
     module = portable_lib._load_for_executorch(path, str(weights) if weights.exists() else None)
     meta = module.method_meta("forward")
@@ -174,10 +177,12 @@ def _mlpackage(path: str) -> Opened:
     return Opened(Ports(inputs, outputs), run)
 
 
-def _ggml(path: str, runner: Any) -> Opened:
+def _ggml(path: str, runner: Any, threads: int) -> Opened:
     from parityfuzz import lowering
     from parityfuzz.lowering.files import read_program
 
     program = read_program(Path(path))
     inputs = [Port("", dtype_name(port.dtype), port.shape) for port in program.inputs]
-    return Opened(_unnamed(inputs, len(program.outputs)), lowering.load(path, runner=runner))
+    return Opened(
+        _unnamed(inputs, len(program.outputs)), lowering.load(path, runner=runner, threads=threads)
+    )

@@ -207,8 +207,8 @@ def flat_shapes(arguments: Any, shapes: Any) -> list[Any]:
 
 def compile_key(tensors: Tensors, numbers: Any, is_dynamic: bool, once: bool) -> Any:
     """Calls with one key go to one compiled model. An export makes constants of the numbers."""
-    layouts = () if is_dynamic else tuple((x.dtype, x.shape, x.stride()) for x in tensors)
-    return None if once else (layouts, tuple(numbers))
+    types = () if is_dynamic else tuple((x.dtype, x.shape) for x in tensors)
+    return None if once else (types, tuple(numbers))
 
 
 def compiled_for(compile_model: Any, flat: Flat, tensors: Tensors, shapes: Any) -> Any:

@@ -6,17 +6,17 @@ import onnx
 import onnxruntime
 import torch
 
-from parityfuzz.cases.array import Array
 from parityfuzz.checks.shipped.ports import onnx_ports
+from parityfuzz.checks.shipped.tensors import as_array
 
 
 class OnnxFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, threads: int) -> None:
         self.ports = onnx_ports(onnx.load(path, load_external_data=False))
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
     def run(self, *tensors: torch.Tensor) -> Any:
         pairs = zip(self.ports.inputs, tensors, strict=True)
-        return self._session.run(None, {port.name: Array.of(x).numpy() for port, x in pairs})
+        return self._session.run(None, {port.name: as_array(x) for port, x in pairs})

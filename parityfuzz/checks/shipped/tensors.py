@@ -2,10 +2,11 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
-from parityfuzz.cases.array import Array
+from parityfuzz.cases.array import Array, dtype_name
 from parityfuzz.checks.shipped.flat import placed
 from parityfuzz.checks.shipped.messages import Call
 
@@ -49,6 +50,12 @@ def unshared(call: Call, gradients: bool = False) -> tuple[torch.Tensor, ...]:
     storages = [call.storages[number].torch() for number, *_ in call.placements]
     apart = [(number, *one[1:4], False) for number, one in enumerate(call.placements)]
     return placed(storages, apart, gradients)
+
+
+def as_array(tensor: torch.Tensor) -> Any:
+    """With its strides, where NumPy has its dtype."""
+    is_foreign = dtype_name(tensor.dtype).startswith(("bfloat16", "float8"))
+    return Array.of(tensor).numpy() if is_foreign else tensor.numpy(force=True)
 
 
 def checksum(tensor: torch.Tensor) -> int:

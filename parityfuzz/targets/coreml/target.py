@@ -59,7 +59,8 @@ class CoreML(Compiler):
             "core_aten": (False, True),
         },
         option_precision={"precision=float16": Precision(2.0**-10, dtypes=_HALVED)},
-        option_share={"frontend": 0.6, "optimize": 0.05, "precision": 0.1, "core_aten": 0.2},
+        option_share={"frontend": 0.6, "optimize": 0.05, "precision": 0.25, "core_aten": 0.2},
+        further_options=({"precision": "float16"},),  # the converter's default, which hides more
         pack=4,
         weights=SLOW_COMPILER | EVERY_DTYPE | {"=int16": 0.0},
         stretch=16,

@@ -1,6 +1,7 @@
 """ExecuTorch: its portable kernels, and its XNNPACK delegate."""
 
 import contextlib
+import gc
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -24,8 +25,15 @@ from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, w
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal, first_line
+from parityfuzz.targets.conditions import LOADING, THREADS, new_path, with_conditions
 from parityfuzz.targets.executorch.shortcuts import PASSES
-from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER, export_of, observe_rounds
+from parityfuzz.targets.graph_runs import (
+    EVERY_DTYPE,
+    SLOW_COMPILER,
+    export_of,
+    layout_at,
+    observe_rounds,
+)
 from parityfuzz.targets.passes import Optimizer
 
 
@@ -35,6 +43,8 @@ def lowered(
     xnnpack: bool,
     per_op: bool,
     state: bool,
+    threads: int,
+    loading: str,
     dynamic_shapes: Any = None,
 ) -> Compiled:
     """The bindings take an input that is contiguous or channels-last, and no other."""
@@ -57,10 +67,18 @@ def lowered(
     else:
         program = edge.to_executorch()
     stage("load")
-    loaded = Runtime.get().load_program(program.buffer)  # its methods dangle once it is freed
+    count = len(exported.graph_signature.user_outputs)
+    if threads > 1:
+        portable_lib._unsafe_reset_threadpool(threads)
+    if loading == "file":
+        program.save(path := new_path("model.pte"))
+        del exported, edge, program
+        gc.collect()
+        loaded = Runtime.get().load_program(path)
+    else:
+        loaded = Runtime.get().load_program(program.buffer)  # its methods dangle once it is freed
     loaded.load_method("forward")
     stage("run")
-    count = len(exported.graph_signature.user_outputs)
     return lambda *xs: loaded.load_method("forward").execute([accepted(x) for x in xs])[-count:]
 
 
@@ -78,6 +96,11 @@ _GLUE = (
 )
 
 
+def _with_conditions(traits: Traits) -> Traits:
+    """Nearly all users load a file. Channels-last is the only other layout that it takes."""
+    return with_conditions(traits, threads=0.2, loading=0.8, layout=0.05, layouts=("permuted",))
+
+
 class Portable(Compiler):
     traits = Traits(
         Precision(error_of_one=()),
@@ -86,6 +109,7 @@ class Portable(Compiler):
         features=(DYNAMIC, STATE, QUANTIZED),
         instrument=("executorch.exir",),
     )
+    traits = _with_conditions(traits)
     refusals = (
         NOT_SUPPORTED,
         Refusal("(?i)is not in Core ATen opset|Missing (operator|out variants)|Unhandled dtype"),
@@ -104,17 +128,15 @@ class Portable(Compiler):
         return lowered
 
     def arguments(self, case: Graph) -> dict[str, Option]:
-        return {"xnnpack": False, "per_op": False, "state": STATE in case.features}
+        conditions = {name: self.option(case, name) for name in (THREADS, LOADING)}
+        return {"xnnpack": False, "per_op": False, "state": STATE in case.features} | conditions
+
+    def _compiled(self, case: Graph, model: Any, inputs: Tensors, shapes: Any) -> Compiled:
+        portable_lib._unsafe_reset_threadpool(1)  # an earlier case may have left more
+        return super()._compiled(case, model, inputs, shapes)
 
     def preamble(self, case: Graph) -> list[str]:
-        return [
-            "import torch",
-            "from executorch import exir",
-            f"from {XnnpackPartitioner.__module__} import XnnpackPartitioner",
-            f"from {InitializedMutableBufferPass.__module__} import InitializedMutableBufferPass",
-            "from executorch.runtime import Runtime",
-            *_QUANTIZED_KERNELS * grids.is_quantized(case),
-        ]
+        return [*_QUANTIZED_KERNELS * grids.is_quantized(case), *super().preamble(case)]
 
     def run_as_exported(self, case: Graph) -> Observation:
         with self.telling_refusals(case):
@@ -142,7 +164,7 @@ class Portable(Compiler):
                 yield
         except RuntimeError as error:
             # Kernels state the layouts that they take. To fail on one of its own making is a bug.
-            laid_out = any(leaf.layout.order for leaf in graph.leaves)
+            laid_out = layout_at(graph, 1) or any(leaf.layout.order for leaf in graph.leaves)
             if laid_out and re.search("dim[ _]order", str(error)):
                 raise UnsupportedError(first_line(error)) from error
             raise
@@ -158,6 +180,7 @@ class Xnnpack(Portable):
         features=(DYNAMIC, STATE, QUANTIZED),
         instrument=("executorch.backends.xnnpack",),
     )
+    traits = _with_conditions(traits)
 
     def arguments(self, case: Graph) -> dict[str, Option]:
         own = {"xnnpack": self.option(case, "delegate"), "per_op": self.option(case, "per_op")}

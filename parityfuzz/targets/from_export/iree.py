@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import iree.compiler
@@ -14,6 +15,7 @@ from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.refusals import NOT_IMPLEMENTED_ERROR, Refusal
+from parityfuzz.targets.conditions import new_path, with_conditions
 from parityfuzz.targets.graph_runs import SLOW_COMPILER
 
 FLAGS = [
@@ -23,7 +25,7 @@ FLAGS = [
 ]
 
 
-def through_iree(model: torch.nn.Module, inputs: Tensors) -> Compiled:
+def through_iree(model: torch.nn.Module, inputs: Tensors, threads: int, loading: str) -> Compiled:
     stage("export")
     exported = torch.export.export(model, inputs)
     exported = exported.run_decompositions(aot.current_aot_decompositions())
@@ -32,10 +34,18 @@ def through_iree(model: torch.nn.Module, inputs: Tensors) -> Compiled:
     stage("compile")
     binary = iree.compiler.compile_str(source, target_backends=["llvm-cpu"], extra_args=FLAGS)
     stage("load")
-    module = iree.runtime.load_vm_flatbuffer(binary, driver="local-sync")
+    if threads > 1:
+        iree.runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+    driver = "local-task" if threads > 1 else "local-sync"
+    if loading == "file":
+        Path(path := new_path("model.vmfb")).write_bytes(binary)
+        del exported, source, binary
+        module = iree.runtime.load_vm_flatbuffer_file(path, driver=driver)
+    else:
+        module = iree.runtime.load_vm_flatbuffer(binary, driver=driver)
 
     def run(*tensors: torch.Tensor) -> list[Any]:
-        outputs = module.main(*(x.numpy().copy() for x in tensors))
+        outputs = module.main(*(x.numpy() for x in tensors))
         return [y.to_host().copy() for y in (outputs if isinstance(outputs, tuple) else [outputs])]
 
     return run
@@ -47,6 +57,7 @@ class Iree(Compiler):
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
     )
+    traits = with_conditions(traits, threads=0.3, loading=0.5, layout=0.05)
     refusals = (
         NOT_IMPLEMENTED_ERROR,
         Refusal(

@@ -16,9 +16,11 @@ from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors, without_plumbing
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.compiling.threaded import ThreadedCompiler
+from parityfuzz.targets.conditions import new_path, with_conditions
 from parityfuzz.targets.graph_runs import IN_32_BITS, NEAR_ONE, SLOW_COMPILER
 
 REFUSALS = (NOT_SUPPORTED, Refusal("(?i)No conversion rule found|Unexpected value of"))
+SOURCES = ("file", "cache")
 _INERT = ("Constant", "Parameter", "Result")
 _GLUE = ("Broadcast", "Convert", "ConvertLike", "Reshape", "ShapeOf", "Squeeze", "Unsqueeze")
 
@@ -34,13 +36,21 @@ def require_no_telemetry() -> None:
         raise UnavailableError("its telemetry did not switch off: uninstall openvino-telemetry")
 
 
-def on_cpu(converted: Any) -> Any:
+def on_cpu(source: Any, threads: int, loading: str) -> Any:
     stage("compile")
-    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-    return import_openvino().compile_model(converted, "CPU", config)
+    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    if threads > 1:  # or it takes at most one for each physical core
+        config["ENABLE_HYPER_THREADING"] = True
+    openvino = import_openvino()
+    if loading == "cache":
+        config["CACHE_DIR"] = new_path("cache")
+        openvino.compile_model(source, "CPU", config)
+    return openvino.compile_model(source, "CPU", config)
 
 
-def through_openvino(model: torch.nn.Module, inputs: Tensors) -> Compiled:
+def through_openvino(
+    model: torch.nn.Module, inputs: Tensors, reshape: bool, threads: int, loading: str
+) -> Compiled:
     stage("export")
     exported = torch.export.export(model, inputs)
     stage("convert")
@@ -48,9 +58,15 @@ def through_openvino(model: torch.nn.Module, inputs: Tensors) -> Compiled:
     # The converter drops an input whose values nothing reads, so positions will not do.
     names = exported.graph_signature.user_inputs
     kept = [names.index(port.get_node().get_friendly_name()) for port in converted.inputs]
-    converted.reshape({port: list(inputs[index].shape) for port, index in enumerate(kept)})
-    compiled = on_cpu(converted)
-    return lambda *xs: compiled([xs[index].contiguous() for index in kept]).to_tuple()
+    if reshape:  # the converter leaves every size free
+        converted.reshape({port: list(inputs[index].shape) for port, index in enumerate(kept)})
+    if loading == "file":
+        path = new_path("model.xml")
+        import_openvino().save_model(converted, path, compress_to_fp16=False)
+        del exported
+        converted = path
+    compiled = on_cpu(converted, threads, loading)
+    return lambda *xs: compiled([xs[index] for index in kept]).to_tuple()
 
 
 def headline(message: str) -> str:
@@ -63,8 +79,12 @@ class OpenVino(ThreadedCompiler):
     traits = Traits(
         Precision(absolute=NEAR_ONE, dtypes=IN_32_BITS),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
+        options={"reshape": (True, False)},
+        users_options={"reshape": False},
+        further_options=({"reshape": True},),
         stretch=32,
     )
+    traits = with_conditions(traits, threads=0.2, loading=0.5, layout=0.05, sources=SOURCES)
     refusals = REFUSALS
     refused_dtypes = ("bfloat16",)
     threads_start_in = "compile"

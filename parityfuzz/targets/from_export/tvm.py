@@ -15,10 +15,11 @@ from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED
+from parityfuzz.targets.conditions import new_path, with_conditions
 from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
 
 
-def through_tvm(model: torch.nn.Module, inputs: Tensors, fuse: bool) -> Compiled:
+def through_tvm(model: torch.nn.Module, inputs: Tensors, fuse: bool, loading: str) -> Compiled:
     stage("export")
     exported = torch.export.export(model, inputs).run_decompositions(
         torch.export.default_decompositions()
@@ -28,7 +29,13 @@ def through_tvm(model: torch.nn.Module, inputs: Tensors, fuse: bool) -> Compiled
     stage("compile")
     if fuse:
         module = tvm.relax.get_pipeline("zero")(module)
-    main = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())["main"]
+    built = tvm.compile(module, target="llvm")
+    if loading == "file":
+        stage("load")
+        built.export_library(path := new_path("model.so"))
+        del exported, module, built
+        built = tvm.runtime.load_module(path)
+    main = tvm.relax.VirtualMachine(built, tvm.cpu())["main"]
 
     def run(*tensors: torch.Tensor) -> list[torch.Tensor]:
         copies = (x.clone(memory_format=torch.contiguous_format) for x in tensors)
@@ -45,6 +52,8 @@ class Tvm(Compiler):
         stretch=16,
         instrument=("tvm.relax.frontend.torch", "tvm.relax.transform.legalize_ops"),
     )
+    # Its default pipeline makes no parallel loop, and it refuses all but contiguous inputs.
+    traits = with_conditions(traits, loading=0.2)
     refusals = (NOT_SUPPORTED,)
     projects = ("tvm", "tvm")
 

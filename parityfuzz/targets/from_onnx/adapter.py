@@ -18,7 +18,8 @@ adapter: Any  # the user's function, by the name that it has in repro.py
 
 
 def on_adapter(proto: onnx.ModelProto) -> Loaded:
-    return lambda feeds: adapter(proto, feeds)
+    """An adapter is promised contiguous arrays of its own."""
+    return lambda feeds: adapter(proto, {name: x.copy() for name, x in feeds.items()})
 
 
 def optimized(proto: onnx.ModelProto) -> onnx.ModelProto:

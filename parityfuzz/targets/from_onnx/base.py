@@ -55,7 +55,7 @@ def exported(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> onnx.M
 
 
 def on_tensors(run: Loaded, names: list[str]) -> Callable[..., list[Any]]:
-    return lambda *xs: list(run({names[i]: x.numpy().copy() for i, x in enumerate(xs)}))
+    return lambda *xs: list(run({names[i]: x.numpy() for i, x in enumerate(xs)}))
 
 
 class OnnxTarget(Target[Graph]):

@@ -13,7 +13,8 @@ import tract
 from parityfuzz.cases.graph import Graph
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.refusals import Refusal
-from parityfuzz.targets.from_onnx.base import Loaded, OnnxTarget, Step
+from parityfuzz.targets.conditions import with_conditions
+from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step
 
 
 def on_tract(proto: onnx.ModelProto) -> Loaded:
@@ -27,6 +28,7 @@ def on_tract(proto: onnx.ModelProto) -> Loaded:
 
 
 class Tract(OnnxTarget):
+    traits = with_conditions(ONNX_TRAITS, layout=0.05)
     # Not the usual words: "Square does not support I64" is of an op that it made itself.
     refusals = (
         Refusal(r"(?i)unimplemented|not (yet )?(supported|implemented)|params are not const"),

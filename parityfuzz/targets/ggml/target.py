@@ -20,6 +20,7 @@ from parityfuzz.lowering.translate import translate
 from parityfuzz.lowering.weights import write_gguf
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import Target, UnsupportedError, stage
+from parityfuzz.targets.conditions import threads_of, with_conditions
 from parityfuzz.targets.ggml.build import ggml_build
 from parityfuzz.targets.graph_runs import observe_rounds
 
@@ -34,12 +35,13 @@ from parityfuzz import lowering
 def compile_model(model, inputs):
     with tempfile.TemporaryDirectory() as folder:
         lowering.save(lowering.lower(model, inputs), f"{folder}/model.json")
-        return lowering.load(f"{folder}/model.json")
+        return lowering.load(f"{folder}/model.json", threads=THREADS)
 """
 
 
 class Ggml(Target[Graph]):
     traits = Traits(PRECISION, pack=32, stretch=256, instrument=("parityfuzz.lowering",))
+    traits = with_conditions(traits, threads=0.05, layout=0.05)
     shows_inputs = True
     runner: Literal["interpreter", "cpp"] = "interpreter"
 
@@ -53,14 +55,18 @@ class Ggml(Target[Graph]):
             program = lower_by_export(case)
             stage("load")
             lowering.save(program, Path(folder, "model.json"))
-            return observe(case, lowering.load(Path(folder, "model.json")))
+            return observe(
+                case, lowering.load(Path(folder, "model.json"), threads=threads_of(case))
+            )
 
     def compile_module(self, case: Graph, model: Any, inputs: Any) -> lowering.Model:
         with tempfile.TemporaryDirectory() as folder:
             stage("lower")
             lowering.save(lowering.lower(model, inputs), Path(folder, "model.json"))
             stage("load")
-            return lowering.load(Path(folder, "model.json"), runner=self.runner)
+            return lowering.load(
+                Path(folder, "model.json"), runner=self.runner, threads=threads_of(case)
+            )
 
     def telling_refusals(self, graph: Graph) -> AbstractContextManager[None]:
         return refusals()
@@ -69,11 +75,14 @@ class Ggml(Target[Graph]):
         with tempfile.TemporaryDirectory() as folder:
             files = (Path(folder, f"{index}.gguf") for index in itertools.count())
             return each_or_refusal(
-                cases, lambda case: observe(case, interpret(lower_directly(case), next(files)))
+                cases,
+                lambda case: observe(
+                    case, interpret(lower_directly(case), next(files), threads_of(case))
+                ),
             )
 
     def repro(self, case: Graph) -> str:
-        return _REPRO
+        return _REPRO.replace("THREADS", str(threads_of(case)))
 
     def environment(self) -> dict[str, str]:
         return ggml_build()
@@ -105,11 +114,11 @@ def observe(case: Graph, model: lowering.Model) -> tuple[Round, ...]:
         return observe_rounds(case, model, shows_inputs=True)
 
 
-def interpret(program: lowering.Program, weights: Path) -> lowering.Model:
+def interpret(program: lowering.Program, weights: Path, threads: int = 1) -> lowering.Model:
     stage("load")
     if program.weights:
         write_gguf(program.weights, weights)
-    return Interpreter(program, weights)
+    return Interpreter(program, weights, threads)
 
 
 def lower_by_export(case: Graph) -> lowering.Program:

@@ -18,31 +18,35 @@ from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, w
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.refusals import Refusal
 from parityfuzz.targets.compiling.shortcuts import Shortcut, cached
+from parityfuzz.targets.conditions import with_conditions
 
 
-def interpreted(model: torch.nn.Module, inputs: Tensors, opt: str) -> Compiled:
+def interpreted(model: torch.nn.Module, inputs: Tensors, opt: str, threads: int) -> Compiled:
     with tempfile.TemporaryDirectory() as folder:
         stage("compile")
         artifact = ggml_compiler.compile(model, inputs, folder, opt=opt)
         stage("load")
-        session = ggml_compiler.Session(artifact.gguf, backend="cpu", n_threads=1)
+        session = ggml_compiler.Session(artifact.gguf, backend="cpu", n_threads=threads)
     return lambda *tensors: list(session.run(*tensors).values())
 
 
-def emitted(model: torch.nn.Module, inputs: Tensors, opt: str) -> Compiled:
+def emitted(model: torch.nn.Module, inputs: Tensors, opt: str, threads: int) -> Compiled:
     """The emitted runner fails unless the C++ and the runtime agree bit for bit."""
     with tempfile.TemporaryDirectory() as folder:
         stage("compile")
         artifact = ggml_compiler.compile(model, inputs, folder, opt=opt, emit=["cpp"], name="m")
         stage("load")
-        session = ggml_compiler.Session(artifact.gguf, backend="cpu", n_threads=1)
+        session = ggml_compiler.Session(artifact.gguf, backend="cpu", n_threads=threads)
         stage("run")
         session.run(*inputs)
         stage("cpp")
         library = ggml_compiler.runtime.library_path()
         build = ["c++", "-std=c++17", "cpp/m.cpp", "cpp/main.cpp", "-o", "check", library]
         build += [f"-I{ggml_compiler.runtime.include_dir()}", f"-Wl,-rpath,{library.parent}"]
-        for command in (build, ["./check", "model.gguf", "example_inputs.bin", "cpu", "1"]):
+        for command in (
+            build,
+            ["./check", "model.gguf", "example_inputs.bin", "cpu", str(threads)],
+        ):
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if done.returncode:
                 raise RuntimeError(f"{command[0]} failed: {done.stderr or done.stdout}")
@@ -68,6 +72,7 @@ class GgmlCompiler(Compiler):
         stretch=64,
         instrument=("ggml_compiler",),
     )
+    traits = with_conditions(traits, threads=0.2, layout=0.05)
     refusals = (
         Refusal(kinds=("CompileError",), unless="produced shape"),
         # Its limits, where a later stage states them. The last are those on empty tensors.

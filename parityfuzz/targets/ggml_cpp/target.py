@@ -1,5 +1,6 @@
 """Our lowering, emitted as C++ and built with the system's compiler."""
 
+import functools
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,10 +10,11 @@ import numpy as np
 
 from parityfuzz import lowering
 from parityfuzz.cases.array import Array
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
-from parityfuzz.cases.verdict import Traits
 from parityfuzz.lowering.runners import native
 from parityfuzz.targets.base import UnavailableError, UnsupportedError, stage
+from parityfuzz.targets.conditions import threads_of
 from parityfuzz.targets.ggml.target import (
     Ggml,
     each_or_refusal,
@@ -34,8 +36,8 @@ from parityfuzz import lowering
 def compile_model(model, inputs):
     with tempfile.TemporaryDirectory() as folder:
         lowering.save(lowering.lower(model, inputs), f"{folder}/model.json")
-        built = lowering.load(f"{folder}/model.json", runner="cpp")
-        interpreted = lowering.load(f"{folder}/model.json")
+        built = lowering.load(f"{folder}/model.json", runner="cpp", threads=THREADS)
+        interpreted = lowering.load(f"{folder}/model.json", threads=THREADS)
 
     def run(*inputs):
         expected = interpreted(*(tensor.clone() for tensor in inputs))
@@ -52,7 +54,7 @@ class RunnersDisagreeError(Exception):
 
 
 class GgmlCpp(Ggml):
-    traits = Traits(Ggml.traits.precision, pack=64, stretch=64, instrument=Ggml.traits.instrument)
+    traits = replace(Ggml.traits, pack=64, stretch=64)
     runner = "cpp"
 
     def __init__(self) -> None:
@@ -67,7 +69,8 @@ class GgmlCpp(Ggml):
             path = Path(folder, "model.json")
             lowering.save(lower_by_export(case), path)
             stage("build")
-            return _observe_both(case, lowering.load(path, runner="cpp"), lowering.load(path))
+            load = functools.partial(lowering.load, path, threads=threads_of(case))
+            return _observe_both(case, load(runner="cpp"), load())
 
     def run_packed(self, cases: Sequence[Graph]) -> list[Any]:
         results = each_or_refusal(cases, lower_directly)
@@ -76,19 +79,20 @@ class GgmlCpp(Ggml):
             return results
         with tempfile.TemporaryDirectory() as folder:
             stage("build")
+            threads = threads_of(cases[0])
             executable = native.build([results[i] for i in lowered], Path(folder))
 
             def run(index: int) -> tuple[Round, ...]:
                 program, weights = results[lowered[index]], Path(folder, f"{index}.gguf")
-                interpreted = interpret(program, weights)
-                built = native.Native(program, executable, index, weights)
+                interpreted = interpret(program, weights, threads)
+                built = native.Native(program, executable, index, weights, threads)
                 return _observe_both(cases[lowered[index]], built, interpreted)
 
             observed = dict(zip(lowered, each_or_refusal(range(len(lowered)), run), strict=True))
         return [observed.get(i, result) for i, result in enumerate(results)]
 
     def repro(self, case: Graph) -> str:
-        return _REPRO
+        return _REPRO.replace("THREADS", str(threads_of(case)))
 
 
 def _observe_both(case: Graph, *models: lowering.Model) -> tuple[Round, ...]:

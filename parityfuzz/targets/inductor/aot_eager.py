@@ -8,6 +8,7 @@ import torch
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors
+from parityfuzz.targets.conditions import with_conditions
 from parityfuzz.targets.graph_runs import SLOW_COMPILER
 from parityfuzz.targets.inductor.dynamo import (
     FEATURES,
@@ -18,14 +19,18 @@ from parityfuzz.targets.inductor.dynamo import (
 )
 
 
-def decomposed(model: torch.nn.Module, inputs: Tensors, dynamic_shapes: Any = None) -> Compiled:
-    return through_dynamo(model, inputs, "aot_eager_decomp_partition", False, dynamic_shapes)
+def decomposed(
+    model: torch.nn.Module, inputs: Tensors, threads: int, dynamic_shapes: Any = None
+) -> Compiled:
+    return through_dynamo(
+        model, inputs, "aot_eager_decomp_partition", False, threads, dynamic_shapes
+    )
 
 
 def decomposed_as_users_do(
-    model: torch.nn.Module, inputs: Tensors, dynamic_shapes: Any = None
+    model: torch.nn.Module, inputs: Tensors, threads: int, dynamic_shapes: Any = None
 ) -> Compiled:
-    return as_users_compile(model, "aot_eager_decomp_partition", False, dynamic_shapes)
+    return as_users_compile(model, "aot_eager_decomp_partition", False, threads, dynamic_shapes)
 
 
 class AotEager(DynamoCompiler):
@@ -38,6 +43,7 @@ class AotEager(DynamoCompiler):
         features=FEATURES,
         feature_share=dict.fromkeys(FEATURES, 0.18),
     )
+    traits = with_conditions(traits, threads=0.05, layout=0.1)
     offered_shortcuts = ()
     projects = ("", "torch (Dynamo and AOTAutograd)")
 

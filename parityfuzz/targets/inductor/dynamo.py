@@ -9,19 +9,30 @@ import torch
 from torch._dynamo.exc import TorchDynamoException
 from torch._inductor.exc import CppCompileError
 
-from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.graph import Graph, all_nodes
 from parityfuzz.cases.plan import ALIASING, DYNAMIC, GRADIENTS, STATE
-from parityfuzz.targets.base import stage
+from parityfuzz.emit.torch_module import to_module
+from parityfuzz.ops import aten
+from parityfuzz.ops.layouts import relaid
+from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
+from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import Refusal
+from parityfuzz.targets.graph_runs import layout_at
 
 FEATURES = (DYNAMIC, STATE, GRADIENTS, ALIASING)
 PYTHON_NUMBERS = {"+python_numbers": 1.0}
 
 
 def through_dynamo(
-    model: torch.nn.Module, inputs: Tensors, backend: str, dynamic: bool, dynamic_shapes: Any
+    model: torch.nn.Module,
+    inputs: Tensors,
+    backend: str,
+    dynamic: bool,
+    threads: int,
+    dynamic_shapes: Any,
 ) -> Compiled:
+    torch.set_num_threads(threads)
     torch.compiler.reset()
     if dynamic_shapes:
         optimized = torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic or None)
@@ -38,8 +49,11 @@ def through_dynamo(
     return run
 
 
-def as_users_compile(flat: Any, backend: str, dynamic: bool, dynamic_shapes: Any) -> Compiled:
+def as_users_compile(
+    flat: Any, backend: str, dynamic: bool, threads: int, dynamic_shapes: Any
+) -> Compiled:
     """Of a user's model, which `flat` only calls: even a wrapper changes what Dynamo traces."""
+    torch.set_num_threads(threads)
     torch.compiler.reset()
     optimized = torch.compile(flat.model, backend=backend, dynamic=dynamic or None)
 
@@ -71,6 +85,23 @@ def _reason(error: Exception) -> Exception | None:
 class DynamoCompiler(Compiler):
     shows_inputs = True
     refusals = (Refusal(kinds=("Unsupported", "UserError")),)
+
+    def screen(self, graph: Graph) -> None:
+        """It promises what eager torch does, and there a layout can change what a model means."""
+        if not (layout := layout_at(graph, 1)):
+            return
+        writes = any(node.name.endswith("_") for node in all_nodes(graph.nodes))
+        if writes or ALIASING in graph.features:
+            raise UnsupportedError("in another layout, its tensors may share other memory")
+        try:
+            for index in graph.rounds[1:]:
+                to_module(graph)(*relaid(aten.input_tensors(graph, index), layout))
+        except aten.REJECTIONS as error:
+            raise UnsupportedError("eager torch does not take it in another layout") from error
+
+    def run(self, case: Graph) -> Observation:
+        self.screen(case)
+        return super().run(case)
 
     @contextlib.contextmanager
     def telling_refusals(self, graph: Graph) -> Iterator[None]:

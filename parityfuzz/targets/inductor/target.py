@@ -1,22 +1,26 @@
 """torch.compile with Inductor's C++ back end."""
 
+import copy
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch._inductor.config
+from torch._functorch import config as autograd_config
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten, sizes
-from parityfuzz.targets.base import UnavailableError
+from parityfuzz.targets.base import UnavailableError, UnsupportedError
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors
 from parityfuzz.targets.compiling.packing import Observation
+from parityfuzz.targets.conditions import LOADING, with_conditions
 from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER, observe_rounds
 from parityfuzz.targets.inductor.dynamo import (
     FEATURES,
@@ -35,11 +39,16 @@ def compiled(
     dynamic: bool,
     freezing: bool,
     patterns: bool,
+    threads: int,
+    loading: str,
     dynamic_shapes: Any = None,
 ) -> Compiled:
     torch._inductor.config.freezing = freezing
     torch._inductor.config.pattern_matcher = patterns
-    return through_dynamo(model, inputs, "inductor", dynamic, dynamic_shapes)
+    if loading == "cache":
+        twin, given = copy.deepcopy((model, inputs))
+        fill_cache(through_dynamo(twin, given, "inductor", dynamic, threads, dynamic_shapes), given)
+    return through_dynamo(model, inputs, "inductor", dynamic, threads, dynamic_shapes)
 
 
 def compiled_as_users_do(
@@ -48,11 +57,22 @@ def compiled_as_users_do(
     dynamic: bool,
     freezing: bool,
     patterns: bool,
+    threads: int,
+    loading: str,
     dynamic_shapes: Any = None,
 ) -> Compiled:
     torch._inductor.config.freezing = freezing
     torch._inductor.config.pattern_matcher = patterns
-    return as_users_compile(model, "inductor", dynamic, dynamic_shapes)
+    if loading == "cache":
+        twin, given = copy.deepcopy((model, inputs))
+        fill_cache(as_users_compile(twin, "inductor", dynamic, threads, dynamic_shapes), given)
+    return as_users_compile(model, "inductor", dynamic, threads, dynamic_shapes)
+
+
+def fill_cache(run: Compiled, inputs: Tensors) -> None:
+    """A graph with gradients is stored only once its backward graph is compiled too."""
+    if outputs := [y for y in run(*inputs) if getattr(y, "requires_grad", False)]:
+        torch.autograd.backward(outputs, [torch.ones_like(y) for y in outputs])
 
 
 class Inductor(DynamoCompiler):
@@ -68,6 +88,7 @@ class Inductor(DynamoCompiler):
         stretch=16,
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),
     )
+    traits = with_conditions(traits, threads=0.25, loading=0.1, layout=0.1, sources=("cache",))
     offered_shortcuts = KERNELS
     projects = ("torch (Dynamo and AOTAutograd)", "torch._inductor")
 
@@ -83,6 +104,27 @@ class Inductor(DynamoCompiler):
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
         return compiled if case.outputs else compiled_as_users_do  # a module has no graph
 
+    def run(self, case: Graph) -> Observation:
+        """Workers share the cache's folder, and no case may find what another one has left."""
+        with torch.compiler.config.patch(cache_key_tag=uuid.uuid4().hex):
+            if self.option(case, LOADING) != "cache":
+                return super().run(case)
+            with (  # the shortcuts and the watch on patterns turn these off
+                torch._inductor.config.patch(fx_graph_cache=True),
+                autograd_config.patch(enable_autograd_cache=True),
+            ):
+                return super().run(case)
+
+    def compile_module(
+        self, case: Graph, model: Any, inputs: Tensors, dynamic_shapes: Any = None
+    ) -> Compiled:
+        try:
+            if self.option(case, LOADING) == "cache":
+                copy.deepcopy(model)
+        except Exception as error:
+            raise UnsupportedError(f"no copy of the model can fill the cache: {error}") from error
+        return super().compile_module(case, model, inputs, dynamic_shapes)
+
     def optimizers(self) -> list[Optimizer]:
         from parityfuzz.targets.inductor.passes import patterns
 
@@ -92,7 +134,7 @@ class Inductor(DynamoCompiler):
         model, dynamic = to_module(case), bool(self.option(case, "dynamic"))
         inputs, shapes = aten.input_tensors(case), sizes.dynamic_shapes(case)
         with self.telling_refusals(case):
-            run = through_dynamo(model, inputs, "aot_eager", dynamic, shapes)
+            run = through_dynamo(model, inputs, "aot_eager", dynamic, 1, shapes)
             return observe_rounds(case, run, shows_inputs=True, model=model)
 
     def environment(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import os
 import re
 import tempfile
@@ -78,7 +79,7 @@ def _watching(off: Collection[str]) -> contextlib.AbstractContextManager[Any]:
 
 
 def _session(
-    create: Callable[..., Any], off: Collection[str], model: bytes, options: Any, *_: Any
+    create: Callable[..., Any], off: Collection[str], model: bytes | str, options: Any, *_: Any
 ) -> Any:
     if (listed := being_listed()) and not listed.before:
         # Native code shows only its last graph, so that is taken without the pass, and with it.
@@ -93,20 +94,23 @@ def _session(
 
 
 def _optimized(
-    create: Callable[..., Any], model: bytes, options: Any, off: Collection[str]
+    create: Callable[..., Any], model: bytes | str, options: Any, off: Collection[str]
 ) -> list[str]:
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-        options.optimized_model_filepath = file.name
+        own, options.optimized_model_filepath = options.optimized_model_filepath, file.name
         try:
             _logged(create, model, options, off)
         finally:
-            options.optimized_model_filepath = ""
+            options.optimized_model_filepath = own
         return list(onnx_lines(onnx.load(file.name, load_external_data=False)))
 
 
-def _rules_that_fire(create: Callable[..., Any], model: bytes, off: Collection[str]) -> list[str]:
+def _rules_that_fire(
+    create: Callable[..., Any], model: bytes | str, off: Collection[str]
+) -> list[str]:
     """Each is tried with the other rules off, so one that needs another's work is missed."""
-    ops = {node.op_type for node in onnx.load_from_string(model).graph.node}
+    file = model if isinstance(model, str) else io.BytesIO(model)
+    ops = {node.op_type for node in onnx.load(file, load_external_data=False).graph.node}
     options, found = _one_thread(), []
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     for rule in (name for name in _RULES if _RULES[name] <= ops and name not in off):
@@ -123,7 +127,7 @@ def _one_thread() -> Any:
 
 
 def _logged(
-    create: Callable[..., Any], model: bytes, options: Any, off: Collection[str]
+    create: Callable[..., Any], model: bytes | str, options: Any, off: Collection[str]
 ) -> tuple[Any, list[tuple[str, bool]]]:
     """A session, and whether each transformer changed the model."""
     options.log_severity_level = 1

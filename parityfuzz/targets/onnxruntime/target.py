@@ -11,11 +11,10 @@ from parityfuzz.targets.graph_runs import export_of
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
 
 import onnx
-import onnxruntime
 import onnxscript
 import torch
-import torch.ao.quantization.fx._decomposed  # before the exporter first lists the ops
 from onnx.reference import ReferenceEvaluator
+from torch.ao.quantization.fx import _decomposed  # noqa: F401  (before the exporter lists the ops)
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
@@ -32,22 +31,24 @@ from parityfuzz.targets.compiling.function_source import needs_of
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.compiling.shortcuts import taking
+from parityfuzz.targets.conditions import LOADING, THREADS, new_path, with_conditions
 from parityfuzz.targets.from_onnx.base import Loaded, on_tensors, with_weights
 from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, run_with_optimizers
 from parityfuzz.targets.from_onnx.model_ops import ops_of
 from parityfuzz.targets.graph_runs import EVERY_DTYPE, NEAR_ONE, ONNX_OPEN_FOR_NAN, observe_rounds
+from parityfuzz.targets.onnxruntime.session import new_session
 from parityfuzz.targets.onnxruntime.shortcuts import ONE_REGISTRY, ONNX_EXPORT
 from parityfuzz.targets.passes import Optimizer
 
 
-# The two entries turn off documented trades of accuracy for speed: 8-bit products that saturate
-# on a CPU without VNNI, and activations that are quantized because a weight is.
 def through_onnx(
     model: torch.nn.Module,
     inputs: Tensors,
     optimize: bool,
     level: str,
     opset: int,
+    threads: int,
+    loading: str,
     quantized: bool,
     has_complex: bool,
     whole: bool,
@@ -72,24 +73,22 @@ def through_onnx(
         )
     assert program is not None and program.exported_program is not None
     stage("load")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    if quantized:
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
-    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    if loading == "file":
+        program.save(path := new_path("model.onnx"), external_data=True)  # as its exporter does
     program.initialize_inference_session(
-        lambda data: onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+        lambda data: new_session(
+            path if loading == "file" else data, level, quantized, threads, loading
+        )
     )
     stage("run")
     if not has_complex:
-        return lambda *tensors: program(*(x.contiguous() for x in tensors))
+        return lambda *tensors: program(*tensors)
     # ONNX holds a complex number as a pair of real ones. Written inputs come first among the ends.
     ends = program.exported_program.graph.output_node().args[0]
     paired = [end.meta["val"].is_complex() for end in ends]
 
     def run(*tensors: torch.Tensor) -> list[torch.Tensor]:
-        results = program(*(x.contiguous() for x in tensors))
+        results = program(*tensors)
         pairs = zip(results, paired[len(paired) - len(results) :], strict=False)
         return [torch.complex(*y.unbind(-1)) if is_pair else y for y, is_pair in pairs]
 
@@ -97,37 +96,39 @@ def through_onnx(
 
 
 def from_text(
-    model: torch.nn.Module, inputs: Tensors, level: str, rewrite: bool, text: str
+    model: torch.nn.Module,
+    inputs: Tensors,
+    level: str,
+    rewrite: bool,
+    threads: int,
+    loading: str,
+    text: str,
 ) -> Compiled:
     proto = with_weights(text, model)
     names = [port.name for port in proto.graph.input]
-    return on_tensors(_loaded(proto, level, rewrite, quantized=True), names)
+    return on_tensors(_loaded(proto, level, rewrite, threads, loading, quantized=True), names)
 
 
-def _loaded(proto: onnx.ModelProto, level: str, rewrite: bool, quantized: bool) -> Loaded:
+def _loaded(
+    proto: onnx.ModelProto, level: str, rewrite: bool, threads: int, loading: str, quantized: bool
+) -> Loaded:
     stage("load")
     if rewrite:
         proto = onnxscript.optimizer.optimize(proto)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    if quantized:
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
-    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-    data = proto.SerializeToString()
-    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    if loading == "file":
+        onnx.save(proto, source := new_path("model.onnx"))
+    else:
+        source = proto.SerializeToString()
+    session = new_session(source, level, quantized, threads, loading)
     return lambda feeds: session.run(None, feeds)
 
 
 # ONNX defines the ELUs by exp(x) - 1, and the exporter writes erfc as 1 - erf. MLAS's sigmoid is a
 # rational function plus a half, and the last three are exported through it.
 _THROUGH_ONE = ("celu", "elu", "selu", "erfc", "sigmoid", "glu", "log_sigmoid", "silu")
-_PREAMBLE = (
-    "import os",
-    'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
-    "import onnxruntime",
-    "import torch",
-)
+# The options among the parameters of `_loaded` and of `through_onnx`, in their order.
+_OF_LOADING = ("level", "rewrite", THREADS, LOADING)
+_OF_EXPORTING = ("optimize", "level", "opset", THREADS, LOADING)
 _LEVELS = ("ORT_ENABLE_ALL", "ORT_ENABLE_BASIC", "ORT_DISABLE_ALL")
 _UNOPTIMIZED: dict[str, Option] = {"optimize": False, "rewrite": False, "level": _LEVELS[-1]}
 
@@ -155,6 +156,9 @@ class OnnxRuntime(Compiler):
         scout_options={"exporter": True},
         instrument=("torch.onnx._internal.exporter", "onnxscript"),
     )
+    traits = with_conditions(
+        traits, threads=0.1, loading=0.2, layout=0.05, sources=("file", "cache")
+    )
     refusals = (
         Refusal(kinds=("DispatchError", "NotImplementedError")),
         NO_KERNEL,
@@ -172,8 +176,8 @@ class OnnxRuntime(Compiler):
 
     def arguments(self, case: Graph) -> dict[str, Option]:
         if text := self._text(case):
-            return {name: self.option(case, name) for name in ("level", "rewrite")} | {"text": text}
-        options = {name: self.option(case, name) for name in ("optimize", "level", "opset")}
+            return {name: self.option(case, name) for name in _OF_LOADING} | {"text": text}
+        options = {name: self.option(case, name) for name in _OF_EXPORTING}
         # A user's module comes with its inputs alone, and may be quantized or complex.
         return options | {"quantized": True, "has_complex": True, "whole": not case.outputs}
 
@@ -204,11 +208,11 @@ class OnnxRuntime(Compiler):
             given["quantized"] = grids.is_quantized(case)
             given["has_complex"] = any(tensors[name].is_complex() for name in case.outputs)
         if self._text(case):
-            values = [given[name] for name in ("level", "rewrite", "quantized")]
+            values = [given[name] for name in (*_OF_LOADING, "quantized")]
             source = quoted(_loaded, "compile_model", values)
             return TAKES_ONNX + "\n".join([*needs_of(_loaded), source])
         source = quoted(through_onnx, "compile_model", [*given.values(), None])
-        return "\n".join([*_PREAMBLE, source])
+        return "\n".join([*needs_of(through_onnx), source])
 
     def optimizers(self) -> list[Optimizer]:
         from parityfuzz.targets.onnxruntime import exporter_passes, passes

@@ -33,6 +33,8 @@ def width(g: Builder, x: Value) -> int:
         side = draw_boundary(g.draw, 129)
         g.max_elements = max(g.max_elements, side * x.size)
         return side
+    if "large" in g.flavours and x.shape[-1] > 16 and g.draw.chance(0.7):
+        return draw_boundary(g.draw, min(x.shape[-1], (1 << 17) // x.shape[-1]))
     return draw_side(g.draw, 6 if x.size < 4096 else 2)
 
 

@@ -31,18 +31,20 @@ class Literals:
         return f"torch.tensor({values}{f', {dtype}' * (not implied)})"
 
     def leaf(self, leaf: Leaf, index: int, *, in_torch: bool) -> str:
-        """Its value in round `index`. A tensor of torch has the leaf's layout."""
+        """Its value in round `index`. It has the leaf's layout."""
         array, layout = leaf.in_round(index), leaf.layout
         name = f"{leaf.id}_{index}" if array is not leaf.value else leaf.id
         if leaf.is_number:
             return values_text(array)
+        strides = aten.strides(array.shape, layout)
         if not in_torch:
-            return self.array(name, array)
+            values = self.array(name, array)
+            is_plain = layout == Layout()
+            return values if is_plain else f"strided_array({values}, {strides}, {layout.offset})"
         tensor = self.tensor(name, array)
         if layout == Layout((0, 2, 3, 1)) and array.size:
             return f"{tensor}.clone(memory_format=torch.channels_last)"
         if layout.order or layout.offset:
-            strides = aten.strides(array.shape, layout)
             storage = f"torch.zeros({layout.offset + array.size}, dtype=torch.{array.dtype})"
             view = f"as_strided({array.shape}, {strides}, {layout.offset})"
             tensor = f"{storage}.{view}.copy_({tensor})"

@@ -19,8 +19,9 @@ from parityfuzz.families.graph.listing import values_text
 from parityfuzz.families.graph.repro.checks import Checks, inputs_call
 from parityfuzz.families.graph.repro.head import TENSOR_FILE, head, taken_apart
 from parityfuzz.families.graph.repro.literals import LITERAL_ELEMENTS, Literals
-from parityfuzz.ops import calls, sizes
+from parityfuzz.ops import calls, layouts, sizes
 from parityfuzz.oracles.graph import failures
+from parityfuzz.targets.graph_runs import layout_at
 
 HANG_SECONDS = 120
 
@@ -54,7 +55,7 @@ class Writer:
         model = self._onnx_model(style) if self.takes_onnx else self._module(style)
         inputs = "\n\n\n".join(self._inputs(rounds))
         used = global_names(ast.parse("\n".join([inputs, *check])))
-        helpers = quoted_with_callees(used, (calls,)) if self.takes_module else []
+        helpers = quoted_with_callees(used, (calls, layouts) if self.takes_module else (layouts,))
         pieces = ["\n".join(model), *helpers, inputs]
         ours = "\n".join([*pieces, *check])
         part = self._part if self._is_standalone else tidied(self._part, ours, last_stage)
@@ -151,7 +152,10 @@ class Writer:
             yield f"faulthandler.dump_traceback_later({HANG_SECONDS}, exit=True)"
         if not self._is_standalone:
             yield f"run_model = {self._compile(names_model=learns or 'buffer' in detail)}"
-        for number, inputs in enumerate(map(inputs_call, self._rounds), 1):
+        for number, index in enumerate(self._rounds, 1):
+            inputs = inputs_call(index)
+            if layout := layout_at(self._graph, number - 1):
+                inputs = f'relaid{"_arrays" * self.takes_onnx}({inputs}, "{layout}")'
             is_compared = number == len(self._rounds) and "position" in detail
             reads = set(detail) if is_compared else set()
             if learns:
