@@ -117,7 +117,8 @@ class Builder(Tape):
             empty=0.7 * (need.empty and "empty" in self.flavours),
             boundary=0.85 * ("boundary" in self.flavours),
         )
-        is_image = self._channels_last and need.min_rank <= 4 <= need.max_rank
+        wants_image = self._channels_last or ("images" in self.flavours and self.max_rank > 3)
+        is_image = wants_image and need.min_rank <= 4 <= need.max_rank
         shape = shapes.draw_shape(
             self.draw,
             *((4, 4) if is_image else (need.min_rank, min(need.max_rank, self.max_rank))),

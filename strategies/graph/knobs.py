@@ -35,6 +35,8 @@ FLAVOURS = {
     "many_consts": 0.15,
     "long": 0.004,
 }
+# Only a target's weights ask for these: tensors that threads split, and operands of rank 4.
+_ASKED = ("large", "images")
 USUAL_OPS = 12
 # These change the recipes' odds.
 _TABLE_FLAVOURS = frozenset(("exact", "writes", "cond", "uncommon", *THEMES, *FEATURES))
@@ -54,8 +56,7 @@ class Knobs:
             for name, usual in FLAVOURS.items()
             if name in self.dtypes or name not in ON_REQUEST
         ]
-        if share := odds.flavours.get("large"):  # only where threads split tensors
-            self.flavours.append(("large", share))
+        self.flavours += [(name, odds.flavours[name]) for name in _ASKED if name in odds.flavours]
         self.long_axis_share = dict(self.flavours)["boundary"]
         self.attribute_share = _or(odds.attribute_share, 0.45)
         self.variant_share = _or(odds.variant_share, 0.08)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from executorch import exir
+from executorch.backends.xnnpack.partition.config import ALL_PARTITIONER_CONFIGS
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.extension.pybindings import portable_lib
@@ -170,12 +171,19 @@ class Portable(Compiler):
             raise
 
 
+# Any other op runs as on `executorch`. The delegate treats images in a way of their own.
+_DELEGATED = {"+images": 0.5} | {
+    config.target_name.partition(".")[0].strip("_").removesuffix("_copy"): 8.0
+    for config in ALL_PARTITIONER_CONFIGS
+}
+
+
 class Xnnpack(Portable):
     traits = Traits(
         Portable.traits.precision,
         options={"per_op": (False, True), "delegate": (True, False)},
         option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
-        weights=SLOW_COMPILER | EVERY_DTYPE,
+        weights=SLOW_COMPILER | EVERY_DTYPE | _DELEGATED,
         stretch=16,
         features=(DYNAMIC, STATE, QUANTIZED),
         instrument=("executorch.backends.xnnpack",),
