@@ -2,13 +2,12 @@
 
 import math
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.emit.jax import InexpressibleError, translate
+from parityfuzz.emit.jax.op_by_op import op_by_op
 from parityfuzz.oracles.graph.features.plain import plain
 
 
@@ -24,8 +23,8 @@ def second_opinion(graph: Graph, failure: Failure) -> str:
         index = failure.detail["round"]
         graph, index = (plain(graph, index), 0) if graph.features else (graph, index)
         translation = translate(graph, wide=True)
-        with jax.default_device(jax.devices("cpu")[0]), translation.function() as model:
-            outputs = model(*map(jnp.asarray, translation.inputs(index)))
+        with translation.function() as model:
+            outputs = op_by_op(model)(*translation.inputs(index))
             values = np.asarray(outputs[failure.detail["output"]]).ravel()
         found = [values[element["index"]].item() for element in elements]
     except InexpressibleError as refusal:

@@ -176,6 +176,7 @@ class Control(Record, frozen=True):
     option: str  # the failing case runs again with this among its options
     must_pass: bool  # whether that run passes, if the failure is the target's own
     otherwise: str  # why the case is inconclusive
+    spares: tuple[Kind, ...] = ()  # failures of these kinds are the target's own in any case
 
 
 class Traits(Record, frozen=True):

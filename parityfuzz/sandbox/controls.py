@@ -11,7 +11,9 @@ from parityfuzz.sandbox.runs import Run
 
 def controlled(run: Run, controls: Sequence[Control], rerun: Callable[[Case], Run]) -> Run:
     """`run`, which is inconclusive if it failed and a control shows the fault to lie elsewhere."""
-    for control in controls if run.verdict.failures else ():
+    for control in controls:
+        if all(failure.kind in control.spares for failure in run.verdict.failures):
+            continue
         variant = replace(run.case, options=run.case.options | {control.option: True})
         if rerun(variant).verdict.passed != control.must_pass:
             return Run(run.case, Verdict(inconclusive=control.otherwise))

@@ -24,6 +24,7 @@ from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.xla.target import JaxAdapter, Xla
 from tests.graphs import normal, traced
 
+A = torch.ops.aten
 NAN, INF = float("nan"), float("inf")
 X0, X1, V0, V1 = map(Ref, ("x0", "x1", "v0", "v1"))
 NOT_TRANSLATED = ("uncommon", "complex64", "quantized", "dynamic")
@@ -47,7 +48,8 @@ def drawn(seeds):
 
 def test_drawn_graphs_agree_with_torch():
     compared = 0
-    for graph in drawn(range(40)):
+    for seed, graph in enumerate(drawn(range(40))):
+        graph = replace(graph, options={"spelling": ("numpy", "lax")[seed % 2]})
         try:
             found = verdict(graph)
         except UnsupportedError:
@@ -70,7 +72,7 @@ def test_drawn_graphs_trace_to_the_shapes_and_dtypes_of_torch():
         right = [Array.of(values[name]) for name in graph.outputs]
         assert [(x.shape, x.dtype.name) for x in seen] == [(x.shape, x.dtype) for x in right]
         count += 1
-    assert count >= 270  # the others have a form that JAX lacks
+    assert count >= 280  # the others have a form that JAX lacks
 
 
 @pytest.mark.parametrize(
@@ -108,6 +110,38 @@ def test_a_write_to_a_view_reaches_every_alias():
     graph = Graph((Leaf("x0", Array.of(torch.arange(4.0).view(2, 2))),), nodes, ("x0", "v0", "v1"))
     seen = [array.numpy().tolist() for array in Xla().run(graph)[0].outputs]
     assert seen == [[[0, 10], [2, 30]], [[0, 2], [10, 30]], [10, 30]]
+
+
+@pytest.mark.parametrize(
+    ("view", "line"),
+    [
+        (lambda x: A.slice.Tensor(x, 0, 1), "x0 = x0.at[1:].add("),
+        (lambda x: A.select.int(A.slice.Tensor(x, 1, 0, 4, 2), 0, 1), "x0.at[1, :3:2].add("),
+        (lambda x: A.slice.Tensor(A.t.default(x), 0, 2), "x0.at[:, 2:].set(v3.transpose(1, 0))"),
+        (lambda x: A.view.default(x, [2, 6]), "x0 = v2.reshape((3, 4))"),
+        (lambda x: A.diagonal.default(x, 1), "x0.ravel().at[np.array([1, 6, 11]"),
+    ],
+)
+def test_a_write_to_a_part_is_an_update_at_that_part(view, line):
+    x = torch.arange(12.0).view(3, 4)
+    graph = traced(lambda x: (A.add_.Tensor(view(x), 100), x), x)
+    translation, values = translate(graph), aten.run_eagerly(graph)
+    assert line in translation.body
+    with translation.function() as model:
+        seen = jax.jit(model)(*translation.inputs(0))
+    assert [y.tolist() for y in seen] == [values[name].tolist() for name in graph.outputs]
+
+
+def test_a_window_of_lax_takes_in_the_holes_and_the_crop_before_it():
+    def spaced_sums(x):
+        spaced = A.slice_scatter.default(A.full.default([7], 0.0), x, 0, None, None, 2)
+        windows = A.unfold.default(A.constant_pad_nd.default(spaced, [-1, 2]), 0, 3, 1)
+        return A.sum.dim_IntList(windows, [-1])
+
+    graph = traced(spaced_sums, [1.0, 2.0, 4.0, 8.0])
+    _, line, _ = translate(graph, in_lax=True).body.splitlines()
+    assert line.endswith("lax.add, (3,), (1,), [(-1, 2)], base_dilation=(2,))")
+    assert verdict(replace(graph, options={"spelling": "lax"})).passed
 
 
 def test_cond_takes_each_branch_in_its_round():

@@ -4,6 +4,26 @@ import torch
 
 from parityfuzz.emit.jax.call import Call, Rule, dtype_source
 
+# On float16 and bfloat16 tensors these round once by themselves, so they need no cast to float32.
+IN_HALVES = (
+    *(
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "neg",
+        "abs",
+        "maximum",
+        "minimum",
+        "relu",
+        "exp",
+        "tanh",
+        "sqrt",
+    ),
+    *("sum", "mean", "amax", "amin", "matmul", "mm", "bmm", "mv", "dot"),
+)
+_ORDER = "jnp.argsort(@, {dim}, descending={descending}).astype(int)"
+
 
 def _each(template: str, names: str) -> dict[str, Rule]:
     """`@` stands for the op's name."""
@@ -72,13 +92,16 @@ def _along(template: str) -> Rule:
     return rule
 
 
-def _variance(template: str) -> Rule:
+def _variance(template: str, is_root: bool = False) -> Rule:
     def rule(call: Call) -> str:
         correction = call.raw("correction")
         if correction is None:
             correction = int(call.raw("unbiased") is not False)
-        variance = f"variance({{self}}, {float(correction)!r}, {{over}})"
-        return template.replace("@", variance)
+        if call.raw("self").numel() > correction * call.results[0].numel():
+            variance = f"jnp.var({{self}}, {{over}}, correction={correction!r})"
+        else:  # torch divides by zero, where JAX always gives NaN
+            variance = "jnp.var({self}, {over}) / 0"
+        return template.replace("@", f"jnp.sqrt({call.rooted(variance)})" if is_root else variance)
 
     return rule
 
@@ -87,7 +110,7 @@ def _norm(call: Call) -> str:
     order = next((p for p in (call.raw("ord"), call.raw("p")) if p is not None), 2)
     if not call.raw("self").ndim:
         return "({self} != 0).astype({dtype})" if order == 0 else "jnp.abs({self})"
-    x = "held({self}, {self} == 0)"
+    x = call.rooted("{self}")
     return f"jnp.linalg.vector_norm({x}, ord=float('{float(order)}'), {{over}})"
 
 
@@ -116,12 +139,67 @@ def _is_close(call: Call) -> str:
     return "jnp.isclose({self}, {other}, {rtol}, {atol}, {equal_nan})"
 
 
-def _bucketize(call: Call) -> str:
-    if call.node.op != "bucketize.Tensor" or call.raw("boundaries").dtype != call.raw("self").dtype:
-        raise call.refuse("of a scalar or of mixed types")
-    side = "right" if call.raw("right") else "left"
-    dtype = dtype_source(call.results[0].dtype, call.wide)
-    return f"jnp.searchsorted({{boundaries}}, {{self}}, {side!r}).astype({dtype})"
+def _search(edges: str) -> Rule:
+    def rule(call: Call) -> str:
+        if call.tensors != {edges, "self"} or call.raw(edges).dtype != call.raw("self").dtype:
+            raise call.refuse("of a scalar, of mixed types or with a sorter")
+        side = "right" if call.raw("right") else call.raw("side") or "left"
+        search = f"lambda edges, x: jnp.searchsorted(edges, x, {side!r})"
+        for _ in call.raw(edges).shape[1:]:
+            search = f"jax.vmap({search})"
+        dtype = dtype_source(call.results[0].dtype, call.style.wide)
+        return f"({search})({{{edges}}}, {{self}}).astype({dtype})"
+
+    return rule
+
+
+def _is_in(call: Call) -> str:
+    names = "element" if call.raw("elements") is None else "elements", "test_elements"
+    if call.raw("test_elements") is None:
+        names = "elements", "test_element"
+    return f"jnp.isin({', '.join(map(call.uncast, names))}, invert={{invert}})"
+
+
+def _cumulative(name: str, combine: str) -> Rule:
+    """`lax` can also run from the end, and can scan by halves."""
+
+    def rule(call: Call) -> str:
+        rank, flip = call.raw("self").ndim, call.maker("self")
+        if not rank:
+            return "{self}"
+        axis = call.raw("dim") % rank
+        if flip and flip.node.name == "flip" and [d % rank for d in flip.raw("dims")] == [axis]:
+            x = call.operand(flip.node.args["self"])
+            return f"jnp.flip(lax.{name}({x}, {axis}, reverse=True), {axis})"
+        if call.style.in_lax:
+            return f"lax.associative_scan({combine}, {{self}}, axis={axis})"
+        return f"{'lax' if name == 'cumlogsumexp' else 'jnp'}.{name}({{self}}, {axis})"
+
+    return rule
+
+
+def _top(call: Call) -> str:
+    x = call.raw("self")
+    if not x.ndim:
+        return "{self}, jnp.zeros((), int)"
+    if not call.raw("largest"):
+        return "ranked({self}, {dim}, np.arange({k}))"
+    # lax.top_k ranks a NaN by its sign bit.
+    unsigned = "jnp.where({self} != {self}, jnp.nan, {self})" if x.is_floating_point() else "{self}"
+    return f"top({unsigned}, {{k}}, {{dim}})"
+
+
+def _elu(call: Call) -> str:
+    y = "jax.nn.elu({self}, {alpha})"
+    if call.raw("input_scale") != 1:
+        below = "{alpha} * jnp.expm1(jnp.where({self} > 0, 0, {self}) * {input_scale})"
+        y = f"jnp.where({{self}} > 0, {{self}}, {below})"
+    return "{scale} * " * (call.raw("scale") != 1) + y
+
+
+def _softplus(call: Call) -> str:
+    x, divisor = ("{self}", "") if call.raw("beta") == 1 else ("{self} * {beta}", " / {beta}")
+    return f"jnp.where({x} > {{threshold}}, {{self}}, jax.nn.softplus({x}){divisor})"
 
 
 def _gelu(call: Call) -> str:
@@ -166,42 +244,42 @@ RULES: dict[str, Rule] = {
     "lerp": "lerp({self}, {end}, {weight})",
     # Activations
     **_each("jax.nn.@({self})", "relu relu6 sigmoid silu mish selu log_sigmoid"),
-    "celu": "elu({self}, {alpha}, 1 / {alpha})",
-    "elu": "{scale} * elu({self}, {alpha}, {input_scale})",
+    "celu": "jax.nn.celu({self}, {alpha})",
+    "elu": _elu,
     "gelu": _gelu,
     "glu": "jax.nn.glu({self}, {dim})",
     "hardshrink": "jnp.where(jnp.abs({self}) <= {lambd}, 0, {self})",
     "hardsigmoid": "jax.nn.hard_sigmoid({self})",
     "hardswish": "jax.nn.hard_swish({self})",
     "hardtanh": "jnp.clip({self}, {min_val}, {max_val})",
-    "leaky_relu": "jnp.where({self} > 0, {self}, {negative_slope} * {self})",
+    "leaky_relu": "jax.nn.leaky_relu({self}, {negative_slope})",
     "prelu": "jnp.where({self} > 0, {self}, per_channel({weight}, {self}) * {self})",
-    "softplus": "softplus({self}, {beta}, {threshold})",
+    "softplus": _softplus,
     "softshrink": "{self} - jnp.clip({self}, -{lambd}, {lambd})",
     "threshold": "jnp.where({self} <= {threshold}, {value}, {self})",
     **dict.fromkeys(("softmax", "_softmax"), _along("jax.nn.softmax(@, {dim})")),
     **dict.fromkeys(("log_softmax", "_log_softmax"), _along("jax.nn.log_softmax(@, {dim})")),
     # Reductions and scans
-    **_each("jnp.@({self}, {over})", "sum mean prod amax amin nansum"),
+    **_each("jnp.@({self}, {over})", "mean prod nansum"),
     "max": _extreme("max"),
     "min": _extreme("min"),
     "aminmax": "jnp.min({self}, {over}), jnp.max({self}, {over})",
     "logsumexp": "jax.nn.logsumexp({self}, {over})",
     "var": _variance("@"),
-    "std": _variance("deviation(@)"),
+    "std": _variance("@", is_root=True),
     "var_mean": _variance("@, jnp.mean({self}, {over})"),
-    "std_mean": _variance("deviation(@), jnp.mean({self}, {over})"),
+    "std_mean": _variance("@, jnp.mean({self}, {over})", is_root=True),
     **dict.fromkeys(("linalg_vector_norm", "norm"), _norm),
-    "cumsum": _along("jnp.cumsum(@, {dim})"),
-    "cumprod": _along("jnp.cumprod(@, {dim})"),
-    "logcumsumexp": _along("lax.cumlogsumexp(@, {dim} % @.ndim)"),
+    "cumsum": _cumulative("cumsum", "jnp.add"),
+    "cumprod": _cumulative("cumprod", "jnp.multiply"),
+    "logcumsumexp": _cumulative("cumlogsumexp", "jnp.logaddexp"),
     "cummax": _along("running(lax.cummax, @, {dim})"),
     "cummin": _along("running(lax.cummin, @, {dim})"),
-    "sort": _along("ranked(@, {dim}, {descending})"),
+    "sort": _along(f"(jnp.sort(@, {{dim}}, descending={{descending}}), {_ORDER})"),
     "kthvalue": _ranked_one("{k} - 1"),
     "median": _ranked_one(None),
     "diff": _difference,
-    "topk": _along("ranked(@, {dim}, {largest}, np.arange({k}))"),
+    "topk": _top,
 }
 
 
@@ -222,8 +300,10 @@ TESTS: dict[str, Rule] = {
     **_each("jnp.@({self}, {over})", "argmax argmin count_nonzero"),
     "any": _any_or_all("any"),
     "all": _any_or_all("all"),
-    "argsort": _along("ranked(@, {dim}, {descending})[1]"),
-    "bucketize": _bucketize,
+    "argsort": _along(_ORDER),
+    "bucketize": _search("boundaries"),
+    "searchsorted": _search("sorted_sequence"),
+    "isin": _is_in,
     "isclose": _is_close,
     "eq": "{self} == {other}",
     "ne": "{self} != {other}",

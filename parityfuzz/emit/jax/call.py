@@ -1,19 +1,23 @@
 """One ATen call, as a rule sees it."""
 
+import base64
 import functools
 import math
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Argument, Node, Ref
 from parityfuzz.emit.torch_module import literal
 from parityfuzz.ops import aten
 
 _DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32")
 _INDICES = ("index", "indices", "condition", "mask")
+_LONGEST_LITERAL = 256  # elements
 
 
 class InexpressibleError(Exception):
@@ -31,6 +35,23 @@ def dtype_source(dtype: torch.dtype, wide: bool) -> str:
     return "jnp.float64" if wide and dtype.is_floating_point else f"jnp.{name}"
 
 
+def array_source(array: Array) -> str:
+    dtype = dtype_source(getattr(torch, array.dtype), wide=False)
+    if array.size > _LONGEST_LITERAL:
+        packed = base64.b64encode(zlib.compress(array.data)).decode()
+        flat = f"np.frombuffer(zlib.decompress(base64.b64decode({packed!r})), {dtype})"
+    else:
+        flat = f"np.array({literal(tuple(array.torch().flatten().tolist()))}, {dtype})"
+    return f"{flat}.reshape({array.shape})"
+
+
+@dataclass(frozen=True)
+class Style:
+    wide: bool  # every float is a float64
+    in_lax: bool  # ops are spelled with `lax`'s own, where `jax.numpy` is more usual
+    has_gradients: bool
+
+
 @dataclass
 class Call:
     """A rule is a template. Its fields are the arguments by their schema names, and these:
@@ -42,8 +63,25 @@ class Call:
     node: Node
     values: aten.Values
     results: aten.Results
-    wide: bool  # every float is a float64
+    style: Style
     computes_in: torch.dtype
+    earlier: Mapping[str, "Call"]  # by their results: the calls that a rule may take in
+
+    @property
+    def tensors(self) -> set[str]:
+        """The names of the arguments that are given as a tensor."""
+        return {name for name, argument in self.node.args.items() if isinstance(argument, Ref)}
+
+    def maker(self, name: str) -> "Call | None":
+        argument = self._argument(name)
+        return self.earlier.get(argument.id) if isinstance(argument, Ref) else None
+
+    def uncast(self, name: str) -> str:
+        return literal(self._argument(name))
+
+    def rooted(self, source: str) -> str:
+        """The operand of a root. At 0, torch gives that the gradient 0, and JAX gives it NaN."""
+        return f"held_at_zero({source})" if self.style.has_gradients else source
 
     def raw(self, name: str) -> Any:
         """The argument as torch gets it, or None where this overload has no such argument."""
@@ -58,7 +96,7 @@ class Call:
         if field == "shape":
             return repr(tuple(self.results[0].shape))
         if field == "dtype":
-            return dtype_source(self.computes_in, self.wide)
+            return dtype_source(self.computes_in, self.style.wide)
         if field == "rank":
             return str(self.raw("self").ndim)
         if field == "over":
@@ -83,7 +121,7 @@ class Call:
         if isinstance(argument, tuple):
             return f"[{', '.join(map(self.operand, argument))}]"
         if isinstance(argument, Ref):
-            same = dtype_source(self.values[argument.id].dtype, self.wide) == dtype
+            same = dtype_source(self.values[argument.id].dtype, self.style.wide) == dtype
             return literal(argument) + ("" if same else f".astype({dtype})")
         if not isinstance(argument, (int, float)):
             return literal(argument)

@@ -10,50 +10,9 @@ from jax import lax
 from parityfuzz.emit.jax.library import held, per_channel
 
 
-def conv(
-    x: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
-) -> Any:
-    if x.ndim < weight.ndim:
-        return conv(x[None], weight, bias, stride, padding, dilation, groups)[0]
-    y = lax.conv_general_dilated(x, weight, stride, padding, None, dilation, None, groups)
-    return y if bias is None else y + per_channel(bias, y)
-
-
-def conv_transpose(
-    x: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
-) -> Any:
-    if x.ndim < weight.ndim:
-        return conv_transpose(x[None], weight, bias, stride, padding, dilation, groups)[0]
+def transposed_kernel(weight: Any, groups: int) -> Any:
     weight = jnp.concatenate([part.swapaxes(0, 1) for part in jnp.split(weight, groups)])
-    weight = jnp.flip(weight, range(2, weight.ndim))
-    ones = [1] * len(stride)
-    y = lax.conv_general_dilated(x, weight, ones, padding, stride, dilation, None, groups)
-    return y if bias is None else y + per_channel(bias, y)
-
-
-def pool(
-    x: Any, start: Any, combine: Any, kernel: Any, stride: Any, padding: Any, dilation: Any = None
-) -> Any:
-    ones = [1] * (x.ndim - len(kernel))
-    padding = [(0, 0)] * len(ones) + padding
-    dilation = dilation and ones + dilation
-    start = np.array(start, x.dtype)
-    return lax.reduce_window(
-        x, start, combine, ones + kernel, ones + stride, padding, None, dilation
-    )
-
-
-def max_pool(x: Any, kernel: Any, stride: Any, padding: Any, dilation: Any) -> Any:
-    lowest = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else np.iinfo(x.dtype).min
-    return pool(x, lowest, lax.max, kernel, stride, padding, dilation)
-
-
-def avg_pool(x: Any, kernel: Any, stride: Any, padding: Any, counted: Any) -> Any:
-    """Of `padding`, only the part `counted` adds to the divisor."""
-    ones = jnp.pad(jnp.ones(x.shape[-len(kernel) :], x.dtype), counted, constant_values=1)
-    rest = (np.array(padding) - counted).tolist()
-    sums = pool(x, 0, lax.add, kernel, stride, padding)
-    return sums / pool(ones, 0, lax.add, kernel, stride, rest)
+    return jnp.flip(weight, range(2, weight.ndim))
 
 
 def adaptive_pool(x: Any, reduce: Any, sizes: Any) -> Any:
@@ -64,24 +23,37 @@ def adaptive_pool(x: Any, reduce: Any, sizes: Any) -> Any:
     return x
 
 
-def max_and_index(x: Any, axes: int, pool: Any) -> Any:
-    """A max pool, and the flat position of each maximum. `pool` must keep its argument's type."""
+def pooled_positions(x: Any, axes: int, pool: Any) -> Any:
+    """The flat position of each maximum. `pool` is the max pool, for integers."""
     flat = x.reshape(*x.shape[:-axes], -1)
     # Pooling the ranks finds the positions: the first of equal values ranks highest.
     order = flat.shape[-1] - 1 - jnp.argsort(flat[..., ::-1], stable=True).astype(int)
     best = pool(jnp.argsort(order).reshape(x.shape))
     index = jnp.take_along_axis(order, best.reshape(*x.shape[:-axes], -1), -1)
-    return pool(x), index.reshape(best.shape)
+    return index.reshape(best.shape)
+
+
+def patches(sides: Any, kernel: Any, dilation: Any, stride: Any) -> Any:
+    """A subscript for the last two axes, which gives the kernel's axes and then its places."""
+    rows, columns = (
+        np.add.outer(np.arange(k) * d, np.arange(0, size - (k - 1) * d, s))
+        for size, k, d, s in zip(sides, kernel, dilation, stride, strict=True)
+    )
+    return ..., rows[:, None, :, None], columns[None, :, None, :]
 
 
 def im2col(x: Any, kernel: Any, dilation: Any, padding: Any, stride: Any) -> Any:
     x = jnp.pad(x, [(0, 0)] * (x.ndim - 2) + [(pad, pad) for pad in padding])
-    rows, columns = (
-        np.add.outer(np.arange(k) * d, np.arange(0, size - (k - 1) * d, s))
-        for size, k, d, s in zip(x.shape[-2:], kernel, dilation, stride, strict=True)
-    )
-    patches = x[..., rows[:, None, :, None], columns[None, :, None, :]]
-    return patches.reshape(*x.shape[:-3], x.shape[-3] * kernel[0] * kernel[1], -1)
+    columns = x[patches(x.shape[-2:], kernel, dilation, stride)]
+    return columns.reshape(*x.shape[:-3], x.shape[-3] * kernel[0] * kernel[1], -1)
+
+
+def col2im(x: Any, size: Any, kernel: Any, dilation: Any, padding: Any, stride: Any) -> Any:
+    (top, left), sides = padding, np.add(size, np.multiply(padding, 2))
+    image = jnp.zeros((*x.shape[:-2], x.shape[-2] // kernel[0] // kernel[1], *sides), x.dtype)
+    where = patches(sides, kernel, dilation, stride)
+    image = image.at[where].add(x.reshape(image[where].shape))
+    return image[..., top : top + size[0], left : left + size[1]]
 
 
 def resize_nearest(x: Any, sizes: Any, steps: Any, shift: float) -> Any:
@@ -119,8 +91,7 @@ def resize_cubic(x: Any, sizes: Any, steps: Any, shift: float) -> Any:
 
 def standardize(x: Any, trailing: int, eps: float) -> Any:
     axes = tuple(range(x.ndim - trailing, x.ndim))
-    centred = x - jnp.mean(x, axes, keepdims=True)
-    return centred * lax.rsqrt(jnp.mean(centred * centred, axes, keepdims=True) + eps)
+    return (x - x.mean(axes, keepdims=True)) * lax.rsqrt(x.var(axes, keepdims=True) + eps)
 
 
 def affine(x: Any, weight: Any, bias: Any) -> Any:
@@ -157,3 +128,68 @@ def attention(query: Any, key: Any, value: Any, mask: Any, causal: bool, scale: 
         scores += (jnp.where(mask, 0, -jnp.inf) if mask.dtype == bool else mask).astype(key.dtype)
     hidden = jnp.all(scores == -jnp.inf, -1, keepdims=True)
     return jnp.where(hidden, 0, jax.nn.softmax(held(scores, hidden))) @ value
+
+
+def cosine_similarity(x: Any, y: Any, axis: int, eps: float) -> Any:
+    x, y = (
+        one * lax.rsqrt(jnp.maximum(jnp.sum(one * one, axis, keepdims=True), eps * eps))
+        for one in jnp.broadcast_arrays(x, y)
+    )
+    return jnp.sum(x * y, axis)
+
+
+def class_loss(
+    logs: Any, target: Any, weight: Any, reduction: int, ignored: int, smoothing: float
+) -> Any:
+    """`logs` are logarithms of probabilities. `target` has labels, or else probabilities."""
+    axis = min(1, logs.ndim - 1)
+    weight = jnp.ones(logs.shape[axis], logs.dtype) if weight is None else weight
+    logs = jnp.moveaxis(logs, axis, -1) * weight
+    if jnp.issubdtype(target.dtype, jnp.floating):
+        losses, kept = -jnp.sum(logs * jnp.moveaxis(target, axis, -1), -1), jnp.bool(True)
+        count = losses.size
+    else:
+        kept = (target != ignored).reshape(logs.shape[:-1])
+        labels = jnp.where(kept, target.reshape(kept.shape), 0)
+        losses = -jnp.take_along_axis(logs, labels[..., None], -1)[..., 0]
+        count = jnp.sum(weight[labels], where=kept)
+    if smoothing:
+        losses = (1 - smoothing) * losses - smoothing * logs.mean(-1)
+    losses = jnp.where(kept, losses, 0)
+    return (losses, losses.sum() / count, losses.sum())[reduction]
+
+
+def lstm_cell(state: Any, given: Any, own: Any) -> Any:
+    entry, forget, new, output = jnp.split(given + own, 4, -1)
+    cell = jax.nn.sigmoid(forget) * state[1] + jax.nn.sigmoid(entry) * jnp.tanh(new)
+    return [jax.nn.sigmoid(output) * jnp.tanh(cell), cell]
+
+
+def gru_cell(state: Any, given: Any, own: Any) -> Any:
+    given, own = jnp.split(given, 3, -1), jnp.split(own, 3, -1)
+    reset, update = (jax.nn.sigmoid(given[i] + own[i]) for i in (0, 1))
+    new = jnp.tanh(given[2] + reset * own[2])
+    return [new + update * (state[0] - new)]
+
+
+def recurrent_pass(cell: Any, x: Any, first: Any, weights: Any, reverse: bool) -> Any:
+    on_input, on_state, input_bias, state_bias = (*weights, 0, 0)[:4]
+
+    def step(state: Any, row: Any) -> Any:
+        state = cell(state, row @ on_input.T + input_bias, state[0] @ on_state.T + state_bias)
+        return state, state[0]
+
+    return lax.scan(step, first, x, reverse=reverse)
+
+
+def recurrent(cell: Any, x: Any, firsts: Any, weights: Any, ways: int, batch_first: bool) -> Any:
+    x, passes = x.swapaxes(0, int(batch_first)), len(firsts[0])
+    each, lasts, rows = len(weights) // passes, [], []
+    for i in range(passes):
+        own = weights[i * each : (i + 1) * each]
+        last, row = recurrent_pass(cell, x, [one[i] for one in firsts], own, i % ways == 1)
+        lasts.append(last)
+        rows.append(row)
+        if len(rows) == ways:
+            x, rows = jnp.concatenate(rows, -1), []
+    return x.swapaxes(0, int(batch_first)), *map(jnp.stack, zip(*lasts, strict=True))

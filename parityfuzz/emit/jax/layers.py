@@ -1,4 +1,4 @@
-"""Rules for products, convolutions, pools, resizes, norms and attention."""
+"""Rules for products, resizes, norms, attention, recurrent layers and losses."""
 
 import math
 
@@ -6,11 +6,6 @@ import torch
 
 from parityfuzz.emit.jax.call import Call, Rule
 from parityfuzz.emit.torch_module import literal
-
-
-def _per_axis(call: Call, name: str, axes: int, default: list[int] | None = None) -> list[int]:
-    value = call.raw(name) or default or [0]
-    return [value] * axes if isinstance(value, int) else list(value) * (axes // len(value))
 
 
 def _linear(call: Call) -> str:
@@ -27,57 +22,6 @@ def _add_product(product: str) -> Rule:
     return rule
 
 
-def _convolution(call: Call) -> str:
-    kernel = call.raw("weight").shape[2:]
-    if not call.raw("input").numel() or not call.raw("weight").numel():
-        raise call.refuse("of empty tensors")
-    stride, dilation = (_per_axis(call, name, len(kernel), [1]) for name in ("stride", "dilation"))
-    spans = [(size - 1) * step for size, step in zip(kernel, dilation, strict=True)]
-    function, given = "conv", call.raw("padding")
-    if isinstance(given, str):
-        padding = [(span // 2, span - span // 2) if given == "same" else (0, 0) for span in spans]
-    elif call.raw("transposed") or "transpose" in call.node.name:
-        pads, more = (_per_axis(call, n, len(kernel)) for n in ("padding", "output_padding"))
-        padding = [(s - p, s - p + m) for s, p, m in zip(spans, pads, more, strict=True)]
-        function = "conv_transpose"
-    else:
-        padding = [(pad, pad) for pad in _per_axis(call, "padding", len(kernel))]
-    return (
-        f"{function}({{input}}, {{weight}}, {{bias}}, {stride}, {padding}, {dilation}, {{groups}})"
-    )
-
-
-def _pool(axes: int) -> Rule:
-    def rule(call: Call) -> str:
-        kernel = _per_axis(call, "kernel_size", axes)
-        stride = _per_axis(call, "stride", axes, kernel)
-        dilation, pads = _per_axis(call, "dilation", axes, [1]), _per_axis(call, "padding", axes)
-        padding, counted = [], []
-        for i, pad in enumerate(pads):
-            old, new = call.raw("self").shape[i - axes], call.results[0].shape[i - axes]
-            after = max((new - 1) * stride[i] + (kernel[i] - 1) * dilation[i] + 1 - old - pad, 0)
-            padding.append((pad, after))  # ceil_mode may read past the padding
-            counted.append((pad, min(pad, after)) if call.raw("count_include_pad") else (0, 0))
-        window = f"{kernel}, {stride}, {padding}"
-        if len(call.results) > 1:
-            return f"max_and_index({{self}}, {axes}, lambda x: max_pool(x, {window}, {dilation}))"
-        if "max" in call.node.name:
-            return f"max_pool({{self}}, {window}, {dilation})"
-        if not call.computes_in.is_floating_point:
-            raise call.refuse("of integers")
-        if call.raw("divisor_override"):
-            return f"pool({{self}}, 0, lax.add, {window}) / {{divisor_override}}"
-        return f"avg_pool({{self}}, {window}, {counted})"
-
-    return rule
-
-
-def _adaptive_max_pool(call: Call) -> str:
-    axes = int(call.node.name[-2])
-    pool = f"lambda x: adaptive_pool(x, jnp.max, {{shape}}[-{axes}:])"
-    return f"max_and_index({{self}}, {axes}, {pool})"
-
-
 def _resize(function: str, shift: float) -> Rule:
     def rule(call: Call) -> str:
         if not call.computes_in.is_floating_point and function != "resize_nearest":
@@ -85,7 +29,9 @@ def _resize(function: str, shift: float) -> Rule:
         olds, news = call.raw("input" if call.node.op.endswith("vec") else "self"), call.results[0]
         sizes = list(zip(olds.shape[2:], news.shape[2:], strict=True))
         scales = call.raw("scale_factors") or (
-            [call.raw("scales")] if len(sizes) == 1 else [call.raw(f"scales_{a}") for a in "hw"]
+            [call.raw("scales")]
+            if len(sizes) == 1
+            else [call.raw(f"scales_{axis}") for axis in "dhw"[-len(sizes) :]]
         )
         if any(s and s != 1 and old == new for s, (old, new) in zip(scales, sizes, strict=True)):
             raise call.refuse("by a scale that keeps the size")  # torch's kernels disagree there
@@ -126,8 +72,43 @@ def _attention(call: Call) -> str:
     if scale is None:
         scale = 1 / math.sqrt(call.raw("query").shape[-1] or 1)
     as_is = mask is not None and mask.dtype == torch.bool
-    spelled = literal(call.node.args["attn_mask"]) if as_is else "{attn_mask}"
+    spelled = call.uncast("attn_mask") if as_is else "{attn_mask}"
     return f"attention({{query}}, {{key}}, {{value}}, {spelled}, {{is_causal}}, {literal(scale)})"
+
+
+def _recurrent(call: Call) -> str:
+    if call.node.op != f"{call.node.name}.input" or (call.raw("train") and call.raw("dropout")):
+        raise call.refuse("of packed sequences, or with dropout")
+    is_lstm = call.node.name == "lstm"
+    if is_lstm and call.raw("hx")[0].shape != call.raw("hx")[1].shape:
+        raise call.refuse("with projections")
+    given = f"{{input}}, {'{hx}' if is_lstm else '[{hx}]'}, {{params}}"
+    ways = 1 + call.raw("bidirectional")
+    return f"recurrent({call.node.name}_cell, {given}, {ways}, {{batch_first}})"
+
+
+def _reduced(call: Call, losses: str) -> str:
+    losses = f"{{weight}} * ({losses})" if "weight" in call.tensors else losses
+    return {0: losses, 1: f"jnp.mean({losses})", 2: f"jnp.sum({losses})"}[call.raw("reduction")]
+
+
+def _binary_loss(call: Call) -> str:
+    yes = "{pos_weight} * " * ("pos_weight" in call.tensors) + "{target} * jax.nn.softplus(-{self})"
+    return _reduced(call, yes + " + (1 - {target}) * jax.nn.softplus({self})")
+
+
+def _class_loss(call: Call) -> str:
+    logs = "{self}"
+    if call.node.name == "cross_entropy_loss":
+        logs = f"jax.nn.log_softmax({{self}}, {min(1, call.raw('self').ndim - 1)})"
+    target = "{target}" if call.raw("target").is_floating_point() else call.uncast("target")
+    options = f"{{reduction}}, {{ignore_index}}, {call.raw('label_smoothing') or 0.0!r}"
+    return f"class_loss({logs}, {target}, {{weight}}, {options}).reshape({{shape}})"
+
+
+def _distances(call: Call) -> str:
+    gaps = call.rooted("{x1}[..., None, :] - {x2}[..., None, :, :]")
+    return f"jnp.linalg.vector_norm({gaps}, ord={{p}}, axis=-1)"
 
 
 RULES: dict[str, Rule] = {
@@ -142,20 +123,11 @@ RULES: dict[str, Rule] = {
     "addmm": _add_product("{mat1} @ {mat2}"),
     "addmv": _add_product("{mat} @ {vec}"),
     "baddbmm": _add_product("{batch1} @ {batch2}"),
-    "convolution": _convolution,
-    **{f"conv{kind}{n}d": _convolution for kind in ("", "_transpose") for n in (1, 2, 3)},
-    **{f"{kind}_pool{n}d": _pool(n) for kind in ("max", "avg") for n in (1, 2, 3)},
-    **{
-        f"{prefix}adaptive_avg_pool{n}d": f"adaptive_pool({{self}}, jnp.mean, {{shape}}[-{n}:])"
-        for prefix in ("", "_")
-        for n in (1, 2, 3)
-    },
-    **{f"max_pool{n}d_with_indices": _pool(n) for n in (1, 2, 3)},
-    **{f"adaptive_max_pool{n}d": _adaptive_max_pool for n in (1, 2, 3)},
-    **{f"upsample_nearest{n}d": _resize("resize_nearest", 0.0) for n in (1, 2)},
+    **{f"upsample_nearest{n}d": _resize("resize_nearest", 0.0) for n in (1, 2, 3)},
     **{f"_upsample_nearest_exact{n}d": _resize("resize_nearest", 0.5) for n in (1, 2)},
     "upsample_linear1d": _resize("resize_linear", 0.5),
     "upsample_bilinear2d": _resize("resize_linear", 0.5),
+    "upsample_trilinear3d": _resize("resize_linear", 0.5),
     "upsample_bicubic2d": _resize("resize_cubic", 0.5),
     "layer_norm": "affine(standardize({input}, len({normalized_shape}), {eps}), {weight}, {bias})",
     "rms_norm": _rms_norm,
@@ -163,4 +135,10 @@ RULES: dict[str, Rule] = {
     "batch_norm": _batch_norm,
     "instance_norm": _instance_norm,
     "scaled_dot_product_attention": _attention,
+    **dict.fromkeys(("lstm", "gru"), _recurrent),
+    "cosine_similarity": "cosine_similarity({x1}, {x2}, {dim}, {eps})",
+    "cdist": _distances,
+    "mse_loss": lambda call: _reduced(call, "jnp.square({self} - {target})"),
+    "binary_cross_entropy_with_logits": _binary_loss,
+    **dict.fromkeys(("cross_entropy_loss", "nll_loss_nd"), _class_loss),
 }

@@ -1,10 +1,13 @@
 """Rules for the ops that make, move or pick elements, and so round nothing."""
 
 import itertools
+import math
 
 import torch
 
 from parityfuzz.emit.jax.call import Call, Rule
+from parityfuzz.emit.jax.windows import pad_pairs, spacing
+from parityfuzz.emit.jax.writes import slice_source
 
 
 def _all(template: Rule, names: str) -> dict[str, Rule]:
@@ -16,16 +19,34 @@ def _at(call: Call, index: str) -> str:
     return f"[{':, ' * (call.raw('dim') % call.raw('self').ndim)}{index}]"
 
 
-def _bounds(call: Call) -> str:
-    start, end, step = (call.raw(name) for name in ("start", "end", "step"))
-    size = call.raw("self").shape[call.raw("dim")]
-    return _at(call, "{}:{}:{}".format(*slice(start, end, step).indices(size)))
+def _places(call: Call) -> range:
+    """Those along `dim` that a slice, a narrow or a select takes."""
+    every = range(call.raw("self").shape[call.raw("dim")])
+    if call.raw("index") is not None:
+        return every[call.raw("index") :][:1]
+    if call.raw("length") is not None:
+        return every[int(call.raw("start")) :][: call.raw("length")]
+    return every[call.raw("start") : call.raw("end") : call.raw("step")]
 
 
-def _narrow(call: Call) -> str:
-    start = int(call.raw("start"))
-    start += call.raw("self").shape[call.raw("dim")] * (start < 0)
-    return "{self}" + _at(call, f"{start}:{start + call.raw('length')}")
+def _part(call: Call) -> str:
+    """It reads a part, or with `src` replaces it."""
+    places, is_row, is_write = _places(call), call.raw("index") is not None, "src" in call.tensors
+    if spaced := spacing(call):
+        gaps = [(0, 0, step - 1) for step in spaced[1]]
+        return f"lax.pad({{src}}, {call.operand(spaced[0])}, {gaps})"
+    if call.style.in_lax and places and places.step == 1:
+        # The barrier keeps the start from the compiler, as if it were an argument.
+        start = f"lax.optimization_barrier({places.start})"
+        axis, kind = call.raw("dim") % call.raw("self").ndim, "index" if is_row else "slice"
+        if is_write:
+            return f"lax.dynamic_update_{kind}_in_dim({{self}}, {{src}}, {start}, {axis})"
+        rest = f"{axis}, keepdims=False" if is_row else f"{len(places)}, {axis}"
+        return f"lax.dynamic_{kind}_in_dim({{self}}, {start}, {rest})"
+    side = call.raw("self").shape[call.raw("dim")]
+    bounds = slice(places.start, places.stop, places.step)
+    subscript = _at(call, "{index}" if is_row else slice_source(bounds, side))
+    return f"{{self}}.at{subscript}.set({{src}})" if is_write else "{self}" + subscript
 
 
 def _split(call: Call) -> str:
@@ -65,6 +86,12 @@ def _subscript(call: Call) -> str:
 
 
 def _index_put(call: Call) -> str:
+    mask, *others = call.raw("indices")
+    rest = call.raw("self").ndim - (0 if mask is None else mask.ndim)
+    is_mask = mask is not None and mask.dtype == torch.bool and not others
+    if is_mask and call.raw("values").ndim <= rest:  # each place gets the same values
+        new = "{self} + " * call.raw("accumulate") + "{values}"
+        return f"jnp.where({call['indices'][1:-1]}[...{', None' * rest}], {new}, {{self}})"
     method = "add" if call.raw("accumulate") else "set"
     return f"{{self}}.at{_subscript(call)}.{method}({{values}})"
 
@@ -72,6 +99,7 @@ def _index_put(call: Call) -> str:
 def _scatter(call: Call) -> str:
     methods = {None: "set", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul"}
     methods |= {"amax": "max", "amin": "min"}
+    methods |= {"mean": "mean"} if call.computes_in.is_floating_point else {}
     how = "add" if call.node.name == "scatter_add" else call.raw("reduce")
     if how not in methods or not call.raw("self").ndim or not call.raw("index").ndim:
         raise call.refuse("of this kind")
@@ -87,7 +115,30 @@ def _gather(call: Call) -> str:
         return "jnp.zeros({shape}, {dtype})"
     if not call.raw("self").ndim or not call.raw("index").ndim:
         return "jnp.ravel({self})[{index}]"
-    return "{self}[along({index}, {dim})]"
+    sides = list(call.raw("index").shape)  # it may be shorter than `self` on any axis
+    sides[call.raw("dim")] = call.raw("self").shape[call.raw("dim")]
+    corner = f"[{', '.join(f':{side}' for side in sides)}]"
+    x = "{self}" + corner * (tuple(sides) != call.raw("self").shape)
+    return f"jnp.take_along_axis({x}, {{index}}, {{dim}})"
+
+
+def _take_along(call: Call) -> str:
+    indices = "{indices}" + ".ravel()" * (call.raw("dim") is None)
+    return f"jnp.take_along_axis({{self}}, {indices}, {{dim}})"
+
+
+def _diagonal_scatter(call: Call) -> str:
+    offset, count = call.raw("offset"), call.raw("src").shape[-1]
+    where = ", ".join(f"jnp.arange({n}, {n + count})" for n in (max(-offset, 0), max(offset, 0)))
+    squares = f"jnp.moveaxis({{self}}, ({{dim1}}, {{dim2}}), (-2, -1)).at[..., {where}]"
+    return f"jnp.moveaxis({squares}.set({{src}}), (-2, -1), ({{dim1}}, {{dim2}}))"
+
+
+def _repeat_each(call: Call) -> str:
+    total = call.raw("output_size")
+    if total is None:
+        raise call.refuse("whose length depends on values")
+    return f"jnp.repeat({{self}}, {call.uncast('repeats')}, {{dim}}, total_repeat_length={total})"
 
 
 def _indexed_write(method: str) -> Rule:
@@ -102,14 +153,14 @@ def _indexed_write(method: str) -> Rule:
 
 def _pad(mode: str | None) -> Rule:
     def rule(call: Call) -> str:
-        widths = call.raw("pad" if call.raw("padding") is None else "padding")
-        pairs = list(zip(widths[::2], widths[1::2], strict=True))[::-1]
-        pairs = [(0, 0)] * (call.raw("self").ndim - len(pairs)) + pairs
-        how = mode or call.raw("mode")
+        pairs, how = pad_pairs(call), mode or call.raw("mode")
+        crops = any(min(pair) < 0 for pair in pairs)
         if how == "constant":
             value = call.operand(call.raw("value") or 0)
-            return f"lax.pad({{self}}, {value}, {[(*pair, 0) for pair in pairs]})"
-        if min(widths, default=0) < 0:
+            if crops or call.style.in_lax:
+                return f"lax.pad({{self}}, {value}, {[(*pair, 0) for pair in pairs]})"
+            return f"jnp.pad({{self}}, {pairs}, constant_values={value})"
+        if crops:
             raise call.refuse("that crops in this mode")
         name = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}[how]
         return f"jnp.pad({{self}}, {pairs}, {name!r})"
@@ -139,8 +190,11 @@ def _nan_to_num(call: Call) -> str:
         return "{self}"
     limits = torch.finfo(call.computes_in)
     fills = {"nan": 0.0, "posinf": limits.max, "neginf": limits.min}
-    given = (fill if call.raw(name) is None else call.raw(name) for name, fill in fills.items())
-    return f"replace_non_finite({{self}}, {', '.join(map(call.operand, given))})"
+    given = [fill if call.raw(name) is None else call.raw(name) for name, fill in fills.items()]
+    if any(map(math.isinf, given[:2])):  # jax.numpy would replace that in turn
+        raise call.refuse("by an infinity")
+    keywords = (f"{name}={call.operand(fill)}" for name, fill in zip(fills, given, strict=True))
+    return f"jnp.nan_to_num({{self}}, {', '.join(keywords)})"
 
 
 def _roll(call: Call) -> str:
@@ -178,24 +232,23 @@ RULES: dict[str, Rule] = {
     "repeat": "jnp.tile({self}, {repeats})",
     "tile": "jnp.tile({self}, {dims})",
     "repeat_interleave.self_int": "jnp.repeat({self}, {repeats}, {dim})",
+    "repeat_interleave.self_Tensor": _repeat_each,
+    "meshgrid.indexing": "jnp.meshgrid(*map(jnp.ravel, {tensors}), indexing={indexing})",
     "pixel_shuffle": "pixel_shuffle({self}, {upscale_factor})",
     "pixel_unshuffle": "pixel_unshuffle({self}, {downscale_factor})",
     "unfold": _with_axis("unfold({self}, {dimension}, {size}, {step})"),
     "diagonal": "jnp.diagonal({self}, {offset}, {dim1}, {dim2})",
     "diag_embed": "diag_embed({self}, {offset}, {dim1}, {dim2})",
-    "diagonal_scatter": "diagonal_scatter({self}, {src}, {offset}, {dim1}, {dim2})",
+    "diagonal_scatter": _diagonal_scatter,
     "tril": "jnp.tril({self}, {diagonal})",
     "triu": "jnp.triu({self}, {diagonal})",
     # Parts
-    **_all(lambda call: "{self}" + _bounds(call), "slice slice_copy"),
-    **_all(lambda call: "{self}" + _at(call, "{index}"), "select select_copy"),
-    **_all(_narrow, "narrow narrow_copy"),
+    **_all(_part, "slice slice_copy select select_copy narrow narrow_copy"),
+    **_all(_part, "slice_scatter select_scatter"),
     **_all(_split, "split split_with_sizes chunk tensor_split"),
     **_all(_cat, "cat concat concatenate"),
     "stack": "jnp.stack({tensors}, {dim})",
     "unbind": "jnp.unstack({self}, axis={dim})",
-    "slice_scatter": lambda call: f"{{self}}.at{_bounds(call)}.set({{src}})",
-    "select_scatter": lambda call: f"{{self}}.at{_at(call, '{index}')}.set({{src}})",
     "pad": _pad(None),
     "constant_pad_nd": _pad("constant"),
     **_all(_pad("reflect"), "reflection_pad1d reflection_pad2d reflection_pad3d"),
@@ -205,6 +258,7 @@ RULES: dict[str, Rule] = {
     **_all("jnp.where({condition}, {self}, {other})", "where.ScalarSelf where.ScalarOther"),
     "where.Scalar": "jnp.where({condition}, {self}, {other})",
     "masked_fill": "jnp.where({mask}, {value}, {self})",
+    "masked_scatter": "masked_scatter({self}, {mask}, {source})",
     "nan_to_num": _nan_to_num,
     "embedding": lambda call: (
         "held({weight}[{indices}], ({indices} == {padding_idx})[..., None])"
@@ -215,7 +269,7 @@ RULES: dict[str, Rule] = {
     "index": lambda call: "{self}" + _subscript(call),
     "index_select": _with_axis("jnp.take({self}, jnp.ravel({index}), {dim})"),
     "take": "jnp.ravel({self})[{index}]",
-    "take_along_dim": _with_axis("take_along_dim({self}, {indices}, {dim})"),
+    "take_along_dim": _take_along,
     "one_hot": lambda call: (
         f"jax.nn.one_hot({{self}}, {call.results[0].shape[-1]}, dtype={{dtype}})"
         if call.raw("num_classes") >= 0

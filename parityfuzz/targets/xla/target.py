@@ -1,81 +1,132 @@
 """Targets that take a graph as a JAX function: XLA's CPU compiler, and a user's own system."""
 
+import ast
 import contextlib
 import platform
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 import torch
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.plan import GRADIENTS
-from parityfuzz.cases.verdict import Precision, Traits
+from parityfuzz.cases.verdict import Control, Precision, Traits
 from parityfuzz.emit.jax import InexpressibleError, Translation, translate
-from parityfuzz.emit.jax.translation import array_source
-from parityfuzz.emit.quoting import STANDALONE, quoted
+from parityfuzz.emit.jax.call import array_source
+from parityfuzz.emit.jax.op_by_op import op_by_op
+from parityfuzz.emit.quoting import STANDALONE, global_names, quoted_with_callees
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import Target, UnsupportedError, stage
 from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER
 from parityfuzz.targets.user_code import function_source, load_function
+from parityfuzz.targets.xla import transformations
 
-# XLA's compiler options, by the option of ours that sets them when it is false.
-_SWITCHES: dict[str, dict[str, Any]] = {
-    "simplify": {"xla_disable_hlo_passes": "algsimp"},
-    "llvm_optimize": {"xla_backend_optimization_level": 0},
-}
+# XLA's passes, by the option of ours that turns them off when it is false.
+_PASSES = {"simplify": "algsimp", "fuse": "fusion", "libraries": "dot-library-rewriter"}
+_SWITCHES = (*_PASSES, "llvm_optimize")
+
+OP_BY_OP = "op by op"
+# Our translation can give wrong values or an error, but it cannot excuse a crash.
+_RIGHT_OP_BY_OP = Control(
+    OP_BY_OP, True, "JAX op by op does not give torch's result either", ("crash", "hang")
+)
+
+_CALLER = """\
+function = jax.jit({function})
+
+
+def arguments(inputs):
+    return [jnp.array(x) for x in {arguments}]
+
+
+def run_model(*inputs):
+    return jax.tree.map(lambda y: {result}, jax.device_get(function(*arguments(inputs))))
+"""
 
 
 class Xla(Target[Graph]):
     traits = Traits(
         Precision(error_of_one=()),
-        options=dict.fromkeys(_SWITCHES, (True, False)),
-        option_share=dict.fromkeys(_SWITCHES, 0.1),
+        options={
+            "spelling": ("numpy", "lax"),
+            "transform": tuple(transformations.transformations(1, 1)),
+            "donate": (False, True),
+            **dict.fromkeys(_SWITCHES, (True, False)),
+        },
+        # The switches that are never drawn only tell which pass holds a bug.
+        option_share={"spelling": 0.3, "transform": 0.4, "donate": 0.25}
+        | {"simplify": 0.05, "llvm_optimize": 0.05, "fuse": 0.0, "libraries": 0.0},
+        option_weights={
+            "spelling=lax": {"spaced window": 25.0, "flip>cumsum": 0.3, "+non_finite": 0.15}
+        },
+        controls=(_RIGHT_OP_BY_OP,),
         stretch=16,
         features=(GRADIENTS,),
         feature_share={GRADIENTS: 0.2},
-        weights=SLOW_COMPILER | EVERY_DTYPE | {"=complex64": 0.0},
+        weights=SLOW_COMPILER | EVERY_DTYPE | {"=complex64": 0.0, "update from itself": 8.0},
     )
 
     def __init__(self) -> None:
         torch.set_num_threads(1)
 
     def run(self, case: Graph) -> tuple[Round, ...]:
-        translation = _translated(_with_learnt_inputs(case))
-        with translation.function() as model:
+        translation = self._translation(case)
+        if OP_BY_OP in case.options:
+            return _observe_op_by_op(translation)
+        with translation.names(self._caller(case, translation)) as names, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Some donated buffers were not usable")
             stage("trace")
-            function = with_gradients(model) if case.learnt else model
             with _refusals():
-                lowered = jax.jit(function).lower(*translation.inputs(0))
+                lowered = names["function"].lower(*names["arguments"](translation.inputs(0)))
             stage("compile")
-            return _observe(translation, lowered.compile(self._compiler_options(case)))
+            names["function"] = lowered.compile()
+            return _observe(translation, names["run_model"])
 
     def repro(self, case: Graph) -> str:
-        options = self._compiler_options(case)
-        parts, function = [translate(_with_learnt_inputs(case)).source()], "model"
-        if case.learnt:
-            parts, function = [*parts, quoted(with_gradients)], "with_gradients(model)"
-        run = f"jax.jit({function}{f', compiler_options={options!r}' * bool(options)})"
+        translation = self._translation(case)
+        caller = self._caller(case, translation)
         if parameters := [array_source(x.value) for x in case.learnt if x.role == "parameter"]:
-            parts += ["import base64\nimport zlib\n"] * any("zlib." in x for x in parameters)
-            run = f"lambda *inputs: {run}(*inputs, {', '.join(parameters)})"
-        return "\n\n".join([f"{STANDALONE}{parts[0]}", *parts[1:], f"run_model = {run}\n"])
+            caller += f"\n\nrun_all, parameters = run_model, [{', '.join(parameters)}]\n"
+            caller += "run_model = lambda *inputs: run_all(*inputs, *parameters)\n"
+        return STANDALONE + translation.source(caller)
 
     def environment(self) -> dict[str, str]:
         return {"cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"}
 
+    def _translation(self, case: Graph) -> Translation:
+        return _translated(_with_learnt_inputs(case), self.option(case, "spelling") == "lax")
+
+    def _caller(self, case: Graph, translation: Translation) -> str:
+        """Source that defines `run_model`, which calls `function` on `arguments(inputs)`."""
+        count, name = len(translation.graph.inputs), str(self.option(case, "transform"))
+        if name != "none" and not count:
+            raise UnsupportedError("a function without inputs cannot be transformed")
+        way = transformations.transformations(count, translation.largest)[name]
+        function = way.function.format("with_gradients(model)" if case.learnt else "model")
+        if self.option(case, "donate"):
+            function += f", donate_argnums={tuple(range(count))}"
+        if options := self._compiler_options(case):
+            function += f", compiler_options={options!r}"
+        caller = _CALLER.format(function=function, arguments=way.arguments, result=way.result)
+        helpers = quoted_with_callees(global_names(ast.parse(caller)), (transformations,))
+        return "\n\n\n".join([*helpers, caller])
+
     def _compiler_options(self, case: Graph) -> dict[str, Any]:
-        off = (flags for name, flags in _SWITCHES.items() if not self.option(case, name))
-        return {flag: value for flags in off for flag, value in flags.items()}
+        options: dict[str, Any] = {}
+        if off := [one for name, one in _PASSES.items() if not self.option(case, name)]:
+            options["xla_disable_hlo_passes"] = ",".join(off)
+        if not self.option(case, "llvm_optimize"):
+            options["xla_backend_optimization_level"] = 0
+        return options
 
 
 class JaxAdapter(Target[Graph]):
     """`jax:FILE.py:FUNC`. FUNC(function, inputs) returns the outputs of `function(*inputs)`."""
 
-    traits = Traits(stretch=16)
+    traits = Traits(stretch=16, controls=(_RIGHT_OP_BY_OP,))
 
     def __init__(self, location: str, function: str) -> None:
         torch.set_num_threads(1)
@@ -84,12 +135,14 @@ class JaxAdapter(Target[Graph]):
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         translation = _translated(case)
+        if OP_BY_OP in case.options:
+            return _observe_op_by_op(translation)
         with translation.function() as model, _refusals():
-            return _observe(translation, lambda *inputs: self._adapter(model, inputs))
+            return _observe(translation, lambda *xs: self._adapter(model, (*map(jnp.asarray, xs),)))
 
     def repro(self, case: Graph) -> str:
         run = "def run_model(*inputs):\n    return adapter(model, tuple(map(jnp.asarray, inputs)))"
-        return f"{STANDALONE}{translate(case).source()}\n\n{self._source}\n\n{run}\n"
+        return STANDALONE + translate(case).source(f"{self._source}\n\n{run}\n")
 
 
 @contextlib.contextmanager
@@ -100,10 +153,10 @@ def _refusals() -> Iterator[None]:
         raise UnsupportedError(str(refusal) or "NotImplementedError") from refusal
 
 
-def _translated(graph: Graph) -> Translation:
+def _translated(graph: Graph, in_lax: bool = False) -> Translation:
     stage("translate")
     try:
-        return translate(graph)
+        return translate(graph, in_lax=in_lax)
     except InexpressibleError as refusal:
         raise UnsupportedError(str(refusal), refusal.ops) from refusal
 
@@ -115,26 +168,16 @@ def _with_learnt_inputs(graph: Graph) -> Graph:
     return replace(graph, leaves=(*others, *(replace(leaf, role="input") for leaf in learnt)))
 
 
-def with_gradients(model: Callable[..., Any]) -> Callable[..., Any]:
-    """The outputs, and the gradients of their weighted sum, as `calls.gradients_of` has it."""
-
-    def weights(y: Any) -> Any:
-        if not jnp.issubdtype(y.dtype, jnp.floating):
-            return np.zeros(y.shape, jax.dtypes.float0)
-        return ((jnp.arange(y.size) % 7 + 1) / 4).astype(y.dtype).reshape(y.shape)
-
-    def run(*inputs: Any) -> Any:
-        outputs, pull_back = jax.vjp(model, *inputs)
-        gradients = pull_back(tuple(map(weights, outputs)))
-        return outputs, [one for one in gradients if one.dtype != jax.dtypes.float0]
-
-    return run
+def _observe_op_by_op(translation: Translation) -> tuple[Round, ...]:
+    with translation.function() as model, _refusals():
+        function = transformations.with_gradients(model) if translation.graph.learnt else model
+        return _observe(translation, op_by_op(function))
 
 
 def _observe(translation: Translation, run: Callable[..., Any]) -> tuple[Round, ...]:
     stage("run")
     graph = translation.graph
-    returned = (run(*map(jnp.asarray, translation.inputs(index))) for index in graph.rounds)
+    returned = (run(*translation.inputs(index)) for index in graph.rounds)
     if graph.learnt:
         return tuple(Round(aten.arrays(ys), gradients=aten.arrays(gs)) for ys, gs in returned)
     return tuple(Round(aten.arrays(outputs)) for outputs in returned)

@@ -3,4 +3,11 @@
 A rewrite that checks too little takes the near miss for the real thing.
 """
 
-from parityfuzz.strategies.graph.patterns import algebra, attention, layers, norms, weighted  # noqa: F401
+from parityfuzz.strategies.graph.patterns import (  # noqa: F401
+    algebra,
+    arrays,
+    attention,
+    layers,
+    norms,
+    weighted,
+)
