@@ -10,7 +10,7 @@ import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import BadInputError, replace
-from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref, Round
+from parityfuzz.cases.graph import COND, CONTROL, Block, Graph, Leaf, Node, Ref, Round
 from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.emit.jax import InexpressibleError, translate
 from parityfuzz.emit.jax.translation import RULES
@@ -272,7 +272,7 @@ def test_the_second_opinion_says_when_it_has_none():
 
 
 def test_the_drawn_ops_without_a_rule_are_those_that_the_docs_list():
-    known = {name.partition(".")[0] for name in RULES} | {COND}
+    known = {name.partition(".")[0] for name in RULES} | CONTROL.keys()
     common = (name for name in ALL_OPS if RECIPES[name].flavour not in NOT_TRANSLATED)
     lacking = {name for name in common if not {name, name.removesuffix("_")} & known}
     page = (Path(__file__).parents[2] / "docs/jax.md").read_text()

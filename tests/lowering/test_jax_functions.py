@@ -74,6 +74,9 @@ def test_primitives_match_jax(loaded):
             *(x[:, index], x[index, :, index], jnp.take(x, index, 2), x[::-1, 1::2]),
             jnp.take_along_axis(x, jnp.argmin(x, 2, keepdims=True), 2),
             lax.dynamic_slice(x, (0, index[1], index[0], 0), (2, 2, 3, 3)),
+            lax.dynamic_update_slice(x, -x[:1, :2], (0, index[2], 0, 0)),
+            *(x.at[:, 1:].set(x[:, :-1]), x.at[1, :, 1:3].add(2), x.at[:, index[1]].multiply(3)),
+            *(x.at[index[2]].set(7), x.at[index[2]].subtract(7, mode="clip")),
             jnp.einsum("abcd,aecd->eba", x, x),
             lax.switch(index[0], [jnp.sin, jnp.cos, jnp.sign], x),
             *(

@@ -157,7 +157,7 @@ def _pad(mode: str | None) -> Rule:
         crops = any(min(pair) < 0 for pair in pairs)
         if how == "constant":
             value = call.operand(call.raw("value") or 0)
-            if crops or call.style.in_lax:
+            if crops or call.style.in_lax or not pairs:
                 return f"lax.pad({{self}}, {value}, {[(*pair, 0) for pair in pairs]})"
             return f"jnp.pad({{self}}, {pairs}, constant_values={value})"
         if crops:

@@ -1,4 +1,4 @@
-"""Primitives that rearrange, pad and gather."""
+"""Primitives that rearrange, pad, gather and update."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -50,6 +50,54 @@ def _dynamic_slice(aten: Aten, x: Use, *starts: Use, slice_sizes: Ints) -> Use:
             start = aten("clamp", aten("to.dtype", starts[dim], torch.int64), 0, size - count)
             x = aten("index_select", x, dim, aten("add.Tensor", aten("arange", count), start))
     return x
+
+
+def _window(aten: Aten, update: Use, sizes: Ints, starts: dict[int, Use]) -> tuple[Use, Use, Use]:
+    """`update` spread to the operand's shape, a mask of its place, and whether it fits there."""
+    shape = aten.shape()
+    update = aten("reshape", update, sizes)
+    inside = fits = aten("ones", (), torch.bool)
+    for dim, (size, count) in enumerate(zip(shape, sizes, strict=True)):
+        wanted = aten("to.dtype", starts.get(dim) or aten("zeros", ()), torch.int64)
+        start = aten("clamp", wanted, 0, size - count)
+        fits = aten("logical_and", fits, aten("eq.Tensor", wanted, start))
+        if count != size:
+            offsets = aten("sub.Tensor", aten("arange", size), start)
+            nearest = aten("clamp", offsets, 0, count - 1)
+            update = aten("index_select", update, dim, nearest)
+            along = _placed(aten, aten("eq.Tensor", offsets, nearest), [size], [dim], len(shape))
+            inside = aten("logical_and", inside, along)
+    return update, inside, fits
+
+
+@primitive("dynamic_update_slice")
+def _dynamic_update_slice(aten: Aten, x: Use, update: Use, *starts: Use) -> Use:
+    if 0 in aten.shape(1):
+        return x
+    update, inside, _ = _window(aten, update, aten.shape(1), dict(enumerate(starts)))
+    return aten("where.self", inside, update, x)
+
+
+@primitive("scatter scatter-add scatter-sub scatter-mul")
+def _scatter(
+    aten: Aten, x: Use, index: Use, update: Use, dimension_numbers: Any, mode: Any, **_: Any
+) -> Use:
+    """`x.at[...]` with integers and slices."""
+    numbers, sides = dimension_numbers, iter(aten.shape(2))
+    if len(aten.shape(1)) != 1:
+        raise aten.unsupported("it writes to several windows, as an array index or a step does")
+    if 0 in aten.shape(2):
+        return x
+    inserted = numbers.inserted_window_dims
+    sizes = [1 if dim in inserted else next(sides) for dim in range(len(aten.shape()))]
+    dims = enumerate(numbers.scatter_dims_to_operand_dims)
+    starts = {dim: aten("select.int", index, 0, position) for position, dim in dims}
+    update, inside, fits = _window(aten, update, sizes, starts)
+    if combine := aten.equation.primitive.name.partition("-")[2]:
+        update = aten(f"{combine}.Tensor", x, update)
+    if mode.name == "FILL_OR_DROP":
+        inside = aten("logical_and", inside, fits)
+    return aten("where.self", inside, update, x)
 
 
 @primitive("split")
