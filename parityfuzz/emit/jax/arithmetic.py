@@ -194,7 +194,7 @@ def _elu(call: Call) -> str:
     if call.raw("input_scale") != 1:
         below = "{alpha} * jnp.expm1(jnp.where({self} > 0, 0, {self}) * {input_scale})"
         y = f"jnp.where({{self}} > 0, {{self}}, {below})"
-    return "{scale} * " * (call.raw("scale") != 1) + y
+    return y if call.raw("scale") == 1 else "{scale} * " + y
 
 
 def _softplus(call: Call) -> str:

@@ -147,7 +147,7 @@ def class_loss(
     logs = jnp.moveaxis(logs, axis, -1) * weight
     if jnp.issubdtype(target.dtype, jnp.floating):
         losses, kept = -jnp.sum(logs * jnp.moveaxis(target, axis, -1), -1), jnp.bool(True)
-        count = losses.size
+        count: Any = losses.size
     else:
         kept = (target != ignored).reshape(logs.shape[:-1])
         labels = jnp.where(kept, target.reshape(kept.shape), 0)
@@ -173,7 +173,8 @@ def gru_cell(state: Any, given: Any, own: Any) -> Any:
 
 
 def recurrent_pass(cell: Any, x: Any, first: Any, weights: Any, reverse: bool) -> Any:
-    on_input, on_state, input_bias, state_bias = (*weights, 0, 0)[:4]
+    on_input, on_state, *biases = weights
+    input_bias, state_bias = biases or (0, 0)
 
     def step(state: Any, row: Any) -> Any:
         state = cell(state, row @ on_input.T + input_bias, state[0] @ on_state.T + state_bias)

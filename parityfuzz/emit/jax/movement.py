@@ -214,6 +214,7 @@ RULES: dict[str, Rule] = {
     "detach": "lax.stop_gradient({self})",
     **_all("{self}.reshape({shape})", "view view_as reshape reshape_as _unsafe_view view_copy"),
     **_all("{self}.reshape({shape})", "flatten unflatten squeeze unsqueeze ravel"),
+    **{f"atleast_{n}d.default": f"jnp.atleast_{n}d({{self}})" for n in (1, 2, 3)},
     **_all("jnp.broadcast_to({self}, {shape})", "expand expand_as expand_copy broadcast_to"),
     **_all(_unless_scalar("jnp.transpose({self}, {dims})"), "permute permute_copy"),
     **_all(_unless_scalar("jnp.swapaxes({self}, {dim0}, {dim1})"), "transpose swapdims"),
@@ -245,7 +246,7 @@ RULES: dict[str, Rule] = {
     # Parts
     **_all(_part, "slice slice_copy select select_copy narrow narrow_copy"),
     **_all(_part, "slice_scatter select_scatter"),
-    **_all(_split, "split split_with_sizes chunk tensor_split"),
+    **_all(_split, "split split_with_sizes split_with_sizes_copy chunk tensor_split"),
     **_all(_cat, "cat concat concatenate"),
     "stack": "jnp.stack({tensors}, {dim})",
     "unbind": "jnp.unstack({self}, axis={dim})",

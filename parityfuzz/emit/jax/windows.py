@@ -137,7 +137,7 @@ def _convolution(call: Call) -> str:
             x = _Operand("{input}", padding, [1] * axes)
     keywords = _keywords(lhs_dilation=x.dilation[-axes:], rhs_dilation=dilation)
     keywords += ", feature_group_count={groups}" * (call.raw("groups") > 1)
-    is_single = call.raw("input").ndim == axes + 1
+    is_single: bool = call.raw("input").ndim == axes + 1
     window = f"{tuple(stride)}, {x.padding[-axes:]}{keywords}"
     y = f"lax.conv_general_dilated({x.source}{'[None]' * is_single}, {weight}, {window})"
     return y + "[0]" * is_single + f" + {{bias}}[:{', None' * axes}]" * ("bias" in call.tensors)
