@@ -40,10 +40,11 @@ class _Seen(NamedTuple):
 
 
 def precision_for(graph: Graph, traits: Traits) -> Precision:
-    """The loosest of the precisions that the target declares under the graph's options."""
+    """The loosest precision that the target declares for the graph's options and features."""
     precision = traits.precision
-    for name, values in traits.options.items():
-        other = traits.option_precision.get(f"{name}={graph.options.get(name, values[0])}")
+    settings = (f"{name}={graph.options.get(name, its[0])}" for name, its in traits.options.items())
+    declared = (traits.option_precision.get(setting) for setting in settings)
+    for other in (*declared, *map(traits.feature_precision.get, graph.features)):
         if other is not None:
             relative = max(precision.relative, other.relative)
             per_op = {

@@ -139,7 +139,9 @@ class Graph(Case, frozen=True):
         if GRADIENTS not in self.features:
             return ()
         leaves = (*self.inputs, *(leaf for leaf in self.leaves if leaf.role == "parameter"))
-        return tuple([leaf for leaf in leaves if "float" in leaf.value.dtype])
+        return tuple(
+            [leaf for leaf in leaves if "float" in leaf.value.dtype and not leaf.is_number]
+        )
 
     @property
     def rounds(self) -> tuple[int, ...]:

@@ -13,7 +13,12 @@ DYNAMIC, STATE, GRADIENTS, QUANTIZED, ALIASING = FEATURES = (
     "aliasing",
 )
 # The names of the sets that a graph can have. Users and targets spell a set in this way.
-FEATURE_SETS = (*FEATURES,)
+COMBINATIONS = DYNAMIC_STATE, DYNAMIC_GRADIENTS, DYNAMIC_QUANTIZED = (
+    "dynamic+state",
+    "dynamic+gradients",
+    "dynamic+quantized",
+)
+FEATURE_SETS = (*FEATURES, *COMBINATIONS)
 
 _SETTINGS = {
     "attributes": "attribute_share",
@@ -29,6 +34,11 @@ def features_in(name: str) -> Features:
 
 def name_of(features: Features) -> str:
     return "+".join(features)
+
+
+def stored_features(features: Features) -> Features:
+    """Those that `Case.features` holds. Only its ops say that a graph is quantized."""
+    return tuple([feature for feature in features if feature != QUANTIZED])
 
 
 class Odds(Record, frozen=True, kw_only=True):

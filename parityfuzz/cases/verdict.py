@@ -199,5 +199,6 @@ class Traits(Record, frozen=True):
     further_options: tuple[dict[str, Option], ...] = ()  # users meet these too, so `check` goes on
     controls: tuple[Control, ...] = ()
     features: tuple[str, ...] = ()  # the sets that it supports: "dynamic", "dynamic+state"
-    feature_share: dict[str, float] = {}  # of the cases, where a run has no --feature; else 0.06
+    feature_share: dict[str, float] = {}  # of the cases, where a run has no --feature
+    feature_precision: dict[str, Precision] = {}  # that holds for a graph with a feature
     feature_options: dict[str, dict[str, Option]] = {}  # the options that a feature needs

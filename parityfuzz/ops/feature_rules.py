@@ -3,10 +3,16 @@
 from collections.abc import Iterator
 
 from parityfuzz.cases.graph import Graph, Leaf, all_nodes
-from parityfuzz.cases.plan import ALIASING, DYNAMIC, FEATURE_SETS, QUANTIZED, features_in, name_of
+from parityfuzz.cases.plan import (
+    ALIASING,
+    DYNAMIC,
+    FEATURE_SETS,
+    features_in,
+    name_of,
+    stored_features,
+)
 
-# Only its ops say that a graph is quantized.
-_KNOWN = [one for one in map(features_in, ("", *FEATURE_SETS)) if QUANTIZED not in one]
+_KNOWN = {stored_features(features_in(name)) for name in FEATURE_SETS}
 
 
 def feature_flaw(graph: Graph) -> str:

@@ -9,7 +9,7 @@ import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Layout, Leaf
-from parityfuzz.cases.plan import Odds
+from parityfuzz.cases.plan import Odds, stored_features
 from parityfuzz.ops import aten
 from parityfuzz.ops.dtypes import EXACT, FLOATS
 from parityfuzz.strategies import shapes, values
@@ -32,7 +32,7 @@ _CONTIGUOUS, _CHANNELS_LAST = Layout(), Layout((0, 2, 3, 1))
 
 
 class Builder(Tape):
-    """What a recipe works with. A feature may have a subclass, in `BUILDERS`."""
+    """What a recipe works with. A set of features may have a subclass, in `BUILDERS`."""
 
     odds = Odds()  # laid over the plan's
 
@@ -255,6 +255,20 @@ class Builder(Tape):
         self, shape: Shape, dtype: str, fill: Callable[[int], Numbers], *, const: float = 0.4
     ) -> Value:
         """A new leaf for one use, such as indices. `fill(seed)` gives one round's flat values."""
+
+        def numbers_in(index: int, seed: int) -> Numbers:
+            return self._numbers(shape, fill, seed + 104729 * index, index)
+
+        return self._new_leaf(shape, dtype, numbers_in, const)
+
+    def holding(self, rounds: Sequence[Numbers], *, const: float = 0.0) -> Value:
+        """A new leaf with these very values in each round. A const has the first."""
+        first = rounds[0]
+        return self._new_leaf(first.shape, first.dtype.name, lambda index, _: rounds[index], const)
+
+    def _new_leaf(
+        self, shape: Shape, dtype: str, numbers_in: Callable[[int, int], Numbers], const: float
+    ) -> Value:
         draw = self.draw
         if len(shape) > self.max_rank:
             raise UnfitError
@@ -264,7 +278,7 @@ class Builder(Tape):
         seed = draw.seed()
         arrays, tensors = [], []
         for index in range(1 if is_const else self.round_count):
-            numbers = self._numbers(shape, fill, seed + 104729 * index, index)
+            numbers = numbers_in(index, seed)
             arrays.append(array := Array(dtype, numbers.shape, numbers.tobytes()))
             tensors.append(array.torch() if dtype == "bfloat16" else torch.from_numpy(numbers))
         layout = _CONTIGUOUS
@@ -315,7 +329,7 @@ class Builder(Tape):
         """Every result that nothing reads is an output. Some graphs show the others too, and
         some hide them, since an observed result cannot be fused away.
 
-        Raises UnfitError where the graph has not come to have its feature.
+        Raises UnfitError where the graph has not come to have its features.
         """
         odds = self.draw.choice((0.0, 0.0, 0.3, 1.0))
         read = {value.id for value in self._read}
@@ -326,7 +340,8 @@ class Builder(Tape):
             or (value.shown is None and (value.id not in read or (odds and self.draw.chance(odds))))
         ]
         leaves = tuple(leaf for leaf in self.leaves.values() if leaf.id in read)
-        return Graph(leaves, tuple(self.nodes), tuple(outputs))
+        features = stored_features(self.knobs.plan.features)
+        return Graph(leaves, tuple(self.nodes), tuple(outputs), features=features)
 
     def eager_values(self) -> list[aten.Values]:
         """Of each set of inputs: every leaf and result, as it stands at the end."""
@@ -334,7 +349,7 @@ class Builder(Tape):
         return [{v.id: v.rounds[index] for v in known} for index in range(self.round_count)]
 
 
-BUILDERS: dict[str, type[Builder]] = {}  # by feature
+BUILDERS: dict[str, type[Builder]] = {}  # by the name of the features that its graphs store
 
 
 def _is_dull(value: Value) -> bool:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import QUANTIZED, OutOfReachError, Plan, name_of
+from parityfuzz.cases.plan import QUANTIZED, OutOfReachError, Plan, name_of, stored_features
 from parityfuzz.ops.aten import without_onednn
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graph import features, ops, patterns  # noqa: F401  (registers the recipes)
@@ -59,7 +59,7 @@ def grow(
 def _grown(
     draw: Draw, plan: Plan, steered: Counter[tuple[str, ...]], steps: Sequence[Step]
 ) -> Builder:
-    kind = BUILDERS.get(name_of(plan.features), Builder)
+    kind = BUILDERS.get(name_of(stored_features(plan.features)), Builder)
     knobs = knobs_of(plan if kind is Builder else replace(plan, odds=plan.odds | kind.odds))
     g = kind(draw, knobs, plan.size or 0, steered)
     g.size = g.size or _draw_size(draw, knobs, "long" in g.flavours)

@@ -69,6 +69,11 @@ class Value:
         return self._span
 
     @property
+    def symbolic_axes(self) -> list[int]:
+        shapes = [tensor.shape for tensor in self.rounds]
+        return [axis for axis in range(self.rank) if len({s[axis] for s in shapes}) > 1]
+
+    @property
     def magnitude(self) -> float:
         return max(-self.span.low, self.span.high, 0)
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import aten
@@ -19,6 +20,7 @@ from parityfuzz.ops.calls import gradients_of
 from parityfuzz.ops.op import Rounding
 from parityfuzz.oracles.graph import rounding
 from parityfuzz.oracles.graph.expectation import Expected
+from parityfuzz.oracles.graph.features.plain import nodes_in_round
 from parityfuzz.oracles.graph.leeway import torch_bugs
 from parityfuzz.oracles.graph.values import SAFETY, Call, Storage, Value, is_real, widened
 
@@ -40,11 +42,13 @@ def expected_gradients(graph: Graph, index: int, precision: Precision) -> Iterat
     """Ever wider expectations. Only the last is wide enough for a finding."""
     eager = eager_gradients(graph, index)
     yield [Expected(widened(one), _few_roundings(one), one) for one in eager]
-    run = _NoisyRun(graph, index, precision)
+    run = _NoisyRun(replace(graph, nodes=nodes_in_round(graph, index)), index, precision)
     exact = run.gradients(seed=None)
     spreads = [_distance(one, right) for one, right in zip(eager, exact, strict=True)]
-    if any(map(torch_bugs.garbles_gradient, run.calls.values())):
-        spreads = [torch.full_like(spread, math.inf) for spread in spreads]
+    garbled = _with_garbled_gradients(list(run.calls.values()))
+    for leaf, spread in zip(graph.learnt, spreads, strict=True):
+        if leaf.id in garbled:
+            spread.fill_(math.inf)
     for batch, replicas in enumerate(_BATCHES):
         for seed in range(batch * 100, batch * 100 + replicas):
             for replica in (run.gradients(seed), run.eager_nearby(seed)):
@@ -54,6 +58,22 @@ def expected_gradients(graph: Graph, index: int, precision: Precision) -> Iterat
             Expected(right, _tolerance(spread, own.dtype), own)
             for right, spread, own in zip(exact, spreads, eager, strict=True)
         ]
+
+
+def _with_garbled_gradients(calls: Sequence[Call]) -> set[str]:
+    """The values whose gradients pass through a derivative that torch gets wrong.
+
+    So is that of each call which reads a wrong result, however far downstream.
+    """
+    wrong, garbled = set[str](), set[str]()
+    for call in calls:
+        if torch_bugs.garbles(call) or not wrong.isdisjoint(call.node.operands()):
+            wrong.update(call.node.results)
+    for call in reversed(calls):
+        results = set(call.node.results)
+        if results & wrong or results & garbled or torch_bugs.garbles_gradient(call):
+            garbled.update(call.node.operands())
+    return garbled
 
 
 def _few_roundings(eager: Tensor) -> Tensor:

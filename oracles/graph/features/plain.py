@@ -1,4 +1,4 @@
-"""One round of a graph with a feature, as a plain graph that computes the same values."""
+"""One round of a graph with features, as a plain graph that computes the same values."""
 
 import itertools
 
@@ -14,13 +14,7 @@ from parityfuzz.ops.renaming import fresh_ids, renamed
 def plain(graph: Graph, index: int) -> Graph:
     """It has one round, and every value of round `index` keeps its id."""
     leaves = tuple(_in_round(leaf, index) for leaf in graph.leaves)
-    static = replace(graph, leaves=leaves, features=())
-    if DYNAMIC in graph.features:
-        values = aten.run_eagerly(graph, index)
-        nodes = tuple(sizes.with_numbers(node, values) for node in graph.nodes)
-        return replace(
-            static, nodes=nodes, leaves=tuple(replace(x, is_number=False) for x in leaves)
-        )
+    static = replace(graph, leaves=leaves, nodes=nodes_in_round(graph, index), features=())
     if STATE in graph.features:
         return _after_earlier_calls(static, graph, index)
     if ALIASING in graph.features:
@@ -28,8 +22,16 @@ def plain(graph: Graph, index: int) -> Graph:
     return static
 
 
+def nodes_in_round(graph: Graph, index: int) -> tuple[Node, ...]:
+    """With each size as the number that it is in that round."""
+    if DYNAMIC not in graph.features:
+        return graph.nodes
+    values = aten.run_eagerly(graph, index)
+    return tuple(sizes.with_numbers(node, values) for node in graph.nodes)
+
+
 def _in_round(leaf: Leaf, index: int) -> Leaf:
-    return replace(leaf, value=leaf.in_round(index), reruns=(), overlap=None)
+    return replace(leaf, value=leaf.in_round(index), reruns=(), overlap=None, is_number=False)
 
 
 def _after_earlier_calls(static: Graph, graph: Graph, index: int) -> Graph:
@@ -39,8 +41,8 @@ def _after_earlier_calls(static: Graph, graph: Graph, index: int) -> Graph:
     for earlier in range(index):
         names = dict(zip([*(x.id for x in graph.inputs), *results], fresh, strict=False))
         leaves += (replace(_in_round(x, earlier), id=names[x.id]) for x in graph.inputs)
-        nodes += renamed(graph.nodes, names)
-    return replace(static, leaves=tuple(leaves), nodes=(*nodes, *graph.nodes))
+        nodes += renamed(nodes_in_round(graph, earlier), names)
+    return replace(static, leaves=tuple(leaves), nodes=(*nodes, *static.nodes))
 
 
 def _as_views(static: Graph, graph: Graph, index: int) -> Graph:
@@ -62,4 +64,4 @@ def _as_views(static: Graph, graph: Graph, index: int) -> Graph:
             place = tuple(view.shape), view.stride(), int(view.storage_offset())
             args = dict(zip(("size", "stride", "storage_offset"), place, strict=True))
             views.append(Node("as_strided.default", {"self": Ref(leaves[-1].id), **args}, (name,)))  # type: ignore[dict-item]
-    return replace(static, leaves=tuple(leaves), nodes=(*views, *graph.nodes))
+    return replace(static, leaves=tuple(leaves), nodes=(*views, *static.nodes))

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -32,6 +33,7 @@ from parityfuzz.oracles.graph.failures import (
     WRONG_VALUES,
 )
 
+T = TypeVar("T")
 Pass = Callable[[Graph], Iterable[Edit]]
 
 _MALFORMED = (WRONG_SHAPE, WRONG_DTYPE)
@@ -101,7 +103,7 @@ class Reducer:
         return self.graph
 
     def _reduce(self) -> None:
-        self._drop_feature()
+        self._drop_features()
         self._reduce_rounds()
         self._locate()
         while True:
@@ -110,7 +112,7 @@ class Reducer:
             self._run(self._fewer_pinned, *_STRUCTURE)
             if len(self.graph.nodes) > _DETAILED_UP_TO and self.graph == before:
                 break
-            self._drop_feature()
+            self._drop_features()
             self._run(*_SIMPLIFICATIONS)
             if self._is_known():
                 return
@@ -158,9 +160,12 @@ class Reducer:
                 self.graph, self.failure = graph, failure
         return False
 
-    def _drop_feature(self) -> None:
-        index = self.failure.detail.get("round", 0)
-        any(map(self._attempt, feature_edits.with_fewer_features(self.graph, index)))
+    def _drop_features(self) -> None:
+        for _ in self.graph.features:
+            index = self.failure.detail.get("round", 0)
+            fewer = _until_rejected(feature_edits.with_fewer_features, self.graph, index)
+            if not any(map(self._attempt, fewer)):
+                break
 
     def _reduce_rounds(self) -> None:
         indices = sorted(set(self.graph.rounds))
@@ -235,7 +240,7 @@ class Reducer:
     def _advance(self, step: Pass, follow: bool) -> bool:
         name = step.__name__
         # An edit that cannot even be built, on an op that nobody foresaw, ends its pass.
-        for label, candidate in _until_rejected(lambda: step(self.graph)):
+        for label, candidate in _until_rejected(step, self.graph):
             if (name, label) not in self._spent:
                 outcome = self._attempt(candidate, follow=follow)
                 if outcome:
@@ -306,6 +311,6 @@ def _is_slight(failure: Failure) -> bool:
     return SLIGHT in failure.detail.get("manners", ())
 
 
-def _until_rejected(edits_of: Callable[[], Iterable[Edit]]) -> Iterator[Edit]:
+def _until_rejected(edits_of: Callable[..., Iterable[T]], *arguments: object) -> Iterator[T]:
     with contextlib.suppress(*aten.REJECTIONS):
-        yield from edits_of()
+        yield from edits_of(*arguments)

@@ -34,7 +34,7 @@ class AliasingBuilder(Builder):
         self.round_count = 2
 
     def _finished(self) -> Graph:
-        graph = replace(super()._finished(), features=(ALIASING,))
+        graph = super()._finished()
         written = aten.written_leaves(graph)
         pairs = [
             (first, second)

@@ -36,7 +36,6 @@ _MOST_GROWTH = 64  # of a result, from the first round to any other
 
 
 class DynamicBuilder(Builder):
-    # A write cannot be taken back when a later round rejects it.
     odds = Odds(
         flavours=dict.fromkeys(("writes", "cond", "empty", "boundary", "long", "high_rank"), 0.0),
         usual_ops=6,
@@ -50,6 +49,7 @@ class DynamicBuilder(Builder):
         firsts = list(_LENGTHS)[: 1 + draw.chance(0.3)]
         self._symbols = {first: self._draw_lengths(first) for first in firsts}
         self._numbers_given: set[str] = set()
+        self._made: dict[str, Value] = {}  # also those that were put aside
 
     def _draw_lengths(self, first: int) -> Lengths:
         low, high = map(self.draw.choice, _LENGTHS[first])
@@ -73,10 +73,6 @@ class DynamicBuilder(Builder):
         parts = [fill(seed + 7 * part).ravel() for part in range(max(count, 1))]
         return np.concatenate(parts)[: math.prod(own)].reshape(own)
 
-    def symbolic_axes(self, value: Value) -> list[int]:
-        shapes = [tensor.shape for tensor in value.rounds]
-        return [axis for axis in range(value.rank) if len({s[axis] for s in shapes}) > 1]
-
     def number(self, dtype: str, fill: Callable[[int], Numbers], formula: str = "n") -> Size:
         """A new input that is passed as a Python number."""
         value = self.filled((), dtype, fill, const=0)
@@ -98,7 +94,7 @@ class DynamicBuilder(Builder):
 
     def _symbolic(self, name: str, argument: Any, operands: list[Value]) -> Any:
         """With symbols for the numbers that are lengths of symbolic axes."""
-        axes = [(v, a) for v in (*operands, *self._leaf_values) for a in self.symbolic_axes(v)]
+        axes = [(v, a) for v in (*operands, *self._leaf_values) for a in v.symbolic_axes]
 
         def symbol(number: Any) -> Any:
             if type(number) is not int or number < 2:
@@ -121,8 +117,17 @@ class DynamicBuilder(Builder):
         is_list = isinstance(argument, (list, tuple))
         return [symbol(number) for number in argument] if is_list else symbol(argument)
 
+    def _add_bound(self, signature: Signature, arguments: dict[str, Any]) -> list[Value]:
+        if signature.writes:  # it cannot be taken back when a later round rejects it
+            target = arguments["self"]
+            copy = Value(target.id, [tensor.clone() for tensor in target.rounds], target.dtype)
+            self._run(signature, arguments | {"self": copy}, [])
+        results = super()._add_bound(signature, arguments)
+        self._made.update((value.id, value) for value in results)
+        return results
+
     def _value(self, name: str) -> Value:
-        return next(value for value in (*self._leaf_values, *self.results) if value.id == name)
+        return self._made.get(name) or next(x for x in self._leaf_values if x.id == name)
 
     def _run(
         self, signature: Signature, arguments: dict[str, Any], holders: list[str]
@@ -134,8 +139,6 @@ class DynamicBuilder(Builder):
                 return sizes.value_of(argument, self._value(argument.of).rounds[index])
             return argument.rounds[index] if isinstance(argument, Value) else argument
 
-        if signature.writes:
-            raise UnfitError
         rounds = []
         try:
             for index in range(self.round_count):
@@ -150,7 +153,7 @@ class DynamicBuilder(Builder):
     def _finished(self) -> Graph:
         graph = super()._finished()
         leaves = tuple(replace(x, is_number=x.id in self._numbers_given) for x in graph.leaves)
-        graph = replace(graph, leaves=leaves, features=(DYNAMIC,))
+        graph = replace(graph, leaves=leaves)
         if not (sizes.symbolic_axes(graph) or self._numbers_given) or not graph.outputs:
             raise UnfitError
         return graph

@@ -3,7 +3,6 @@
 from collections import Counter
 
 import torch
-from msgspec.structs import replace
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import GRADIENTS, Odds
@@ -28,7 +27,7 @@ class GradientBuilder(Builder):
         self.round_count = min(self.round_count, 2)
 
     def _finished(self) -> Graph:
-        graph = replace(super()._finished(), features=(GRADIENTS,))
+        graph = super()._finished()
         if not is_differentiable(graph):
             raise UnfitError
         return graph

@@ -42,14 +42,14 @@ def _formula(g: Builder, formulas: tuple[str, ...]) -> str:
     return g.draw.choice(formulas).format(k=g.draw.choice((2, 4, 3, 8)))
 
 
-def _symbolic_axis(g: Builder, x: Value) -> tuple[DynamicBuilder, int]:
-    if not isinstance(g, DynamicBuilder) or not (axes := g.symbolic_axes(x)):
+def _symbolic_axis(g: Builder, x: Value) -> int:
+    if not (axes := x.symbolic_axes):
         raise UnfitError
-    return g, g.draw.choice(axes)
+    return g.draw.choice(axes)
 
 
-def _shape(g: DynamicBuilder, x: Value) -> list[int | Size]:
-    axes = g.symbolic_axes(x)
+def _shape(x: Value) -> list[int | Size]:
+    axes = x.symbolic_axes
     return [Size(x.id, axis) if axis in axes else side for axis, side in enumerate(x.shape)]
 
 
@@ -63,14 +63,14 @@ def _with_operand(g: Builder, x: Value, number: Size) -> None:
 
 @pattern("size as a number", 14, nodes=1, flavour=DYNAMIC, min_rank=1)
 def size_as_number(g: Builder, x: Value, name: str) -> None:
-    g, axis = _symbolic_axis(g, x)
+    axis = _symbolic_axis(g, x)
     number = Size(x.id, axis, _formula(g, _FRACTIONS if g.draw.chance(0.25) else _WHOLE))
     _with_operand(g, then(g, x, "sum mean", 0.25 * (g.room > 1)), number)
 
 
 @pattern("positions", 8, nodes=1, flavour=DYNAMIC, min_rank=1)
 def positions(g: Builder, x: Value, name: str) -> None:
-    g, axis = _symbolic_axis(g, x)
+    axis = _symbolic_axis(g, x)
     dtype = g.draw.choice((torch.float32, torch.int64))
     if g.draw.chance(0.4):
         start, step = g.draw.choice(((0, 2), (1, 3), (0, 1), (-2, 4)))
@@ -85,19 +85,19 @@ def positions(g: Builder, x: Value, name: str) -> None:
 
 @pattern("filled by size", 5, nodes=1, flavour=DYNAMIC, min_rank=1)
 def filled_by_size(g: Builder, x: Value, name: str) -> None:
-    g, axis = _symbolic_axis(g, x)
+    axis = _symbolic_axis(g, x)
     size = Size(x.id, axis, _formula(g, _LENGTHS))
     if g.draw.chance(0.3):  # a causal mask
         then(g, g.call("ones", [size, size]), "tril triu")
         return
-    shape = _shape(g, x)
+    shape = _shape(x)
     shape[axis] = size
     g.call("cat", [x, g.call("new_full", x, shape, g.draw.choice((0.0, -1.5)))], dim=axis)
 
 
 @pattern("slice by size", 10, nodes=1, flavour=DYNAMIC, min_rank=1)
 def slice_by_size(g: Builder, x: Value, name: str) -> None:
-    g, axis = _symbolic_axis(g, x)
+    axis = _symbolic_axis(g, x)
     bound, dim = Size(x.id, axis, _formula(g, _SHORTER)), spelled(g, axis, x.rank)
     way = g.draw.choice(("end", "start", "table", "select", "roll", "narrow"))
     if way == "table":  # as of position embeddings
@@ -115,7 +115,7 @@ def slice_by_size(g: Builder, x: Value, name: str) -> None:
 
 @pattern("pad to a multiple", 6, nodes=1, flavour=DYNAMIC, min_rank=1)
 def pad_to_multiple(g: Builder, x: Value, name: str) -> None:
-    g, axis = _symbolic_axis(g, x)
+    axis = _symbolic_axis(g, x)
     block = g.draw.choice((4, 2, 3, 8))
     formula = g.draw.choice(
         ("-n % {k}", "({k} - n % {k}) % {k}", "{k} - n % {k}", "-(-n // {k}) * {k} - n")
@@ -123,22 +123,22 @@ def pad_to_multiple(g: Builder, x: Value, name: str) -> None:
     sides: list[int | Size] = [0, Size(x.id, axis, formula.format(k=block))]
     padded = g.call("pad", x, [0, 0] * (x.rank - axis - 1) + sides[:: g.draw.choice((1, 1, -1))])
     if g.draw.chance(0.4):
-        shape = _shape(g, x)
+        shape = _shape(x)
         g.call("reshape", padded, [*shape[:axis], -1, block, *shape[axis + 1 :]])
 
 
 @pattern("view by size", 8, nodes=1, flavour=DYNAMIC, min_rank=2)
 def view_by_size(g: Builder, x: Value, name: str) -> None:
-    g, axis = _symbolic_axis(g, x)
+    axis = _symbolic_axis(g, x)
     size = Size(x.id, axis)
-    shape = g.draw.choice(([size, -1], [-1, size], [1, size, -1], _shape(g, x)[::-1]))
+    shape = g.draw.choice(([size, -1], [-1, size], [1, size, -1], _shape(x)[::-1]))
     then(g, g.call("reshape", x, shape), "softmax sum mean cumsum transpose flip", 0.6)
 
 
 @pattern("count by size", 5, nodes=1, flavour=DYNAMIC, min_rank=1, max_rank=4, max_elements=256)
 def count_by_size(g: Builder, x: Value, name: str) -> None:
     """How many copies, elements or pixels there are to be."""
-    g, axis = _symbolic_axis(g, x)
+    axis = _symbolic_axis(g, x)
     size, way = Size(x.id, axis), g.draw.choice(("resize", "resize", "repeat", "topk"))
     if way == "resize" and x.rank > 2:  # by a whole factor, which leaves no coordinate in doubt
         sides: list[int | Size] = [Size(x.id, dim, "n * 2") for dim in range(2, x.rank)]

@@ -26,6 +26,12 @@ def then(g: Builder, x: Value, names: str, odds: float = 1.0) -> Value:
     return x
 
 
+def make_room(g: Builder, nodes: int) -> None:
+    """Where the plan leaves the size open, a graph grows until its last layer is whole."""
+    if not g.knobs.plan.size:
+        g.size = max(g.size, min(len(g.nodes) + nodes, g.knobs.max_ops))
+
+
 def cube(g: Builder, x: Value, domain: Domain) -> Value:
     """`x`, or a stand-in whose sides are equal, so that any two of its axes can be mixed up."""
     if len(set(x.shape)) == 1 and x.size > 1:

@@ -1,4 +1,4 @@
-"""Edits that take a graph's feature away, or leave less of it."""
+"""Edits that take a feature away from a graph, or leave less of it."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Layout, Leaf, Overlap, Size
 from parityfuzz.cases.plan import DYNAMIC, STATE
-from parityfuzz.families.graph.editing import edits
+from parityfuzz.families.graph.editing import edits, leaf_edits
 from parityfuzz.families.graph.editing.edits import Edit
 from parityfuzz.ops import aten, sizes
 from parityfuzz.ops.sizes import Lengths
@@ -16,22 +16,26 @@ from parityfuzz.oracles.graph.features.plain import plain
 
 
 def with_fewer_features(graph: Graph, index: int) -> Iterator[Graph]:
-    if graph.features:
-        yield _without_features(graph, index)
+    """Without each of its features in turn. What is left starts as round `index` does."""
+    for feature in reversed(graph.features):
+        rest = tuple(other for other in graph.features if other != feature)
+        if feature == DYNAMIC:
+            fixed = plain(replace(graph, features=(DYNAMIC,)), index)
+            yield edits.without_new_unused_leaves(replace(fixed, features=rest), graph)
+        else:
+            indices = sorted(set(graph.rounds)) if DYNAMIC in rest else [index]
+            yield replace(graph, leaves=tuple(_as_found(graph, indices)), features=rest)
 
 
-def _without_features(graph: Graph, index: int) -> Graph:
-    """A graph of one round, on the values that round `index` starts with."""
-    if DYNAMIC in graph.features:
-        return edits.without_new_unused_leaves(plain(graph, index), graph)
-    values = aten.leaf_tensors(graph, index)
+def _as_found(graph: Graph, indices: list[int]) -> Iterator[Leaf]:
+    """The leaves with the values that these rounds start with. State becomes an input."""
+    rounds = [aten.leaf_tensors(graph, index) for index in indices]
     state = aten.written_leaves(graph) if STATE in graph.features else ()
-    leaves = (
-        replace(leaf, value=Array.of(values[leaf.id]), reruns=(), overlap=None)
-        for leaf in graph.leaves
-    )
-    plain_leaves = (replace(x, role="input", name="") if x.id in state else x for x in leaves)
-    return replace(graph, leaves=tuple(plain_leaves), features=())
+    for leaf in graph.leaves:
+        given = leaf_edits.as_input(leaf) if leaf.id in state else leaf
+        value, *later = (Array.of(values[leaf.id]) for values in rounds)
+        reruns = tuple(later) if given.role == "input" else ()
+        yield replace(given, value=value, reruns=reruns, overlap=None)
 
 
 def less_of_the_feature(graph: Graph) -> Iterator[Edit]:

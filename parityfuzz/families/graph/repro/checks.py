@@ -14,7 +14,7 @@ from torch import Tensor
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import ALIASING, DYNAMIC
+from parityfuzz.cases.plan import ALIASING, DYNAMIC, STATE
 from parityfuzz.cases.verdict import Failure, Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph.repro.literals import LITERAL_ELEMENTS, Literals
@@ -118,7 +118,9 @@ class Checks:
     def _model_gives_it(self) -> bool:
         """Whether one call of a new model computes the result."""
         detail = self._failure.detail
-        is_alone = not detail["position"] or self._graph.features in ((DYNAMIC,), (ALIASING,))
+        features = set(self._graph.features)
+        is_stateless = bool(features & {DYNAMIC, ALIASING}) and STATE not in features
+        is_alone = not detail["position"] or is_stateless
         return "output" in detail and is_alone
 
     @property

@@ -3,16 +3,17 @@
 import contextlib
 
 import numpy as np
+from msgspec.structs import replace
 
-from parityfuzz.cases.graph import Node, Ref
-from parityfuzz.cases.plan import QUANTIZED
+from parityfuzz.cases.graph import Argument, Node, Ref, Size
+from parityfuzz.cases.plan import DYNAMIC, QUANTIZED
 from parityfuzz.ops import aten, grids
 from parityfuzz.ops.op import ELEMENTWISE, Rounding
 from parityfuzz.ops.table import computed_by, record
 from parityfuzz.strategies.graph.builder import Builder
 from parityfuzz.strategies.graph.features.quantized import pt2e, schemes
 from parityfuzz.strategies.graph.features.quantized.schemes import QUANTIZABLE, Quantizer
-from parityfuzz.strategies.graph.patterns.steps import then
+from parityfuzz.strategies.graph.patterns.steps import make_room, then
 from parityfuzz.strategies.graph.recipe import RECIPES, pattern
 from parityfuzz.strategies.graph.tape import UnfitError
 from parityfuzz.strategies.graph.value import Value
@@ -32,7 +33,8 @@ _ROOM = 8
 
 @pattern(NAME, nodes=1, flavour=QUANTIZED, dtypes=("float32",), domain=QUANTIZABLE)
 def block(g: Builder, x: Value, name: str) -> None:
-    by_pt2e = not g.knobs.plan.size and g.draw.chance(_PT2E_SHARE) and pt2e.is_installed()
+    is_open = not g.knobs.plan.size and DYNAMIC not in g.flavours  # PT2E gets fixed shapes
+    by_pt2e = is_open and g.draw.chance(_PT2E_SHARE) and pt2e.is_installed()
     with g.aside(_ROOM) as (nodes, read):
         results = g.results
         _draw_floats(g, x if x.node else None, pt2e.LAYERS if by_pt2e else _LAYERS)
@@ -86,7 +88,7 @@ class _Block:
             arguments = self._arguments(node)
             if not any(map(grids.has_grid, g.nodes)):
                 raise UnfitError
-            schemes.make_room(g, 1)
+            make_room(g, 1)
             results = g.call_all(node.op, **arguments)
             source = self._on_grid.get(next(node.operands(), ""))
             quantizer = self._quantizers.get(source.id) if source else None
@@ -128,7 +130,15 @@ class _Block:
         if bias_id and self._integer_bias and self._is_const(operands[bias_id]):
             factors = [self._quantizers.get(v.id) for n, v in operands.items() if n != bias_id]
             operands[bias_id] = self._bias(operands[bias_id], factors)
-        return {name: aten.from_argument(a, operands) for name, a in node.args.items()}
+        return {name: self._argument(argument, operands) for name, argument in node.args.items()}
+
+    def _argument(self, argument: Argument, operands: dict[str, Value]) -> object:
+        if isinstance(argument, tuple):
+            return [self._argument(atom, operands) for atom in argument]
+        if isinstance(argument, Size):
+            source = self._floats.get(argument.of)
+            return replace(argument, of=source.id) if source else argument
+        return aten.from_argument(argument, operands)
 
     def _is_const(self, value: Value) -> bool:
         return value.id in self._g.leaves and self._g.leaves[value.id].role != "input"

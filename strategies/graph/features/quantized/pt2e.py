@@ -15,7 +15,8 @@ from parityfuzz.cases.graph import Graph, Leaf, Node
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.strategies.graph.builder import Builder
-from parityfuzz.strategies.graph.features.quantized.schemes import QUANTIZABLE, make_room, stored
+from parityfuzz.strategies.graph.features.quantized.schemes import QUANTIZABLE, stored
+from parityfuzz.strategies.graph.patterns.steps import make_room
 from parityfuzz.strategies.graph.tape import UnfitError
 from parityfuzz.strategies.graph.value import Value
 

@@ -7,6 +7,7 @@ import torch
 
 from parityfuzz.ops import grids
 from parityfuzz.strategies.graph.builder import Builder
+from parityfuzz.strategies.graph.patterns.steps import make_room
 from parityfuzz.strategies.graph.tape import UnfitError
 from parityfuzz.strategies.graph.value import Value
 from parityfuzz.strategies.values import Domain, Numbers, noise
@@ -87,10 +88,12 @@ class Quantizer:
         if not x.size or not x.lies_in(QUANTIZABLE):
             raise UnfitError
         shape = grids.parameter_shape(f"quantize_per_{granularity}", x.shape, axis)
-        numbers = torch.stack(x.rounds).double().numpy()
-        across = (0, *(dim + 1 for dim, size in enumerate(shape) if size == 1))
-        least = np.minimum(numbers.min(across), 0).reshape(shape)
-        most = np.maximum(numbers.max(across), 0).reshape(shape)
+        across = tuple(dim for dim, size in enumerate(shape) if size == 1)
+        if not set(x.symbolic_axes) <= set(across):
+            raise UnfitError
+        rounds = [tensor.double().numpy() for tensor in x.rounds]
+        least = np.min([one.min(across) for one in rounds], 0, initial=0).reshape(shape)
+        most = np.max([one.max(across) for one in rounds], 0, initial=0).reshape(shape)
         if scheme.symmetric:
             most = np.maximum(most, -least)
             least = -most
@@ -137,14 +140,10 @@ class Quantizer:
 
     def integers(self, x: Value, *, const: float = 1.0) -> Value:
         """A new leaf with the integers that stand for `x`, as a quantized model stores a weight."""
-        rounds = iter(x.rounds)
-
-        def fill(_: int) -> Numbers:
-            whole = np.rint(next(rounds).double().numpy() / self.scale) + self._zero_point
-            return np.ravel(np.clip(whole, self.scheme.low, self.scheme.high)).astype(dtype)
-
-        dtype = self.scheme.dtype
-        return self._g.filled(x.shape, dtype, fill, const=const)
+        dtype, low, high, _ = self.scheme
+        wholes = (np.rint(one.double().numpy() / self.scale) + self._zero_point for one in x.rounds)
+        rounds = [np.array(np.clip(whole, low, high), dtype, order="C") for whole in wholes]
+        return self._g.holding(rounds, const=const)
 
     def ties(self, like: Value) -> Value:
         """A new leaf with many values halfway between two steps."""
@@ -161,12 +160,6 @@ class Quantizer:
         op = f"{verb}_per_{self._granularity}.{self._overload}"
         make_room(self._g, 1)
         return self._g.call(op, x, *parameters, *axis, low, high, getattr(torch, dtype), **more)
-
-
-def make_room(g: Builder, nodes: int) -> None:
-    """Where the plan leaves the size open, a graph grows until its last layer is whole."""
-    if not g.knobs.plan.size:
-        g.size = max(g.size, min(len(g.nodes) + nodes, g.knobs.max_ops))
 
 
 def set_aside(g: Builder, integers: Value) -> None:
