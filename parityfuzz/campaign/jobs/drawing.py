@@ -1,5 +1,7 @@
 """The case at one index of a run, with its options."""
 
+import bisect
+import itertools
 from collections import Counter
 from typing import Any, cast
 
@@ -14,6 +16,7 @@ from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.targets.conditions import CONDITIONS
 
 _FEATURE_SHARE = 0.06
+_GOLDEN = (5**0.5 - 1) / 2  # steps of this length leave no wide gap on a circle
 OPTION_SHARE = 0.5  # most users keep the defaults
 _OTHER_OPTION = 0.3
 _LEAST_DYNAMIC_SCOUTS = 0.03
@@ -44,7 +47,7 @@ def draw_case(
     if plan.feature_share or plan.option_share:
         traits = replace(traits, feature_share=plan.feature_share, option_share=plan.option_share)
     options, pack = {}, f"{seed}:options:{index // traits.pack}"
-    features = "" if plan.keeps_to_seeds else _feature_set(traits, plan.focus, f"{pack}:feature")
+    features = "" if plan.keeps_to_seeds else _feature_set(traits, plan.focus, seed, index)
     if traits.options:
         options = _options(traits, RandomDraw(pack))
         options = focused_options(options, plan.focus, traits, f"{pack}:op")
@@ -74,14 +77,23 @@ def for_pieces(plan: Plan, traits: Traits) -> Plan:
     )
 
 
-def _feature_set(traits: Traits, focus: Focus, seed: str) -> str:
+def _feature_set(traits: Traits, focus: Focus, seed: int, index: int) -> str:
+    """They take turns, so that each comes early even where triage leaves time for few cases."""
     if not traits.features:
         return ""
-    draw, offered = RandomDraw(seed), offered_features(traits, focus.options)
-    if focus.feature_sets:
-        return draw.choice(focus.feature_sets)
-    shares = [traits.feature_share.get(name, _FEATURE_SHARE) for name in offered]
-    return draw.weighted(("", *offered), (max(1 - sum(shares), 0), *shares))
+    if names := focus.feature_sets:
+        shares = [1.0] * len(names)
+    else:
+        offered = offered_features(traits, focus.options)
+        own = [traits.feature_share.get(name, _usual_share(name)) for name in offered]
+        names, shares = ("", *offered), [max(1 - sum(own), 0), *own]
+    place = (RandomDraw(f"{seed}:features").fraction() + index // traits.pack * _GOLDEN) % 1
+    ends = list(itertools.accumulate(shares))
+    return names[bisect.bisect(ends, place * ends[-1], hi=len(ends) - 1)]
+
+
+def _usual_share(feature_set: str) -> float:
+    return _FEATURE_SHARE / len(features_in(feature_set))
 
 
 _variants: dict[tuple[str, ...], tuple[Plan, Plan]] = {}  # of the latest plan

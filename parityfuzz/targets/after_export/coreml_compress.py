@@ -50,7 +50,7 @@ def compressed(
     deployment: str,
     compressions: list[Compression],
 ) -> Compiled:
-    program, _ = capture(model, inputs, "export", False)
+    program, _, _ = capture(model, inputs, "export", False)
     stage("convert")
     package = ct.convert(
         program,

@@ -57,6 +57,7 @@ class Compiler(PackingTarget):
     refusal_words = ""  # short for one more: Refusal(words)
     refused_dtypes: tuple[str, ...] = ()  # those that cannot pass through its Python API
     shows_inputs = False  # it works on the caller's own inputs and module, as torch does
+    shows_buffers = False  # it keeps its state in the module's buffers, whatever it does to inputs
     offered_shortcuts: tuple[Shortcut, ...] = EXPORT
 
     def __init__(self) -> None:
@@ -123,7 +124,7 @@ class Compiler(PackingTarget):
         forward.__code__ = forward.__code__.replace(co_filename="drawn.py")
         with self.telling_refusals(case):
             compiled = self._compiled(case, model, inputs, sizes.dynamic_shapes(case))
-            own = model if self.shows_inputs else None
+            own = model if self.shows_inputs or self.shows_buffers else None
             return observe_rounds(case, compiled, shows_inputs=self.shows_inputs, model=own)
 
     def compile_module(

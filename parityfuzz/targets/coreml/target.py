@@ -4,14 +4,14 @@ import logging
 import re
 import traceback
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import coremltools as ct
 
 from parityfuzz.cases.array import dtype_name
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph, all_nodes
-from parityfuzz.cases.plan import DYNAMIC, QUANTIZED
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED, DYNAMIC_STATE, QUANTIZED, STATE
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.quoting import quoted
 from parityfuzz.emit.torch_module import to_module
@@ -21,17 +21,17 @@ from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_IMPLEMENTED_ERROR, NOT_SUPPORTED, Refusal
-from parityfuzz.targets.coreml.conversion import capture, convert
+from parityfuzz.targets.coreml.conversion import SizesInTrace, capture, convert, shapes_of, trace
 from parityfuzz.targets.coreml.mil.program import op_types
 from parityfuzz.targets.coreml.mil.source import evaluator_source
 from parityfuzz.targets.coreml.shortcuts import CONVERSION
-from parityfuzz.targets.coreml.tracing import faithful_trace, require_traceable
-from parityfuzz.targets.graph_runs import EVERY_DTYPE, NEAR_ONE, SLOW_COMPILER, observe_rounds
+from parityfuzz.targets.coreml.tracing import require_faithful_trace, require_traceable
+from parityfuzz.targets.graph_runs import EVERY_DTYPE, NEAR_ONE, SLOW_COMPILER
 from parityfuzz.targets.passes import Optimizer
 
 # The pass adjust_io_to_supported_types documents these.
 _NARROWED = {"int64": "int32", "float64": "float32", "bool": "float32", "float16": "float32"}
-_HALVED = _NARROWED | {"float32": "float16", "float64": "float16"}
+_FLOAT16 = Precision(2.0**-10, dtypes=_NARROWED | {"float32": "float16", "float64": "float16"})
 _DTYPES = ("float32", "int32", *_NARROWED)
 _MIL = "coremltools.converters.mil"
 _MAX_RANK = 5
@@ -41,7 +41,7 @@ _PLUMBING = {"cast", "identity", "reshape", "expand_dims", "squeeze", "shape"}
 _DELIBERATE = ("ValueError", "AssertionError", "Exception")
 _LIMITS = (
     r"(?i)cannot handle|from type domain|must be const|must be non-negative|deployment.target"
-    r"|does not handle|mode should be one of|no matching select or slice|cannot be symbolic"
+    r"|does not handle|mode should be one of|cannot be symbolic"
     r"|rank of query and \w+ do not match"
 )
 # A trace names no overload and spells out every argument, so this is how an unknown one shows.
@@ -58,14 +58,15 @@ class CoreML(Compiler):
             "deployment": ("iOS15", "iOS16", "iOS17", "iOS18"),
             "core_aten": (False, True),
         },
-        option_precision={"precision=float16": Precision(2.0**-10, dtypes=_HALVED)},
+        option_precision={"precision=float16": _FLOAT16},
         option_share={"frontend": 0.6, "optimize": 0.05, "precision": 0.25, "core_aten": 0.2},
         further_options=({"precision": "float16"},),  # the converter's default, which hides more
         pack=4,
         weights=SLOW_COMPILER | EVERY_DTYPE | {"=int16": 0.0},
         stretch=16,
-        features=(DYNAMIC, QUANTIZED),
-        feature_options={DYNAMIC: {"frontend": "export"}, QUANTIZED: {"frontend": "export"}},
+        features=(DYNAMIC, STATE, QUANTIZED, DYNAMIC_STATE, DYNAMIC_QUANTIZED),
+        feature_options={STATE: {"deployment": "iOS18"}, QUANTIZED: {"frontend": "export"}},
+        feature_precision={STATE: _FLOAT16},  # the only dtype that a state can have
         scouts=0.6,
         instrument=(
             f"{_MIL}.frontend.torch.ops",
@@ -83,6 +84,7 @@ class CoreML(Compiler):
     )
     offered_shortcuts = (*EXPORT, *CONVERSION)
     projects = ("coremltools", "")
+    shows_buffers = True
 
     def __init__(self) -> None:
         logging.getLogger("coremltools").setLevel(logging.CRITICAL)
@@ -109,6 +111,7 @@ class CoreML(Compiler):
         return value
 
     def screen(self, graph: Graph) -> None:
+        _require_fit_state(graph)
         if self._traces(graph):
             require_traceable(graph)
             if not all(leaf.value.shape for leaf in graph.inputs):
@@ -139,16 +142,16 @@ class CoreML(Compiler):
     ) -> Compiled:
         if dynamic_shapes and self._traces(case):
             raise UnavailableError("a trace takes no dynamic_shapes(): use frontend=export")
-        return super().compile_module(case, model, inputs, dynamic_shapes)
+        compiled: Any = super().compile_module(case, model, inputs, dynamic_shapes)
+        if compiled.keywords["state"] and self.option(case, "precision") != "float16":
+            raise UnavailableError("Core ML keeps state in float16: add --option precision=float16")
+        return cast(Compiled, compiled)
 
     def _run_traced(self, case: Graph) -> Observation:
         stage("trace")
-        traced = faithful_trace(case)  # torch.jit.trace later hands it back as it is
+        require_faithful_trace(case)
         try:
-            with self.telling_refusals(case):
-                inputs = aten.input_tensors(case)
-                compiled = self.recipe(case)(traced, inputs, **self.arguments(case))
-                return observe_rounds(case, compiled)
+            return super().run(case)
         except ValueError as error:
             if _UNKNOWN_OVERLOAD.search(str(error)):
                 raise UnsupportedError(f"unknown overload: {error}") from error
@@ -172,7 +175,7 @@ class CoreML(Compiler):
 
     def _frontend_ops(self, case: Graph) -> list[str]:
         options = self.arguments(case)
-        program, types = capture(
+        program, described, _ = capture(
             to_module(case),
             aten.input_tensors(case),
             str(options["frontend"]),
@@ -181,10 +184,10 @@ class CoreML(Compiler):
         )
         converted = ct.convert(
             program,
-            inputs=types,
             convert_to="milinternal",
             minimum_deployment_target=ct.target[options["deployment"]],
             pass_pipeline=ct.PassPipeline(["common::dead_code_elimination"]),
+            **described,
         )
         return sorted(op_types(converted.functions["main"]) - _PLUMBING)
 
@@ -195,11 +198,21 @@ class CoreML(Compiler):
             used = op_types(*compiled.args)
         except Exception:  # the finding itself: the script stops at the same place
             used = set()
+        helpers = "\n\n".join(map(quoted, (capture, trace, shapes_of, SizesInTrace)))
         return (
-            f"{super().repro(case)}\n\n{quoted(capture)}\n\n"
+            f"{super().repro(case)}\n\n{helpers}\n\n"
             "# Prediction needs a Mac, so NumPy runs the program, by MIL's specification.\n"
             f"{evaluator_source(used, str(self.option(case, 'deployment')))}"
         )
+
+
+def _require_fit_state(graph: Graph) -> None:
+    written = aten.written_leaves(graph) if any(map(aten.writes, all_nodes(graph.nodes))) else ()
+    for leaf in (leaf for leaf in graph.consts if leaf.id in written):
+        if STATE not in graph.features or leaf.role != "buffer":
+            raise UnsupportedError("a model without state may not change its own weights")
+        if "float" not in leaf.value.dtype:
+            raise UnsupportedError(f"Core ML keeps state in float16, and not in {leaf.value.dtype}")
 
 
 def _only_quantized(graph: Graph) -> set[str]:

@@ -4,10 +4,11 @@ import torch
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, sizes
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.compiling.compiler import Tensors
 from parityfuzz.targets.compiling.refusals import first_line, named_ops
+from parityfuzz.targets.coreml.conversion import trace
 
 # Our module calls ATen overloads, and a user's calls torch's Python functions. Both give the same
 # trace, except where those always pass an argument, or have no way to pass one.
@@ -31,29 +32,24 @@ def require_traceable(graph: Graph) -> None:
             raise UnsupportedError("torch's Python functions never make this call in a trace")
 
 
-def faithful_trace(graph: Graph) -> torch.nn.Module:
-    """The traced module, if torch gets from it just what it gets from the model."""
+def require_faithful_trace(graph: Graph) -> None:
+    """Raise UnsupportedError unless torch gets from the trace just what it gets from the model."""
     model = to_module(graph)
-    consts = [*model.parameters(), *model.buffers()]
-    versions = [const._version for const in consts]
     try:
-        traced: torch.nn.Module = torch.jit.trace(model, _inputs(graph, 0), check_trace=False)
+        traced, _ = trace(to_module(graph), _inputs(graph, 0), sizes.dynamic_shapes(graph))
         with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             rounds = [
-                (traced(*_inputs(graph, index)), model(*_inputs(graph, index)))
-                for index in set(graph.rounds)
+                [
+                    aten.arrays([*one(*_inputs(graph, index)), *one.buffers()])
+                    for one in (traced, model)
+                ]
+                for index in sorted(set(graph.rounds))
             ]
     except Exception as error:
         reason = f"torch.jit.trace rejects the graph: {first_line(error)}"
         raise UnsupportedError(reason, named_ops(graph, first_line(error))) from error
-    if versions != [const._version for const in consts]:
-        raise UnsupportedError("torch.jit.trace runs the model, which changes its own weights")
-    try:
-        for seen, right in rounds:
-            torch.testing.assert_close(seen, right, rtol=0, atol=0, equal_nan=True)
-    except AssertionError as error:
-        raise UnsupportedError("torch.jit.trace changes what the graph computes") from error
-    return traced
+    if any(seen != right for seen, right in rounds):
+        raise UnsupportedError("torch.jit.trace changes what the graph computes")
 
 
 def _inputs(graph: Graph, index: int) -> Tensors:

@@ -18,7 +18,7 @@ from executorch.runtime import Runtime
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import DYNAMIC, QUANTIZED, STATE
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED, DYNAMIC_STATE, QUANTIZED, STATE
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.ops import grids
 from parityfuzz.targets.base import UnsupportedError, stage
@@ -107,7 +107,7 @@ class Portable(Compiler):
         Precision(error_of_one=()),
         weights=SLOW_COMPILER | EVERY_DTYPE,
         stretch=16,
-        features=(DYNAMIC, STATE, QUANTIZED),
+        features=(DYNAMIC, STATE, QUANTIZED, DYNAMIC_STATE, DYNAMIC_QUANTIZED),
         instrument=("executorch.exir",),
     )
     traits = _with_conditions(traits)
@@ -185,7 +185,7 @@ class Xnnpack(Portable):
         option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
         weights=SLOW_COMPILER | EVERY_DTYPE | _DELEGATED,
         stretch=16,
-        features=(DYNAMIC, STATE, QUANTIZED),
+        features=(DYNAMIC, STATE, QUANTIZED, DYNAMIC_STATE, DYNAMIC_QUANTIZED),
         instrument=("executorch.backends.xnnpack",),
     )
     traits = _with_conditions(traits)

@@ -41,7 +41,7 @@ class AotEager(DynamoCompiler):
         stretch=16,
         instrument=("torch._decomp", "torch._refs", "torch._functorch"),
         features=FEATURES,
-        feature_share=dict.fromkeys(FEATURES, 0.18),
+        feature_share=dict.fromkeys(FEATURES, 0.13),
     )
     traits = with_conditions(traits, threads=0.05, layout=0.1)
     offered_shortcuts = ()

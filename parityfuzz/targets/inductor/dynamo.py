@@ -10,7 +10,14 @@ from torch._dynamo.exc import TorchDynamoException
 from torch._inductor.exc import CppCompileError
 
 from parityfuzz.cases.graph import Graph, all_nodes
-from parityfuzz.cases.plan import ALIASING, DYNAMIC, GRADIENTS, STATE
+from parityfuzz.cases.plan import (
+    ALIASING,
+    DYNAMIC,
+    DYNAMIC_GRADIENTS,
+    DYNAMIC_STATE,
+    GRADIENTS,
+    STATE,
+)
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.ops.layouts import relaid
@@ -20,7 +27,7 @@ from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import Refusal
 from parityfuzz.targets.graph_runs import layout_at
 
-FEATURES = (DYNAMIC, STATE, GRADIENTS, ALIASING)
+FEATURES = (DYNAMIC, STATE, GRADIENTS, ALIASING, DYNAMIC_STATE, DYNAMIC_GRADIENTS)
 PYTHON_NUMBERS = {"+python_numbers": 1.0}
 
 

@@ -10,7 +10,7 @@ import torch
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round, all_nodes
-from parityfuzz.cases.plan import ALIASING, DYNAMIC, FEATURES
+from parityfuzz.cases.plan import ALIASING, DYNAMIC, FEATURE_SETS
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
@@ -33,7 +33,7 @@ class TorchAdapter(Target[Graph]):
 
     shows_inputs = False
     # It gets a feature only where --feature asks.
-    traits = Traits(features=FEATURES, feature_share=dict.fromkeys(FEATURES, 0.0))
+    traits = Traits(features=FEATURE_SETS, feature_share=dict.fromkeys(FEATURE_SETS, 0.0))
 
     def __init__(self, location: str, function: str) -> None:
         # Export, compile and dispatch modes all load this on first use, which would cost every

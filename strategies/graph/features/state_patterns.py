@@ -56,7 +56,7 @@ def _part(g: Builder, buffer: Value, dim: int, **bounds: Any) -> Value:
 
 def _assign(g: Builder, buffer: Value, value: Value) -> None:
     """`buffer.copy_(value)` or `buffer[:] = value`."""
-    if buffer.rank and g.draw.chance(0.4):
+    if buffer.rank and g.draw.chance(0.6):
         make_room(g, g.room + 1)
         buffer = g.call("slice.Tensor", buffer)
     g.call("copy_", buffer, value)

@@ -1,6 +1,6 @@
 """Running a MIL function, op by op."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,12 +42,16 @@ def checked(op: Any, var: Any, value: Any) -> Any:
     return value
 
 
-def evaluate(function: Any, *inputs: Any) -> list[Any]:
-    """The outputs of a function that has no control flow."""
-    values = values_of(
-        function, function.operations, dict(zip(function.inputs, inputs, strict=True))
-    )
+def evaluate(function: Any, *inputs: Any, state: Sequence[Any] = ()) -> list[Any]:
+    """The outputs of a function that has no control flow. It overwrites the arrays of `state`."""
+    kept = [name for name, var in function.inputs.items() if mil.types.is_state(var.sym_type)]
+    if kept and not state:
+        raise NotImplementedError("the program has state, and no first values were given")
+    given = dict(zip([name for name in function.inputs if name not in kept], inputs, strict=True))
+    values = values_of(function, function.operations, given | dict(zip(kept, state, strict=True)))
     with np.errstate(all="ignore"):
+        for name, array in zip(kept, state, strict=True):
+            array[...] = values[function.inputs[name]]
         return [
             np.asarray(values[v], mil.types.nptype_from_builtin(v.dtype)) for v in function.outputs
         ]
@@ -56,7 +60,7 @@ def evaluate(function: Any, *inputs: Any) -> list[Any]:
 def values_of(
     function: Any, operations: Iterable[Any], inputs: Mapping[str, Any]
 ) -> dict[Any, Any]:
-    """By variable: the inputs, and what these of the function's ops make."""
+    """By variable: the inputs, the state as these ops leave it, and what they make."""
     values: dict[Any, Any] = {}
 
     def read(var: Any) -> Any:
@@ -70,6 +74,10 @@ def values_of(
         for op in operations:
             if op.op_type == "const":
                 result = op.val.val
+            elif op.op_type == "read_state":
+                result = read(op.input)
+            elif op.op_type == "coreml_update_state":
+                result = values[op.state] = read(op.value)
             elif op.op_type.startswith(("constexpr_lut", "constexpr_sparse")):
                 result = decompressed(op, {name: read(var) for name, var in op.inputs.items()})
             else:
