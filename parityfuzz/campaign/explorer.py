@@ -65,7 +65,8 @@ class Explorer:
         session.renew_if_worn()
         until = time.monotonic() + task.seconds
         steered: Counter[tuple[str, ...]] = Counter()
-        plan = with_seeds(self._plan(task), session, task.first, task.seeds)
+        tours = not (self._aimer or self._guide)
+        plan = with_seeds(self._plan(task), session, task.first, task.seeds, tours=tours)
         if self._aimer:
             counts.diff = Evidence()
             batch = self._aimer.batch(plan, task)

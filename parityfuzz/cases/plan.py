@@ -139,6 +139,8 @@ class Plan(Record, frozen=True):
     features: Features = ()  # the case has all of these
     seeds: tuple[Seed, ...] = ()
     mutant_share: float = 0.0  # of the cases, which are variants of a seed
+    changes_seeds: bool = True  # or each variant is its seed, with values of its own
+    tour: dict[int, bytes] = {}  # by index: the sketch of a seed which that case runs as it is
     keeps_to_seeds: bool = False  # every case is such a variant, and has no op that the seeds lack
     # In place of the target's own: the share of cases with each set of features, or option.
     feature_share: dict[str, float] = {}

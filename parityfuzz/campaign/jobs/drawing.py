@@ -47,12 +47,16 @@ def draw_case(
     if plan.feature_share or plan.option_share:
         traits = replace(traits, feature_share=plan.feature_share, option_share=plan.option_share)
     options, pack = {}, f"{seed}:options:{index // traits.pack}"
-    features = "" if plan.keeps_to_seeds else _feature_set(traits, plan.focus, seed, index)
+    is_seed = plan.keeps_to_seeds or index in plan.tour
+    features = "" if is_seed else _feature_set(traits, plan.focus, seed, index)
     if traits.options:
         options = _options(traits, RandomDraw(pack))
         options = focused_options(options, plan.focus, traits, f"{pack}:op")
         options = with_fixed(options, needed_options(traits, features), traits)
     plan = _under(options, features, plan, traits)
+    if index in plan.tour:  # once, even where a known bug lies in its way
+        seeds = (Seed(plan.tour[index]),)
+        plan = replace(plan, seeds=seeds, mutant_share=1.0, changes_seeds=False, avoid=())
     case: Case = family.draw(draw or RandomDraw(f"{seed}:{index}"), plan, steered)
     return replace(case, options=options) if options else case
 

@@ -41,7 +41,8 @@ class Scouts:
     def case(self, plan: Plan, index: int, steered: Counter[tuple[str, ...]]) -> Case:
         """A scout or an ordinary one."""
         family, traits, seed = self._family, self._traits, self._seed
-        if RandomDraw(f"{seed}:scouts:{index // traits.pack}").chance(self.share(plan)):
+        share = 0.0 if index in plan.tour else self.share(plan)
+        if RandomDraw(f"{seed}:scouts:{index // traits.pack}").chance(share):
             return self.scout(plan, index, steered)
         return draw_case(family, traits, plan, seed, index, steered)
 

@@ -21,8 +21,14 @@ def seeds_per_batch(traits: Traits) -> int:
     return max(1, min(traits.stretch // 4, _MOST_SEEDS))
 
 
-def with_seeds(plan: Plan, session: Session, first: int, kept: Sequence[Seed]) -> Plan:
-    """For the batch that begins at the index `first`."""
+def with_seeds(
+    plan: Plan, session: Session, first: int, kept: Sequence[Seed], *, tours: bool
+) -> Plan:
+    """For the batch that begins at the index `first`.
+
+    With `tours`, each built-in seed first runs once as it is. Left to chance, a slow target would
+    meet most of them only as mutants, and the pass that one stands for might never fire.
+    """
     settings = session.settings
     if session.family.case_type is not Graph or settings.asks_for_certain_graphs:
         return plan
@@ -33,6 +39,8 @@ def with_seeds(plan: Plan, session: Session, first: int, kept: Sequence[Seed]) -
         seeds = tuple(map(Seed, dict.fromkeys(own[turn % len(own)] for turn in turns)))
         return replace(plan, seeds=seeds, mutant_share=1.0, keeps_to_seeds=True)
     sketches = graph_family().built_in_seeds(draw, run, turns)
+    if session.ready.passes and turns.start < graph_family().turns_of_seeds() and tours:
+        plan = replace(plan, tour=dict(enumerate(sketches, first)))
     share = _WHERE_PASSES_SHOW if session.ready.passes else _USUALLY
     seeds = (*map(Seed, dict.fromkeys(sketches)), *kept)
     return replace(plan, seeds=seeds, mutant_share=share) if seeds else plan

@@ -73,6 +73,10 @@ class GraphFamily(Family[Graph]):
         """Those whose turn it is, in the run with the seed `run`."""
         return [sketch.encode(library.built_in(draw, run, turn)) for turn in turns]
 
+    def turns_of_seeds(self) -> int:
+        """After so many, each built-in seed has had one."""
+        return library.turn_count()
+
     def judge(self, case: Graph, observation: Any, traits: Traits) -> Verdict:
         drawn, eager = self._drawn.pop(id(case.nodes), (None, ()))
         same = drawn is not None and drawn.leaves is case.leaves and not case.features

@@ -18,6 +18,12 @@ _NEEDED = re.compile(
     "torch::|lower_|dtypes|name|_cast|guard_|const_elim|dead_code|dynamic_linear|high_rank"
     "|adjust_io|unused_inputs"
 )
+_LEFT_OUT = {
+    "common::image_input_preprocess": "it needs an input that is an image",
+    "mil_backend::insert_image_preprocessing_ops": "it needs an input that is an image",
+    "common::fuse_dilated_conv": "it needs space_to_batch, which only TensorFlow's models have",
+    "common::canonicalize_quantized_lut_pattern": "it needs a palettized weight",
+}
 
 Wiring = dict[Any, tuple[Any, ...]]
 
@@ -31,7 +37,8 @@ def graph_passes() -> Optimizer:
         watched = _watched(AbstractGraphPass.__call__, by_type, off)
         return mock.patch.object(AbstractGraphPass, "__call__", watched)
 
-    return Optimizer("coremltools", names, watching, needed=set(filter(_NEEDED.search, names)))
+    needed = set(filter(_NEEDED.search, names))
+    return Optimizer("coremltools", names, watching, _LEFT_OUT, needed)
 
 
 def _watched(apply: Any, names: dict[type, str], off: Collection[str]) -> Callable[..., None]:

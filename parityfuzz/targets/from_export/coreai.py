@@ -12,6 +12,7 @@ from coreai.runtime import NDArray
 from coreai_torch import TorchConverter, get_decomp_table
 
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_STATE, STATE
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors
@@ -32,10 +33,11 @@ def as_array(tensor: torch.Tensor) -> Any:
     return NDArray(tensor.to(NARROWED.get(tensor.dtype, tensor.dtype)).numpy().copy())
 
 
-def through_coreai(model: torch.nn.Module, inputs: Tensors) -> Compiled:
+def through_coreai(model: torch.nn.Module, inputs: Tensors, dynamic_shapes: Any = None) -> Compiled:
     """Core AI takes a buffer or an input that the model writes to as state, and not as output."""
     stage("export")
-    exported = torch.export.export(model, inputs).run_decompositions(get_decomp_table())
+    exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
+    exported = exported.run_decompositions(get_decomp_table())
     stage("convert")
     program = TorchConverter().add_exported_program(exported).to_coreai()
     stage("load")
@@ -64,6 +66,7 @@ class CoreAI(ThreadedCompiler):
         Precision(absolute=NEAR_ONE, dtypes=IN_32_BITS),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
+        features=(DYNAMIC, STATE, DYNAMIC_STATE),
         instrument=("coreai_torch",),
     )
     refusals = (NOT_SUPPORTED,)

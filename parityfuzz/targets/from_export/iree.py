@@ -11,6 +11,7 @@ import torch
 from iree.turbine import aot
 
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_STATE, QUANTIZED, STATE
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
@@ -25,9 +26,11 @@ FLAGS = [
 ]
 
 
-def through_iree(model: torch.nn.Module, inputs: Tensors, threads: int, loading: str) -> Compiled:
+def through_iree(
+    model: torch.nn.Module, inputs: Tensors, threads: int, loading: str, dynamic_shapes: Any = None
+) -> Compiled:
     stage("export")
-    exported = torch.export.export(model, inputs)
+    exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
     exported = exported.run_decompositions(aot.current_aot_decompositions())
     stage("convert")
     source = str(aot.export(exported).mlir_module)
@@ -56,6 +59,7 @@ class Iree(Compiler):
         Precision(dtypes={"float64": "float32"}),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
+        features=(DYNAMIC, STATE, DYNAMIC_STATE, QUANTIZED),
     )
     traits = with_conditions(traits, threads=0.3, loading=0.5, layout=0.05)
     refusals = (

@@ -1,12 +1,14 @@
 """LiteRT's converter for torch, and its interpreter."""
 
 from collections.abc import Callable
+from typing import Any
 
 import litert_torch
 import torch
 from ai_edge_litert.interpreter import Interpreter
 
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED, QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
@@ -19,10 +21,17 @@ NARROWED = {torch.int64: torch.int32, torch.float64: torch.float32}
 
 
 def through_litert(
-    model: torch.nn.Module, inputs: Tensors, enable_x64: bool, threads: int, loading: str
+    model: torch.nn.Module,
+    inputs: Tensors,
+    enable_x64: bool,
+    threads: int,
+    loading: str,
+    dynamic_shapes: Any = None,
 ) -> Compiled:
     stage("convert")
-    converted = litert_torch.convert(model, inputs, enable_x64=enable_x64)
+    converted = litert_torch.convert(
+        model, inputs, enable_x64=enable_x64, dynamic_shapes=dynamic_shapes
+    )
     if loading == "file":
         converted.export(path := new_path("model.tflite"))
         converted = litert_torch.load(path)
@@ -49,6 +58,7 @@ class LiteRT(Compiler):
         option_precision={"enable_x64=False": Precision(dtypes=IN_32_BITS)},
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
+        features=(DYNAMIC, QUANTIZED, DYNAMIC_QUANTIZED),
         instrument=("litert_torch",),
     )
     traits = with_conditions(traits, threads=0.2, loading=0.5, layout=0.05)

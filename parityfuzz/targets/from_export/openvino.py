@@ -9,15 +9,14 @@ from typing import Any
 import torch
 
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED, QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
-from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnavailableError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors, without_plumbing
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.compiling.threaded import ThreadedCompiler
 from parityfuzz.targets.conditions import new_path, with_conditions
-from parityfuzz.targets.graph_runs import IN_32_BITS, NEAR_ONE, SLOW_COMPILER
+from parityfuzz.targets.graph_runs import IN_32_BITS, NEAR_ONE, SLOW_COMPILER, export_of
 
 REFUSALS = (NOT_SUPPORTED, Refusal("(?i)No conversion rule found|Unexpected value of"))
 SOURCES = ("file", "cache")
@@ -49,16 +48,21 @@ def on_cpu(source: Any, threads: int, loading: str) -> Any:
 
 
 def through_openvino(
-    model: torch.nn.Module, inputs: Tensors, reshape: bool, threads: int, loading: str
+    model: torch.nn.Module,
+    inputs: Tensors,
+    reshape: bool,
+    threads: int,
+    loading: str,
+    dynamic_shapes: Any = None,
 ) -> Compiled:
     stage("export")
-    exported = torch.export.export(model, inputs)
+    exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
     stage("convert")
     converted = import_openvino().convert_model(exported)
     # The converter drops an input whose values nothing reads, so positions will not do.
     names = exported.graph_signature.user_inputs
     kept = [names.index(port.get_node().get_friendly_name()) for port in converted.inputs]
-    if reshape:  # the converter leaves every size free
+    if reshape and not dynamic_shapes:  # the converter leaves every size free
         converted.reshape({port: list(inputs[index].shape) for port, index in enumerate(kept)})
     if loading == "file":
         path = new_path("model.xml")
@@ -83,6 +87,7 @@ class OpenVino(ThreadedCompiler):
         users_options={"reshape": False},
         further_options=({"reshape": True},),
         stretch=32,
+        features=(DYNAMIC, QUANTIZED, DYNAMIC_QUANTIZED),
     )
     traits = with_conditions(traits, threads=0.2, loading=0.5, layout=0.05, sources=SOURCES)
     refusals = REFUSALS
@@ -98,8 +103,9 @@ class OpenVino(ThreadedCompiler):
         return through_openvino
 
     def lowered_ops(self, case: Graph) -> list[str]:
-        exported = torch.export.export(to_module(case), aten.input_tensors(case))
-        types = (op.get_type_name() for op in import_openvino().convert_model(exported).get_ops())
+        types = (
+            op.get_type_name() for op in import_openvino().convert_model(export_of(case)).get_ops()
+        )
         return without_plumbing(types, inert=_INERT, glue=_GLUE)
 
     def headline(self, message: str) -> str:

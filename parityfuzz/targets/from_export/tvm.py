@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 os.environ["TVM_NUM_THREADS"] = "1"
 
@@ -11,6 +12,7 @@ from torch.utils.dlpack import from_dlpack
 from tvm.relax.frontend.torch import from_exported_program
 
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.plan import DYNAMIC
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
@@ -19,11 +21,12 @@ from parityfuzz.targets.conditions import new_path, with_conditions
 from parityfuzz.targets.graph_runs import NEAR_ONE, SLOW_COMPILER
 
 
-def through_tvm(model: torch.nn.Module, inputs: Tensors, fuse: bool, loading: str) -> Compiled:
+def through_tvm(
+    model: torch.nn.Module, inputs: Tensors, fuse: bool, loading: str, dynamic_shapes: Any = None
+) -> Compiled:
     stage("export")
-    exported = torch.export.export(model, inputs).run_decompositions(
-        torch.export.default_decompositions()
-    )
+    exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
+    exported = exported.run_decompositions(torch.export.default_decompositions())
     stage("convert")
     module = from_exported_program(exported, run_ep_decomposition=False)
     stage("compile")
@@ -50,6 +53,7 @@ class Tvm(Compiler):
         options={"fuse": (False, True)},
         weights=SLOW_COMPILER,
         stretch=16,
+        features=(DYNAMIC,),
         instrument=("tvm.relax.frontend.torch", "tvm.relax.transform.legalize_ops"),
     )
     # Its default pipeline makes no parallel loop, and it refuses all but contiguous inputs.

@@ -37,6 +37,7 @@ def grow_mutant(draw: Draw, plan: Plan, steered: Steered) -> Builder | None:
         seed = draw.weighted(plan.seeds, [seed.weight for seed in plan.seeds])
         # A seed that has fired a pass has been tried as it is.
         count = draw.choice((1, 1, 1, 2, 2, 3) if seed.options is not None else (0, 0, 1, 1, 2))
+        count *= plan.changes_seeds
         if (sketch := decode(seed.sketch)) and (
             mutant := mutated(RandomDraw(draw.seed()), plan, steered, sketch, count)
         ):

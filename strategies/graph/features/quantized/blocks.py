@@ -28,6 +28,8 @@ _LAYERS = (
 )
 _CLIPS = "relu relu relu hardtanh relu6 clamp"  # which they fuse into the layer before
 _PT2E_SHARE = 0.01  # of a campaign's blocks; one costs as much as twenty others
+# Of weights: an op stands between each and its layer, as after a decomposition or an adapter.
+_TURNED_SHARE, _SCALED_SHARE = 0.15, 0.08
 _ROOM = 8
 
 
@@ -163,10 +165,20 @@ class _Block:
             axis = int(bool(transposed)) if "weight" in node.args else value.rank - 1
             axis = g.draw.integer(0, value.rank - 1) if g.draw.chance(0.1) else axis
         granularity = "tensor" if axis is None else "channel"
-        quantizer = Quantizer.calibrated(g, value, self._weights, granularity, axis)
         folded = not g.draw.chance(0.1)
+        if is_turned := folded and value.rank > 1 and g.draw.chance(_TURNED_SHARE):
+            value = Value(value.id, [x.transpose(0, 1) for x in value.rounds], value.dtype)
+            axis = 1 - axis if axis is not None and axis < 2 else axis
+        quantizer = Quantizer.calibrated(g, value, self._weights, granularity, axis)
         integers = quantizer.integers(value) if folded else quantizer.quantize(value)
-        return self._dequantized(quantizer, integers)
+        weight = self._dequantized(quantizer, integers)
+        if is_turned:
+            make_room(g, 1)
+            return g.call("transpose.int", weight, 0, 1)
+        if g.draw.chance(_SCALED_SHARE):
+            make_room(g, 1)
+            return g.call("mul.Tensor", weight, 0.5)
+        return weight
 
     def _bias(self, bias: Value, factors: list[Quantizer | None]) -> Value:
         """In int32, with the product of the factors' scales, as ONNX models hold it."""

@@ -8,6 +8,7 @@ import torch
 from parityfuzz.strategies.draw import Draw
 from parityfuzz.strategies.graph.seeds.library import (  # noqa: F401  (the models)
     architectures,
+    conversions,
     encoders,
     fusions,
     simplifications,
@@ -35,3 +36,7 @@ def _turns(run: int) -> list[tuple[str, bool]]:
     turns += [(name, True) for name, model in MODELS.items() if model.is_block]
     random.Random(run).shuffle(turns)
     return turns
+
+
+def turn_count() -> int:
+    return len(_turns(0))
