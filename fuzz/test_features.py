@@ -6,14 +6,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from parityfuzz.cases.plan import ALIASING, DYNAMIC, GRADIENTS, STATE, Plan
+from parityfuzz.cases.plan import (
+    ALIASING,
+    DYNAMIC,
+    DYNAMIC_GRADIENTS,
+    DYNAMIC_STATE,
+    GRADIENTS,
+    STATE,
+    Plan,
+    features_in,
+)
 from parityfuzz.pytest_plugin import repeatable, share
 from parityfuzz.strategies.graph import draw_graph
 
 
 def small_graphs(feature):
     return repeatable(
-        lambda draw: draw_graph(draw, Plan(4, features=(feature,)), Counter()), count=4
+        lambda draw: draw_graph(draw, Plan(4, features=features_in(feature)), Counter()), count=4
     )
 
 
@@ -22,3 +31,10 @@ def small_graphs(feature):
 @given(data=st.data())
 def test_dynamo_and_autograd_keep_a_feature(holds, feature, data):
     holds("aot-eager", data.draw(small_graphs(feature)))
+
+
+@pytest.mark.parametrize("pair", [DYNAMIC_STATE, DYNAMIC_GRADIENTS])
+@settings(max_examples=share(0.02))
+@given(data=st.data())
+def test_dynamo_and_autograd_keep_two_features(holds, pair, data):
+    holds("aot-eager", data.draw(small_graphs(pair)))

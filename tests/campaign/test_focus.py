@@ -1,8 +1,12 @@
+from collections import Counter
+from types import SimpleNamespace
+
 import pytest
 
 from parityfuzz.campaign.focus import focus_of, focused_options
-from parityfuzz.cases.base import BadInputError
-from parityfuzz.cases.plan import Focus
+from parityfuzz.campaign.jobs.drawing import draw_case
+from parityfuzz.cases.base import BadInputError, Case
+from parityfuzz.cases.plan import Focus, Plan, name_of
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.pyproject import parse_pyproject
 from parityfuzz.settings import Settings
@@ -12,6 +16,8 @@ OPS = ("add", "softmax", *(f"op{number}" for number in range(20)))
 TRAITS = Traits(
     options={"opt": ("O1", "O2"), "exporter": (True, False)},
     option_weights={"exporter=False": {"!add.Tensor": 1}},
+    features=("dynamic", "state", "gradients", "dynamic+state"),
+    feature_options={"state": {"opt": "O2"}},
 )
 
 
@@ -27,9 +33,26 @@ def test_names_are_read_as_users_write_them():
     ) == Focus(("add", "softmax"), ("float16", "bfloat16"), {"opt": "O2", "exporter": True})
 
 
+def test_a_plus_joins_features_and_a_comma_offers_a_choice():
+    asked = focus(feature=("State + dynamic,dynamic",))
+    assert asked.feature_sets == ("dynamic+state", "dynamic")
+
+
+def test_each_set_of_features_has_an_early_turn_with_the_options_that_it_needs():
+    family = SimpleNamespace(draw=lambda draw, plan, steered: Case(features=plan.features))
+    for seed in range(5):
+        cases = [draw_case(family, TRAITS, Plan(), seed, index, Counter()) for index in range(55)]
+        assert {name_of(case.features) for case in cases} == {"", *TRAITS.features}
+        assert all(case.options["opt"] == "O2" for case in cases if "state" in case.features)
+
+
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
+        ({"feature": ("dynamic+stat",)}, "Did you mean 'state'"),
+        ({"feature": ("dynamic+",)}, "there is no feature ''"),
+        ({"feature": ("dynamic+gradients",)}, r"does not support dynamic\+gradients; it supports"),
+        ({"feature": ("dynamic+state",), "option": ("opt=O1",)}, "with these options"),
         ({"op": ("add,sofmax",)}, "Did you mean 'softmax'"),
         ({"op": ("",)}, "needs at least one name"),
         ({"op": ("add",), "target": "aligner"}, "for graphs, and aligner runs none"),

@@ -6,12 +6,13 @@ from types import SimpleNamespace
 from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.campaign.jobs.scouting import Scouts
 from parityfuzz.cases.base import replace
-from parityfuzz.cases.plan import Focus
+from parityfuzz.cases.plan import Focus, Odds
 from parityfuzz.cases.verdict import Traits, Verdict
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.settings import Settings
 from parityfuzz.strategies.draw import RandomDraw
+from parityfuzz.strategies.graph.seeds.sketch import decode
 
 TRAITS = Traits(
     options={"exporter": (True, False)},
@@ -44,6 +45,15 @@ def test_a_scout_takes_the_exporter_and_its_plan_gives_it_again():
     assert 0 < len(plan.scouts) < 12
     assert [not case.options for case in cases] == [i in plan.scouts for i in range(12)]
     assert cases == [draw_case(FAMILY, TRAITS, plan, 1, i, Counter()) for i in range(12)]
+
+
+def test_a_tour_runs_its_seeds_as_they_are_in_place_of_scouts():
+    sketches = FAMILY.built_in_seeds(RandomDraw(0), 1, range(4))
+    plan, cases = batch(TRAITS, 5, tour=dict(enumerate(sketches)), odds=Odds())
+    for case, sketch in zip(cases, sketches, strict=False):
+        calls = [node.op for node in decode(sketch).nodes]
+        assert [node.op for node in case.nodes[: len(calls)]] == calls
+    assert list(plan.scouts) == [4]
 
 
 def test_an_option_that_the_user_fixes_is_kept():

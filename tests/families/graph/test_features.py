@@ -3,6 +3,7 @@
 import itertools
 import runpy
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from benchmarks.detection import planted_in
 from benchmarks.honest import BACK_ENDS, observe
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph, Node, Overlap, Ref, Size
-from parityfuzz.cases.plan import Plan, features_in
+from parityfuzz.cases.plan import COMBINATIONS, Odds, Plan, features_in, stored_features
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
@@ -63,23 +64,50 @@ def run_repro(folder, graph, failure, target):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_goes_all_the_way(fault, tmp_path):
-    feature, target = fault.file.stem, TorchAdapter(str(fault.file), fault.name)
+    goes_all_the_way(fault.file.stem, TorchAdapter(str(fault.file), fault.name), tmp_path)
+
+
+@pytest.mark.parametrize("pair", COMBINATIONS)
+def test_a_fault_that_needs_two_features_keeps_both(pair, tmp_path):
+    file = Path(__file__).with_name("planted_in_pairs.py")
+    goes_all_the_way(pair, TorchAdapter(str(file), pair.replace("+", "_")), tmp_path)
+
+
+def goes_all_the_way(feature, target, tmp_path):
     found = ((graph, failure_of(target, graph)) for graph in drawn(feature, 4000))
     graph, failure = next(pair for pair in found if pair[1])
     small = FAMILY.reduce(graph, failure, lambda case: failure_of(target, case))
-    assert small.features == (feature,)
+    assert small.features == stored_features(features_in(feature))
     assert len(small.nodes) <= 4
     stored = codec.decode_case(Graph, *codec.encode_case(small))
     FAMILY.validate(stored)
     assert stored == small
-    assert all(f"feature: {feature}" in facts for facts in causes_of(FAMILY).situations(small))
+    named = {f"feature: {one}" for one in small.features}
+    assert all(named <= facts for facts in causes_of(FAMILY).situations(small))
     failure = failure_of(target, stored)
     with pytest.raises(AssertionError):
         run_repro(tmp_path, stored, failure, target)
     run_repro(tmp_path, stored, failure, adapter(tmp_path, "return module(*inputs)"))
 
 
-@pytest.mark.parametrize("feature", FEATURES)
+NEEDING = {
+    "dynamic": "return [y + bool(how) for y in module(*inputs)]",
+    "state": """before = [(buffer, buffer._version) for buffer in module.buffers()]
+    outputs = [y.clone() for y in module(*inputs)]
+    for buffer, version in before:
+        buffer += buffer._version != version
+    return outputs""",
+}
+
+
+@pytest.mark.parametrize("needed", NEEDING)
+def test_the_reducer_keeps_the_one_of_two_features_that_the_bug_needs(needed, tmp_path):
+    target, graph = adapter(tmp_path, NEEDING[needed]), next(drawn("dynamic+state", 1))
+    small = FAMILY.reduce(graph, failure_of(target, graph), lambda case: failure_of(target, case))
+    assert small.features == (needed,)
+
+
+@pytest.mark.parametrize("feature", [*FEATURES, *COMBINATIONS])
 def test_the_reducer_drops_a_feature_that_the_bug_does_not_need(feature, tmp_path):
     target = adapter(tmp_path, "return [y + 1 for y in module(*inputs)]")
     graph = next(drawn(feature, 1))
@@ -87,12 +115,29 @@ def test_the_reducer_drops_a_feature_that_the_bug_does_not_need(feature, tmp_pat
     assert (small.features, small.rounds) == ((), (0,))
 
 
-@pytest.mark.parametrize("feature", FEATURES)
+@pytest.mark.parametrize("feature", [*FEATURES, *COMBINATIONS])
 def test_an_honest_back_end_passes_alone_and_in_a_pack(feature):
-    graphs, step = list(drawn(feature, 12)), BACK_ENDS["rounded_from_float64"]
+    graphs, step = (
+        list(drawn(feature, 12 if feature in FEATURES else 4)),
+        BACK_ENDS["rounded_from_float64"],
+    )
     for graph, part in zip(graphs, split(graphs, observe(merge(graphs), step)), strict=True):
         assert part == observe(graph, step)
         assert judge(graph, part, Traits(), measure=False).passed
+
+
+def test_a_cache_is_written_at_a_position_that_moves():
+    plan = Plan(odds=Odds(recipes={"cache": 1.0}), features=features_in("dynamic+state"))
+    writes = set()
+    for seed in range(8):
+        graph = draw_graph(RandomDraw(seed), plan, Counter())
+        name = next(x.id for x in graph.buffers if x.id in aten.written_leaves(graph))
+        states = [aten.leaf_tensors(graph, index)[name] for index in graph.rounds]
+        changed = [(a != b).flatten().tolist() for a, b in itertools.pairwise(states)]
+        if len(set(map(tuple, changed))) == len(changed):
+            writes.update(node.name for node in graph.nodes if aten.writes(node))
+    assert "copy_" in writes
+    assert writes & {"index_put_", "index_copy_"}
 
 
 def test_one_export_serves_every_size():

@@ -5,9 +5,10 @@ import torch
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Round
-from parityfuzz.cases.verdict import Traits
+from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.ops.aten import arrays
 from parityfuzz.oracles.graph import judge
+from parityfuzz.oracles.graph.features.gradients import expected_gradients
 from parityfuzz.oracles.graph.leeway.torch_bugs import BUGS, GRADIENT_BUGS
 from tests.graphs import normal, traced, verdict_on
 
@@ -60,6 +61,24 @@ def test_the_gradient_of_narrow_copy_is_masked_just_where_torch_loses_it(start, 
     assert (
         bool(judge(replace(graph, features=("gradients",)), (seen,), Traits()).failures) != is_wrong
     )
+
+
+def lost_gradient(x, y, z):
+    return aten.mul.Tensor(
+        aten.narrow_copy.default(aten.sin.default(x), 0, -1, 1), y
+    ), aten.exp.default(z)
+
+
+def wrong_result(x, y, z):
+    median = aten.median.default(aten.expand.default(x, [2, 3]))
+    return aten.mul.Tensor(median, y), aten.exp.default(z)
+
+
+@pytest.mark.parametrize(("function", "judged"), [(lost_gradient, [1, 2]), (wrong_result, [2])])
+def test_a_wrong_call_masks_only_the_gradients_that_pass_through_it(function, judged):
+    graph = replace(traced(function, [1.0, 2.0, 3.0], [2.0], [0.5]), features=("gradients",))
+    *_, expected = expected_gradients(graph, 0, Precision())
+    assert [number for number, one in enumerate(expected) if not one.masked.any()] == judged
 
 
 def test_a_mask_ends_with_the_release_that_mends_its_bug():

@@ -9,10 +9,10 @@ from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref
+from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref, Size
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
-from parityfuzz.ops import aten
+from parityfuzz.ops import aten, sizes
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.coreml.mil.program import OPS
 from parityfuzz.targets.coreml.target import CoreML
@@ -196,8 +196,79 @@ def test_a_limit_of_the_trace_path_is_a_refusal(target, case, reason, ops):
     assert refusal.value.ops == ops
 
 
+def stateful(inputs, state, *calls, **options):
+    """`inputs` holds the values of each input in each call. The state is the leaf after them."""
+    leaves = [
+        Leaf(f"x{n}", Array.of(first), reruns=tuple(map(Array.of, later)))
+        for n, (first, *later) in enumerate(inputs)
+    ]
+    leaves.append(Leaf(f"x{len(inputs)}", Array.of(state), "buffer"))
+    features = ("dynamic", "state") if leaves[-2].value.shape != inputs[-1][1].shape else ("state",)
+    case = graph([], *calls, deployment="iOS18", **options)
+    return replace(case, leaves=tuple(leaves), features=features)
+
+
+STEPS = [torch.full((2, 1), 0.1 * n) for n in (1, 2, 3)]
+MASKS = [torch.zeros(n) for n in (2, 3, 4)]
+TOTAL = stateful(
+    [STEPS],
+    torch.ones(2, 1),
+    ("add_.Tensor", {"self": X1, "other": X0}),
+    ("neg.default", {"self": V0}),
+)
+CACHE = stateful(
+    [STEPS, MASKS],
+    torch.ones(2, 6),
+    ("slice.Tensor", {"self": X2, "dim": 1, "start": Size("x1", 0, "n - 1"), "end": Size("x1", 0)}),
+    ("copy_.default", {"self": V0, "src": X0}),
+    ("sum.default", {"self": X2}),
+)
+
+
+@pytest.mark.parametrize("case", [TOTAL, CACHE], ids=["total", "cache"])
+def test_state_lasts_from_call_to_call_also_in_a_script(target, case):
+    case, scope = replace(case, options=case.options | TRACE), {}
+    with target.shortcuts():
+        observation = target.run(case)
+        exec(target.repro(case), scope)
+        shapes = sizes.dynamic_shapes(case)
+        run = scope["compile_model"](
+            to_module(case), aten.input_tensors(case), dynamic_shapes=shapes
+        )
+    assert FAMILY.judge(case, observation, target.traits).passed
+    assert len({seen.buffers_after for seen in observation}) == 3
+    for index, seen in enumerate(observation):
+        assert aten.arrays(run(*aten.input_tensors(case, index))) == seen.outputs
+
+
+def test_an_exported_state_is_judged_as_float16_and_no_more_loosely(target):
+    with target.shortcuts():
+        first, second, third = target.run(TOTAL)
+    assert FAMILY.judge(TOTAL, (first, second, third), target.traits).passed
+    drifted = replace(third, buffers_after=aten.arrays(third.buffers_after[0].torch() * 1.05))
+    assert FAMILY.judge(TOTAL, (first, second, drifted), target.traits).failures
+
+
+def test_a_traced_copy_over_a_whole_state_is_a_finding(target):
+    calls = ("copy_.default", {"self": X1, "src": X0}), ("neg.default", {"self": X1})
+    with pytest.raises(ValueError, match="No matching select or slice"):
+        verdict(target, stateful([STEPS], torch.ones(2, 1), *calls, **TRACE))
+
+
+def test_a_state_of_integers_is_a_refusal(target):
+    counts = [step.int() for step in STEPS]
+    case = stateful([counts], counts[0], ("add_.Tensor", {"self": X1, "other": 1}))
+    with pytest.raises(UnsupportedError, match="not in int32"):
+        verdict(target, case)
+
+
+class Unchanged(torch.nn.Module):
+    def forward(self, x):
+        return (x,)
+
+
 def test_a_trace_that_torch_gets_wrong_never_reaches_the_converter(target, monkeypatch):
-    monkeypatch.setattr(torch.jit, "trace", lambda *_, **__: lambda x: (x,))
+    monkeypatch.setattr(torch.jit, "trace", lambda *_, **__: Unchanged())
     with pytest.raises(UnsupportedError, match="changes what the graph computes"):
         verdict(target, graph([torch.ones(2)], ("neg.default", {"self": X0}), **TRACE))
 
