@@ -35,6 +35,7 @@ class Builder(Tape):
     """What a recipe works with. A set of features may have a subclass, in `BUILDERS`."""
 
     odds = Odds()  # laid over the plan's
+    openings: tuple[str, ...] = ()  # most of its graphs begin with one of these recipes
 
     def __init__(
         self, draw: Draw, knobs: Knobs, size: int, steered: Counter[tuple[str, ...]]

@@ -32,6 +32,7 @@ _DRAWN_NODES = 24  # libFuzzer's inputs hold only so many choices: a PRNG makes 
 _PATIENCE = 20  # recipes in a row that add nothing
 _LARGE_OPS = 4  # each costs the oracle as much as a whole graph of small tensors
 _TRIES_FOR_A_FEATURE = 200
+_OPENING_SHARE = 0.7
 _UNFIT = contextlib.suppress(UnfitError)
 
 
@@ -125,6 +126,8 @@ def _next_step(g: Builder, draw: Draw, table: Table) -> tuple[Recipe, Value | No
     """A recipe, and its operand where the step is about that operand."""
     if QUANTIZED in g.flavours and (recipe := quantized.next_recipe(g, draw)):
         return recipe, None
+    if g.openings and not g.nodes and not g.knobs.closed and draw.chance(_OPENING_SHARE):
+        return RECIPES[draw.choice(g.openings)], None
     drawn = draw.cumulative(*table)
     if g.nodes and g.pool:
         node, newest = g.nodes[-1], g.pool[-1]

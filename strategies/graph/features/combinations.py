@@ -13,6 +13,7 @@ from parityfuzz.strategies.graph.value import Value
 
 class DynamicStateBuilder(DynamicBuilder, StateBuilder):
     odds = DynamicBuilder.odds | StateBuilder.odds
+    openings = ("cache", "cache", "cache", "history", "running value")
 
     def _add_bound(self, signature: Signature, arguments: dict[str, Any]) -> list[Value]:
         """A leaf that is written becomes a buffer, so it must keep its shape."""
