@@ -92,11 +92,13 @@ def _coarsest_rounding(
     shares = [_share(held) for held in weights if held.values.numpy().ndim > 1]
     of_values = (INTEGERS in contents.computes_in) / _STEPS
     of_consts, consts = max([of_values, *shares]), {leaf.id for leaf in graph.consts}
-    steps = defaultdict[str, float](float)
+    steps, folded = defaultdict[str, float](float), _folded(graph)
     for index in set(graph.rounds):
         for name, tensor in aten.run_eagerly(graph, index).items():
-            if tensor.is_floating_point() and tensor.numel() and (of_values or name in consts):
-                sizes, alike = magnitudes(tensor).numpy(), by_size[tensor.numel()]
+            alike = by_size[tensor.numel()]
+            is_rounded = of_values or name in consts or (alike and name in folded)
+            if tensor.is_floating_point() and tensor.numel() and is_rounded:
+                sizes = magnitudes(tensor).numpy()
                 share = of_consts if name in consts else of_values
                 step = max([share * _largest(sizes), *map(_step, alike)])
                 steps[name] = max(steps[name], step / 2)
@@ -107,6 +109,17 @@ def _coarsest_rounding(
         "relative": max(precision.relative, _HALF_EPS * is_half, *hidden),
         "dtypes": precision.dtypes | ({"float32": "float16"} if is_half else {}),
     }
+
+
+def _folded(graph: Graph) -> set[str]:
+    """The last results that no input affects. A converter may store each as a weight."""
+    known, read = {leaf.id for leaf in graph.consts}, set(graph.outputs)
+    for node in graph.nodes:
+        if known.issuperset(node.needs()):
+            known.update(node.results)
+        else:
+            read.update(node.operands())
+    return known & read
 
 
 def _largest(values: Any) -> float:

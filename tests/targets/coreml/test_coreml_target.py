@@ -13,6 +13,7 @@ from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref, Size
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.ops import aten, sizes
+from parityfuzz.targets.after_export.coreml_compress import CoreMLCompress
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.coreml.mil.program import OPS
 from parityfuzz.targets.coreml.target import CoreML
@@ -302,6 +303,23 @@ def test_the_fast_path_sees_a_pass_that_breaks_the_program(target, monkeypatch):
         target.run_quickly(case)
     # Just after that pass, and not when a later one stumbles over the program.
     assert error.traceback[-4].locals["pass_name"] == "common::fuse_prelu"
+
+
+def test_a_constant_that_the_converter_folds_may_be_compressed_like_a_weight():
+    case = graph(
+        [torch.tensor([6.0])],
+        ("ones.default", {"size": (16, 1)}),
+        ("cumsum.default", {"self": V0, "dim": 0}),
+        ("add.Tensor", {"self": X0, "other": Ref("v1")}),
+        method="palettize",
+        nbits=3,
+    )
+    compress = CoreMLCompress()
+    (seen,) = compress.run_quickly(case)
+    assert len(seen.outputs[0].torch().unique()) == 8
+    assert not FAMILY.judge(case, (seen,), compress.traits).failures
+    wrong = replace(seen, outputs=aten.arrays(seen.outputs[0].torch().flip(0)))
+    assert FAMILY.judge(case, (wrong,), compress.traits).failures
 
 
 def test_an_older_releases_word_for_an_unknown_op_is_a_refusal(target):
