@@ -5,6 +5,9 @@
 Every case runs on each back end. One case in ten is measured, and one in fifty also runs on a back
 end that returns 12345 everywhere. Exits 1 on a finding, where 5% or more is masked, or where the
 oracle is blind to most results of some op.
+
+With --conditions, the back ends take turns. They have several threads, a fifth of the graphs have
+large tensors, and later calls have another layout wherever that cannot change the result.
 """
 
 import argparse
@@ -29,7 +32,9 @@ from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.oracles.graph import judge
 from parityfuzz.strategies.draw import RandomDraw
+from parityfuzz.targets.conditions import LAYOUT, SEVERAL_THREADS, THREADS, threads_of
 from parityfuzz.targets.graph_runs import EVERY_DTYPE
+from parityfuzz.targets.layouts import why_layout_matters
 
 BATCH = 50
 MEASURED_ONE_IN = 10
@@ -37,17 +42,37 @@ MASKED_LIMIT, BLIND_LIMIT = 0.05, 0.5
 OPS_SHOWN, LEAST_CASES = 12, 20  # an op in fewer measured cases has no figure
 
 
-def batch_of_cases(seed: int, size: int | None = None, feature: str = "") -> Iterator[Graph]:
+def batch_of_cases(
+    seed: int, size: int | None = None, feature: str = "", conditions: bool = False
+) -> Iterator[Graph]:
     """Every third batch is drawn as scouts are, with every dtype."""
     plan = FAMILY.plan(RandomDraw(f"plan {seed}"), Feedback(promise={}), size)
     scouting = plan.scouting | Odds.parse(EVERY_DTYPE) if seed % 3 == 2 else Odds()
     plan = replace(plan, odds=plan.odds | scouting, features=features_in(feature))
+    if conditions:
+        plan = replace(plan, odds=plan.odds | Odds(flavours={"large": 0.2}))
     for index in range(BATCH):
-        yield FAMILY.draw(RandomDraw(f"case {seed} {index}"), plan, Counter())
+        graph = FAMILY.draw(RandomDraw(f"case {seed} {index}"), plan, Counter())
+        yield under_conditions(graph, ("permuted", "sliced")[index % 2]) if conditions else graph
+
+
+def under_conditions(graph: Graph, layout: str) -> Graph:
+    both = replace(graph, options={THREADS: SEVERAL_THREADS, LAYOUT: layout})
+    return replace(graph, options={THREADS: SEVERAL_THREADS}) if why_layout_matters(both) else both
+
+
+def observed(graph: Graph, step) -> tuple[Round, ...]:
+    torch.set_num_threads(threads_of(graph))
+    try:
+        return observe(graph, step)
+    finally:
+        torch.set_num_threads(1)
 
 
 def first_failure(graph: Graph, step) -> Failure | None:
-    return next(iter(judge(graph, observe(graph, step), Traits(), measure=False).failures), None)
+    if why_layout_matters(graph):  # the reducer may come upon such a graph
+        return None
+    return next(iter(judge(graph, observed(graph, step), Traits(), measure=False).failures), None)
 
 
 def back_ends(feature: str) -> dict:
@@ -87,16 +112,18 @@ def count_garbage(graph: Graph, observation: Sequence[Round], counts: Counter[st
         counts[f"garbage {outcome}"] += 1
 
 
-def run_batch(seed: int, feature: str = "") -> tuple[Counter[str], list[str]]:
+def run_batch(
+    seed: int, feature: str = "", conditions: bool = False
+) -> tuple[Counter[str], list[str]]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     counts, findings = Counter[str](), []
     started = time.process_time()
-    for index, graph in enumerate(batch_of_cases(seed, feature=feature)):
+    for index, graph in enumerate(batch_of_cases(seed, feature=feature, conditions=conditions)):
         counts["cases"] += 1
-        judged = []
-        for name, step in back_ends(feature).items():
-            observation = observe(graph, step)
+        judged, steps = [], list(back_ends(feature).items())
+        for name, step in [steps[(seed + index) % len(steps)]] if conditions else steps:
+            observation = observed(graph, step)
             if observation in judged:
                 continue
             measure = not judged and index % MEASURED_ONE_IN == 0
@@ -132,12 +159,14 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="of the first batch of 50 cases")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--feature", choices=FEATURE_SETS, default="", help="that every graph has")
+    parser.add_argument("--conditions", action="store_true", help="threads, sizes and layouts")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + -(-options.cases // BATCH))
     total, found = Counter[str](), 0
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         for counts, findings in pool.map(
-            functools.partial(run_batch, feature=options.feature), seeds
+            functools.partial(run_batch, feature=options.feature, conditions=options.conditions),
+            seeds,
         ):
             total.update(counts)
             found += len(findings)

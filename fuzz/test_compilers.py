@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.emit.onnx import PLAN_WEIGHTS
 from parityfuzz.pytest_plugin import repeatable, share
@@ -31,6 +32,27 @@ def test_an_exported_graph_agrees_with_torch(holds, target, case):
 @given(case=repeatable(small_graph, count=3))
 def test_a_slowly_compiled_graph_agrees_with_torch(holds, target, case):
     holds(target, case)
+
+
+def large_graph(draw):
+    odds = Odds.parse(PLAN_WEIGHTS | {"+large": 1.0})
+    return draw_graph(draw, Plan(size=2, odds=odds), Counter())
+
+
+@pytest.mark.parametrize(
+    ("target", "conditions"),
+    [
+        ("ggml-compiler", {"layout": "sliced"}),
+        ("onnxruntime", {"exporter": False, "loading": "file", "layout": "permuted"}),
+        ("onnxruntime", {"exporter": False, "loading": "cache"}),
+        ("xnnpack", {"loading": "file"}),
+    ],
+    ids=["ggml-compiler", "onnxruntime-file", "onnxruntime-cache", "xnnpack"],
+)
+@settings(max_examples=share(0.04))
+@given(case=repeatable(large_graph, count=2))
+def test_threads_files_and_layouts_change_no_result(holds, target, conditions, case):
+    holds(target, replace(case, options={"threads": 4} | conditions))
 
 
 @pytest.mark.parametrize("target", ["tract", "onnxslim"])

@@ -15,7 +15,7 @@ from parityfuzz.ops.calls import gradients_of, shared_storages
 from parityfuzz.ops.dtypes import ON_REQUEST
 from parityfuzz.ops.layouts import relaid
 from parityfuzz.targets.base import stage
-from parityfuzz.targets.conditions import LAYOUT
+from parityfuzz.targets.layouts import layout_at
 
 # Where compiling is the cost: more inputs for each compile, and no graph that takes a timeout.
 SLOW_COMPILER = {"=reruns": 3.0, "=max_ops": 40.0}
@@ -62,12 +62,6 @@ def observe_rounds(
             seen = _with_feature(seen, graph, model, inputs, outputs)
         rounds.append(seen)
     return tuple(rounds)
-
-
-def layout_at(graph: Graph, position: int) -> str:
-    """For `relaid`. Empty where the call has the example's layout, as the first one always has."""
-    layout = graph.options.get(LAYOUT, "same")
-    return str(layout) if position and layout != "same" else ""
 
 
 def _with_feature(

@@ -73,6 +73,67 @@ def test_a_plain_graph_passes_under_every_option(session):
             assert [verdict.passed for verdict in verdicts] == [True, True], (name, value)
 
 
+BUSY_THREADS = """
+import glob
+def nanoseconds():
+    paths = glob.glob("/proc/self/task/*/schedstat")
+    return {path: int(open(path).read().split()[0]) for path in paths}
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return (x.tanh() @ x,)
+x = torch.rand(256, 256)
+run = compile_model(Model().eval(), (x,))
+run(x)
+before = nanoseconds()
+for _ in range(20):
+    run(x)
+seen = torch.tensor([spent - before.get(path, 0) for path, spent in nanoseconds().items()])
+assert False  # which hands `seen` back
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("threads", [4, pytest.param(1, marks=pytest.mark.slow)])
+def test_several_threads_really_run_in_a_forked_worker(session, threads):
+    if session.info.name == "executorch":
+        pytest.skip("xnnpack has the same pool")
+    part = session.repro_part(replace(PLAIN, options={"threads": threads}))
+    spent = session.run_script({"repro.py": f"import torch\n{part}{BUSY_THREADS}".encode()}).torch()
+    busy = int((spent > spent.max() / 50).sum())
+    assert busy > 1 if threads > 1 else busy == 1
+
+
+def test_a_model_from_a_file_has_lost_the_bytes_that_it_came_from(session):
+    if session.info.name != "xnnpack":
+        pytest.skip("its delegate reads a slope that it has freed")
+    leaves = (
+        Leaf("x0", Array.of(-torch.ones(1, 1, 2, 2))),
+        Leaf("c0", Array.of(torch.ones(1)), "parameter"),
+    )
+    node = Node("prelu.default", {"self": Ref("x0"), "weight": Ref("c0")}, ("v0",))
+    graph = Graph(leaves, (node,), ("v0",))
+    assert session.verdict(graph).passed
+    assert session.verdict(replace(graph, options=session.traits.users_options)).failures
+
+
+CACHE_HITS = """
+from torch._dynamo.utils import counters
+x = torch.rand(7)
+run = compile_model(torch.nn.Mish(), (x,))
+counters.clear()
+run(x)
+seen = torch.tensor(counters["inductor"]["fxgraph_cache_hit"])
+assert False
+"""
+
+
+def test_inductor_really_loads_from_its_cache(session):
+    if session.info.name != "inductor":
+        pytest.skip("no other counts its hits")
+    part = session.repro_part(replace(PLAIN, options={"loading": "cache"}))
+    assert session.run_script({"repro.py": f"{part}{CACHE_HITS}".encode()}).torch() == 1
+
+
 def test_a_refusal_names_its_op_and_spares_its_pack(session):
     if session.info.name not in REFUSED:
         pytest.skip("it refuses no op")

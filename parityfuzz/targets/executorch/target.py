@@ -26,15 +26,15 @@ from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors, w
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal, first_line
-from parityfuzz.targets.conditions import LOADING, THREADS, new_path, with_conditions
+from parityfuzz.targets.conditions import LOADING, THREADS, new_path, threads_of, with_conditions
 from parityfuzz.targets.executorch.shortcuts import PASSES
 from parityfuzz.targets.graph_runs import (
     EVERY_DTYPE,
     SLOW_COMPILER,
     export_of,
-    layout_at,
     observe_rounds,
 )
+from parityfuzz.targets.layouts import layout_at
 from parityfuzz.targets.passes import Optimizer
 
 
@@ -123,6 +123,7 @@ class Portable(Compiler):
 
     def __init__(self) -> None:
         portable_lib._unsafe_reset_threadpool(1)  # idle threads spin, and do not survive a fork
+        self._has_threads = False
         super().__init__()
 
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
@@ -133,7 +134,9 @@ class Portable(Compiler):
         return {"xnnpack": False, "per_op": False, "state": STATE in case.features} | conditions
 
     def _compiled(self, case: Graph, model: Any, inputs: Tensors, shapes: Any) -> Compiled:
-        portable_lib._unsafe_reset_threadpool(1)  # an earlier case may have left more
+        if self._has_threads:  # the process has one pool
+            portable_lib._unsafe_reset_threadpool(1)
+        self._has_threads = threads_of(case) > 1
         return super()._compiled(case, model, inputs, shapes)
 
     def preamble(self, case: Graph) -> list[str]:

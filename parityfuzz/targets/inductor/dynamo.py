@@ -9,7 +9,7 @@ import torch
 from torch._dynamo.exc import TorchDynamoException
 from torch._inductor.exc import CppCompileError
 
-from parityfuzz.cases.graph import Graph, all_nodes
+from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import (
     ALIASING,
     DYNAMIC,
@@ -18,14 +18,11 @@ from parityfuzz.cases.plan import (
     GRADIENTS,
     STATE,
 )
-from parityfuzz.emit.torch_module import to_module
-from parityfuzz.ops import aten
-from parityfuzz.ops.layouts import relaid
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import Refusal
-from parityfuzz.targets.graph_runs import layout_at
+from parityfuzz.targets.layouts import why_layout_matters
 
 FEATURES = (DYNAMIC, STATE, GRADIENTS, ALIASING, DYNAMIC_STATE, DYNAMIC_GRADIENTS)
 PYTHON_NUMBERS = {"+python_numbers": 1.0}
@@ -94,17 +91,8 @@ class DynamoCompiler(Compiler):
     refusals = (Refusal(kinds=("Unsupported", "UserError")),)
 
     def screen(self, graph: Graph) -> None:
-        """It promises what eager torch does, and there a layout can change what a model means."""
-        if not (layout := layout_at(graph, 1)):
-            return
-        writes = any(node.name.endswith("_") for node in all_nodes(graph.nodes))
-        if writes or ALIASING in graph.features:
-            raise UnsupportedError("in another layout, its tensors may share other memory")
-        try:
-            for index in graph.rounds[1:]:
-                to_module(graph)(*relaid(aten.input_tensors(graph, index), layout))
-        except aten.REJECTIONS as error:
-            raise UnsupportedError("eager torch does not take it in another layout") from error
+        if reason := why_layout_matters(graph):  # it promises what eager torch does
+            raise UnsupportedError(reason)
 
     def run(self, case: Graph) -> Observation:
         self.screen(case)

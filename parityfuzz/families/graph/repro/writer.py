@@ -21,7 +21,7 @@ from parityfuzz.families.graph.repro.head import TENSOR_FILE, head, taken_apart
 from parityfuzz.families.graph.repro.literals import LITERAL_ELEMENTS, Literals
 from parityfuzz.ops import calls, layouts, sizes
 from parityfuzz.oracles.graph import failures
-from parityfuzz.targets.graph_runs import layout_at
+from parityfuzz.targets.layouts import layout_at
 
 HANG_SECONDS = 120
 
