@@ -18,6 +18,8 @@ def run(model, inputs):
     data = model.SerializeToString()
     try:
         session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
-    except NoKernelError as error:
-        raise NotImplementedError(str(error)) from error
-    return session.run(None, inputs)
+        return session.run(None, inputs)
+    except Exception as error:
+        if isinstance(error, NoKernelError) or "not supported" in str(error):
+            raise NotImplementedError(str(error)) from error
+        raise

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 from hypothesis import given, settings
+from msgspec.structs import replace
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.plan import Odds, Plan
@@ -16,8 +17,21 @@ def small_graph(draw):
     return draw_graph(draw, Plan(size=2), Counter())
 
 
+# Options, and the features that go with them.
+DIALECTS = [
+    ({}, ()),
+    ({"opset": 12, "terse": True, "auto_pad": True, "constants": "initializers"}, ()),
+    ({"sizes": "operand", "value_info": True, "external_data": True}, ()),
+    ({"torchscript": True, "opset": 17}, ()),
+    ({"opset": 13}, ("dynamic",)),
+    ({}, ("quantized",)),
+]
+
+
 def small_onnx_graph(draw):
-    return draw_graph(draw, Plan(size=3, odds=Odds.parse(PLAN_WEIGHTS)), Counter())
+    options, features = draw.choice(DIALECTS)
+    plan = Plan(size=3, odds=Odds.parse(PLAN_WEIGHTS), features=features)
+    return replace(draw_graph(draw, plan, Counter()), options=options)
 
 
 @pytest.mark.parametrize("target", ["ggml-compiler", "onnxruntime"])

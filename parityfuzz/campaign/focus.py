@@ -127,7 +127,7 @@ def focused_options(
 
 def _takes(traits: Traits, option: str, op: str) -> bool:
     overloads = Odds.parse(traits.option_weights.get(option, {})).overloads
-    return not overloads or any(overload.partition(".")[0] == op for overload in overloads)
+    return not overloads or any(overload.partition(".")[0] in (op, "*") for overload in overloads)
 
 
 def _names(flag: str, lists: Collection[str]) -> list[str]:

@@ -177,6 +177,7 @@ class Control(Record, frozen=True):
     must_pass: bool  # whether that run passes, if the failure is the target's own
     otherwise: str  # why the case is inconclusive
     spares: tuple[Kind, ...] = ()  # failures of these kinds are the target's own in any case
+    only_with: str = ""  # an option without which a case needs no such experiment
 
 
 class Traits(Record, frozen=True):
@@ -185,6 +186,9 @@ class Traits(Record, frozen=True):
     precision: Precision = Precision()
     options: dict[str, tuple[Option, ...]] = {}  # drawn and reduced; the first value is the default
     option_share: dict[str, float] = {}  # of cases that leave an option's default; else a half
+    # Where options are many, few cases would have those that go together. So some cases take one
+    # of these sets, and others those under which a seed made a pass fire.
+    option_sets: tuple[dict[str, Option], ...] = ()
     # "name=value" to the precision that holds under that option
     option_precision: dict[str, Precision] = {}
     pack: int = 1  # cases for one call of `run_packed`

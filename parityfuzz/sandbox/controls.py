@@ -14,6 +14,8 @@ def controlled(run: Run, controls: Sequence[Control], rerun: Callable[[Case], Ru
     for control in controls:
         if all(failure.kind in control.spares for failure in run.verdict.failures):
             continue
+        if control.only_with and not run.case.options.get(control.only_with):
+            continue
         variant = replace(run.case, options=run.case.options | {control.option: True})
         if rerun(variant).verdict.passed != control.must_pass:
             return Run(run.case, Verdict(inconclusive=control.otherwise))

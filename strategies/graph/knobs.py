@@ -65,7 +65,7 @@ class Knobs:
         self.max_ops = _or(odds.max_ops, 500)
         self.max_rank = _or(odds.max_rank, MAX_RANK)
         self.closed = bool(odds.closed)
-        self.only = set(odds.overloads)
+        self.only = set(odds.overloads if "*" not in odds.overloads else ())
         self._only_names = {op.partition(".")[0] for op in self.only}
         usable = [name for name in RECIPES if self._is_listed(name) or not RECIPES[name].is_op]
         self.recipes = {name: odds.recipes[name] for name in usable if name in odds.recipes} or {

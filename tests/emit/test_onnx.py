@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.cases.plan import Odds, Plan
 from parityfuzz.cases.verdict import Traits
-from parityfuzz.emit.onnx import PLAN_WEIGHTS, TERSE, NoRuleError, to_text
-from parityfuzz.emit.torch_module import to_module
+from parityfuzz.emit.onnx import PLAN_WEIGHTS, NoRuleError, to_text, weights_of
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.ops import aten
 from parityfuzz.sandbox.session import Session
@@ -21,7 +20,8 @@ from tests.graphs import normal, traced
 
 onnx = pytest.importorskip("onnx")
 DIRECT = Traits(
-    options={"exporter": (True, False), TERSE: (False, True)},
+    options={"exporter": (True, False), "terse": (False, True), "auto_pad": (False, True)}
+    | {"opset": (22, 11, 12, 13, 17), "sizes": ("fixed", "zeros", "operand", "input")},
     option_share={"exporter": 1.0},
     option_weights={"exporter=False": PLAN_WEIGHTS},
 )
@@ -42,13 +42,11 @@ def written(graphs):
 
 def test_nearly_every_graph_drawn_for_it_is_written_and_well_typed():
     models = list(written(drawn(400, size=10)))
-    assert len(models) > 370
+    assert len(models) > 380
     for graph, text in models:
-        proto, module = onnx.parser.parse_model(text), to_module(graph)
-        for index, weight in enumerate((*module.parameters(), *module.buffers())):
-            proto.graph.initializer.append(
-                onnx.numpy_helper.from_array(weight.numpy(), f"w{index}")
-            )
+        proto = onnx.parser.parse_model(text)
+        for name, leaf in weights_of(graph).items():
+            proto.graph.initializer.append(onnx.numpy_helper.from_array(leaf.value.numpy(), name))
         onnx.checker.check_model(proto, full_check=True)
 
 
@@ -66,12 +64,13 @@ def test_nearly_every_graph_drawn_for_it_is_written_and_well_typed():
 def test_a_terse_model_has_one_op_and_no_default(function, usual, terse):
     graph = traced(function, normal(3, 3), normal(3, 3), normal(3))
     assert usual in to_text(graph)
-    assert terse in to_text(replace(graph, options={TERSE: True}))
+    assert terse in to_text(replace(graph, options={"terse": True}))
 
 
 def test_a_gemm_without_attributes_is_drawn_before_a_reshape_and_a_gain():
     plan = Plan(odds=Odds.parse({"dense layer": 1}))
-    graphs = (draw_case(FAMILY, DIRECT, plan, 1, index, Counter()) for index in range(150))
+    traits = replace(DIRECT, options={"exporter": (True, False), "terse": (False, True)})
+    graphs = (draw_case(FAMILY, traits, plan, 1, index, Counter()) for index in range(150))
     fused = r"(\w+) = Gemm (<transB = 1> )?\(.*\n.*\n  (\w+) = Reshape \(\1,.*\n.*= Mul \(.*\3"
     assert any(re.search(fused, text) for _, text in written(graphs))
 
@@ -80,7 +79,7 @@ def test_a_gemm_without_attributes_is_drawn_before_a_reshape_and_a_gain():
     "graph",
     [
         traced(torch.ops.aten.lgamma.default, normal(2)),
-        traced(torch.ops.aten.relu.default, normal(2).half()),
+        traced(torch.ops.aten.relu.default, normal(2).bfloat16()),
         traced(torch.ops.aten.relu.default, normal(0)),
         traced(lambda x: torch.ops.aten.elu.default(x, scale=2), normal(2)),
     ],

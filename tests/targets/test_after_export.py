@@ -44,15 +44,6 @@ def test_a_respelled_model_is_valid_and_keeps_its_meaning(opset, constants):
     assert FAMILY.judge(graph, target.run(graph), target.traits).passed
 
 
-def test_a_model_that_its_opset_does_not_define_is_not_given_to_a_tool():
-    from parityfuzz.targets.after_export.version_converter import OnnxVersionConverter
-    from parityfuzz.targets.base import UnsupportedError
-
-    graph = traced(lambda x: aten.unsqueeze.default(x, -2), normal(3))
-    with pytest.raises(UnsupportedError, match="from the end"):
-        object.__new__(OnnxVersionConverter).run(replace(graph, options={"opset": 10}))
-
-
 def test_each_compression_of_coreml_passes_and_fails_with_another_weight():
     weight = normal(8, 12, seed=1)
     right, other = (

@@ -33,8 +33,9 @@ def test_a_kernel_that_only_the_optimized_model_needs_is_a_finding():
 
 def test_so_it_is_for_the_optimizers_of_the_target_onnxruntime(monkeypatch):
     module = pytest.importorskip("parityfuzz.targets.onnxruntime.target")
+    monkeypatch.setattr(module.OnnxRuntime, "_warm_up", lambda self: None)  # it takes seconds
     monkeypatch.setattr("onnxscript.optimizer.optimize", pytest.importorskip("onnxslim").slim)
-    target = object.__new__(module.OnnxRuntime)  # without its seconds of warming up
+    target = module.OnnxRuntime()
     options = {"exporter": False, "rewrite": True}
     with pytest.raises(Exception, match="Gemm") as raised:
         target.run(replace(integer_linear(), options=options))

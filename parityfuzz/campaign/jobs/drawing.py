@@ -19,6 +19,8 @@ _FEATURE_SHARE = 0.06
 _GOLDEN = (5**0.5 - 1) / 2  # steps of this length leave no wide gap on a circle
 OPTION_SHARE = 0.5  # most users keep the defaults
 _OTHER_OPTION = 0.3
+_SET_SHARE, _KEPT_SHARE = 0.4, 0.3  # of the cases, and of the mutants
+_MOST_VARIANTS = 256
 _LEAST_DYNAMIC_SCOUTS = 0.03
 _SCOUTS_LET_THROUGH = 0.05  # a known failure costs several of their slow runs
 _SMALL = Odds(usual_ops=3)
@@ -51,6 +53,8 @@ def draw_case(
     features = "" if is_seed else _feature_set(traits, plan.focus, seed, index)
     if traits.options:
         options = _options(traits, RandomDraw(pack))
+        if traits.option_sets and not plan.option_share:
+            options, plan = _together(options, features, plan, traits, RandomDraw(f"{pack}:set"))
         options = focused_options(options, plan.focus, traits, f"{pack}:op")
         options = with_fixed(options, needed_options(traits, features), traits)
     plan = _under(options, features, plan, traits)
@@ -117,6 +121,8 @@ def _under(options: dict[str, Option], features: str, plan: Plan, traits: Traits
         variant = replace(
             plan, odds=odds, avoid=tuple(ours), features=features_in(features), seeds=seeds
         )
+        if len(_variants) > _MOST_VARIANTS:
+            _variants.clear()
         _variants[key] = plan, variant
     return _variants[key][1]
 
@@ -127,6 +133,18 @@ def _weighed(seed: Seed, options: dict[str, Option]) -> Seed:
         return replace(seed, weight=_OTHER_OPTION)
     differing = {name for name, _ in seed.options.items() ^ options.items()} - {*CONDITIONS}
     return replace(seed, weight=_OTHER_OPTION ** len(differing))
+
+
+def _together(
+    drawn: dict[str, Option], features: str, plan: Plan, traits: Traits, draw: Draw
+) -> tuple[dict[str, Option], Plan]:
+    """At times a set of options that go together, or a seed with those under which it fired."""
+    kept = [seed for seed in plan.seeds if seed.options is not None and not features]
+    if kept and draw.chance(plan.mutant_share * _KEPT_SHARE):
+        seed = draw.choice(kept)
+        options = {k: v for k, v in (seed.options or {}).items() if k in traits.options}
+        return options, replace(plan, seeds=(seed,), mutant_share=1.0)
+    return draw.choice(traits.option_sets) if draw.chance(_SET_SHARE) else drawn, plan
 
 
 def _options(traits: Traits, draw: Draw) -> dict[str, Option]:

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 
 from parityfuzz.cases.array import dtype_name
-from parityfuzz.emit.onnx.writer import ANY, NUMBERS, Call, Tensor, require, rule
+from parityfuzz.emit.onnx.rules import ANY, FLOAT, NUMBERS, Call, require, rule
+from parityfuzz.emit.onnx.text import Tensor
 
 _FUNCTIONS = (
-    "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish Log Mish Reciprocal "
-    "Round Selu Sigmoid Sin Sinh Sqrt Tan Tanh Abs Neg Relu Sign"
+    "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Reciprocal "
+    "Round Sigmoid Sin Sinh Sqrt Tan Tanh Abs Neg Relu Sign"
 )
 _SAME_NAME = {kind.lower(): kind for kind in _FUNCTIONS.split()}
 _ARITHMETIC = {"mul": "Mul", "div": "Div", "pow": "Pow", "maximum": "Max", "minimum": "Min"}
@@ -32,7 +33,7 @@ def function(c: Call) -> str:
 
 @rule("floor ceil round", NUMBERS)
 def rounding(c: Call) -> str:
-    return c.op(_SAME_NAME[c.name] if c.out.dtype == "float32" else "Identity", c.x)
+    return c.op(_SAME_NAME[c.name] if c.out.dtype in FLOAT else "Identity", c.x)
 
 
 @rule("mul.Tensor mul.Scalar div.Tensor div.Scalar maximum minimum", NUMBERS)
@@ -69,20 +70,53 @@ def silu(c: Call) -> str:
 @rule("gelu")
 def gelu(c: Call) -> str:
     require(c.approximate in ("none", "tanh"))
-    return c.op("Gelu", c.x, approximate=f'"{c.approximate}"')
+    if c.dialect.opset >= 20 and not c.is_double:
+        return c.op("Gelu", c.x, approximate=f'"{c.approximate}"')
+    if c.approximate == "none":
+        gate = c.op("Erf", c.op("Div", c.x, c.cast(math.sqrt(2))))
+    else:
+        cubic = c.op("Add", c.x, c.op("Mul", c.op("Pow", c.x, c.cast(3)), c.cast(0.044715)))
+        gate = c.op("Tanh", c.op("Mul", cubic, c.cast(math.sqrt(2 / math.pi))))
+    return c.op("Mul", c.op("Mul", c.x, c.cast(0.5)), c.op("Add", gate, c.cast(1)))
+
+
+@rule("mish")
+def mish(c: Call) -> str:
+    if c.dialect.opset >= 18:
+        return c.op("Mish", c.x)
+    return c.op("Mul", c.x, c.op("Tanh", c.op("Softplus", c.x)))
+
+
+@rule("selu", ("float32", "float16"))
+def selu(c: Call) -> str:
+    return c.op("Selu", c.x)
+
+
+@rule("hardswish")
+def hardswish(c: Call) -> str:
+    if c.dialect.opset >= 14 and not c.is_double:
+        return c.op("HardSwish", c.x)
+    return c.op("Mul", c.x, hardsigmoid(c))
 
 
 @rule("hardsigmoid")
 def hardsigmoid(c: Call) -> str:
+    if c.is_double:
+        return c.op(
+            "Div", c.op("Clip", c.op("Add", c.x, c.cast(3)), *map(c.cast, (0, 6))), c.cast(6)
+        )
     return c.op("HardSigmoid", c.x, alpha=1 / 6, beta=0.5)
 
 
 @rule("leaky_relu")
 def leaky_relu(c: Call) -> str:
+    if c.is_double:
+        return c.op("PRelu", c.x, c.cast(c.negative_slope))
     return c.op("LeakyRelu", c.x, alpha=float(c.negative_slope))
 
 
-@rule("elu celu", without="scale input_scale")
+@rule("celu", ("float32",))
+@rule("elu", without="scale input_scale")
 def elu(c: Call) -> str:
     return c.op(c.name.capitalize(), c.x, alpha=float(c.alpha))
 
@@ -98,7 +132,7 @@ def clip(c: Call) -> str:
     require(not any(math.isnan(bound or 0) for bound in (low, high)))  # ONNX does not rank NaN
     # A bound that is left out is the largest finite float. Exporters leave it out, so we do too
     # wherever that changes nothing.
-    if None in (low, high) and c.is_ever_infinite(c.out):
+    if None in (low, high) and c.may_be_infinite(c.out):
         low, high = -math.inf if low is None else low, math.inf if high is None else high
     return c.op("Clip", c.cast(c.x), c.cast(low), c.cast(high))
 
@@ -135,6 +169,6 @@ def masked_fill(c: Call) -> str:
 @rule("to.dtype _to_copy type_as clone contiguous dropout", ANY)
 def cast(c: Call) -> str | None:
     require(not c.train)
-    if c.is_terse and c.name == "dropout" and c.x.dtype == "float32":
+    if c.dialect.terse and c.name == "dropout" and c.x.dtype in FLOAT:
         return c.op("Dropout", c.x)
     return c.op("Identity", c.x) if c.x.dtype == c.out.dtype else c.cast(c.x)

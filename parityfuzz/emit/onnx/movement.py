@@ -1,6 +1,7 @@
 """Rules for ops that move data, or make it."""
 
-from parityfuzz.emit.onnx.writer import ANY, NUMBERS, Call, require, rule
+from parityfuzz.emit.onnx.rules import ANY, NUMBERS, Call, literal, require, rule
+from parityfuzz.emit.onnx.text import TYPES
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _FAR = 2**62
@@ -9,13 +10,18 @@ _FAR = 2**62
 @rule("reshape view flatten.using_ints unflatten.int squeeze squeeze.dim squeeze.dims", ANY)
 def reshape(c: Call) -> str:
     is_shorter = len(c.out.shape) < len(c.x.shape)
-    if c.is_terse and c.name == "squeeze" and is_shorter:
+    if c.dialect.terse and c.name == "squeeze" and is_shorter:
         dims = [c.dim] if isinstance(c.dim, int) else c.dim
         axes = [c.ints([dim for dim in dims if c.x.shape[dim] == 1])] if dims else []
         return c.op("Squeeze", c.x, *axes)
-    if c.is_terse and c.name == "flatten" and is_shorter and c.out.shape[:-1] == c.x.shape[:1]:
+    if c.dialect.terse and c.name == "flatten" and is_shorter and c.out.shape[:-1] == c.x.shape[:1]:
         return c.op("Flatten", c.x, axis=1)
-    return c.reshaped(c.x)
+    if c.dialect.sizes == "fixed":
+        return c.reshaped(c.x)
+    shape = list(c.shape or c.size or c.out.shape)  # as it was given, perhaps with a -1
+    if c.dialect.sizes == "zeros":
+        shape[:2] = [0 if c.x.shape[at : at + 1] == (n,) else n for at, n in enumerate(shape[:2])]
+    return c.op("Reshape", c.x, c.sides(shape))
 
 
 @rule("unsqueeze", ANY)
@@ -38,7 +44,8 @@ def transpose(c: Call) -> str:
 
 @rule("expand expand_as broadcast_to", ANY)
 def expand(c: Call) -> str:
-    return c.op("Expand", c.x, c.ints(c.out.shape))
+    is_read = c.other and c.dialect.reads_sizes
+    return c.op("Expand", c.x, c.scope.shape(c.other) if is_read else c.sides(c.out.shape))
 
 
 @rule("repeat tile", ANY)
@@ -52,8 +59,8 @@ def tile(c: Call) -> str:
 
 @rule("slice.Tensor", ANY)
 def strided_slice(c: Call) -> str:
-    bounds = c.start or 0, _FAR if c.end is None else c.end, c.dim, c.step
-    given = 4 if not c.is_terse or c.step != 1 else 3 if c.dim else 2
+    bounds = c.start or 0, _FAR if c.end is None else c.side(c.end, c.dim), c.dim, c.step
+    given = 4 if not c.dialect.terse or c.step != 1 else 3 if c.dim else 2
     return c.op("Slice", c.x, *(c.ints([bound]) for bound in bounds[:given]))
 
 
@@ -74,6 +81,7 @@ def flip(c: Call) -> str:
 
 @rule("select.int", ANY)
 def select(c: Call) -> str:
+    c.needs_opset(11 if c.index < 0 else 1)
     return c.op("Gather", c.x, c.cast(c.index, "int64"), axis=c.dim)
 
 
@@ -118,6 +126,7 @@ def pad(c: Call) -> str:
     mode, rank = _PAD_MODES[c.mode or "constant"], len(c.x.shape)
     amounts = [*c.pad, *[0] * (2 * rank - len(c.pad))]
     require(rank and (mode == "constant" or min(amounts) >= 0))
+    c.needs_opset(19 if mode == "wrap" else 1)
     pads = c.ints(amounts[::2][::-1] + amounts[1::2][::-1])
     return c.op("Pad", c.x, pads, *filter(None, [c.cast(c.value)]), mode=f'"{mode}"')
 
@@ -130,4 +139,26 @@ def triangle(c: Call) -> str:
 @rule("full full_like new_full zeros zeros_like new_zeros ones ones_like new_ones", ANY)
 def filled(c: Call) -> str:
     value = c.fill_value if "full" in c.name else "ones" in c.name
-    return c.op("Expand", c.cast(value), c.ints(c.out.shape))
+    if c.dialect.sizes == "fixed":
+        return c.op("Expand", c.cast(value), c.sides(c.out.shape))
+    one = literal(value, c.out.dtype)._replace(is_scalar=False)
+    return c.op("ConstantOfShape", c.sides(c.out.shape), value=one)
+
+
+@rule("arange arange.start arange.start_step", NUMBERS)
+def arange(c: Call) -> str:
+    bounds = c.start or 0, c.end, c.step or 1
+    dtype = "int64" if all(isinstance(bound, int) for bound in bounds) else "float32"
+    # Where a step rounds, so may the length.
+    require(dtype == "int64" or all(abs(n) < 1024 and n % (1 / 64) == 0 for n in bounds))
+    start, end, step = bounds
+    read = c.side(end, 1) if dtype == "int64" else end
+    last = read if isinstance(read, str) else c.cast(end, dtype)
+    steps = c.op("Range", c.cast(start, dtype), last, c.cast(step, dtype))
+    return steps if c.out.dtype == dtype else c.op("Cast", steps, to=TYPES[c.out.dtype][1])
+
+
+@rule("nonzero", ANY)
+def nonzero(c: Call) -> str:
+    require(c.x.shape)
+    return c.op("Transpose", c.op("NonZero", c.x), perm=[1, 0])

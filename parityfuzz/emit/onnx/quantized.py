@@ -1,6 +1,6 @@
 """Rules for quantize and dequantize ops, in the form that ONNX Runtime's QDQ optimizers expect."""
 
-from parityfuzz.emit.onnx.writer import FLOAT, GRID_TYPES, Call, require, rule
+from parityfuzz.emit.onnx.rules import GRID_TYPES, Call, require, rule
 
 _RANGES = {"int8": (-128, 127), "uint8": (0, 255)}
 
@@ -25,6 +25,6 @@ def quantize(c: Call) -> str:
     return c.op("Clip", integers, c.cast(c.quant_min), c.cast(c.quant_max))
 
 
-@rule("dequantize_per_tensor dequantize_per_channel", FLOAT, takes=GRID_TYPES)
+@rule("dequantize_per_tensor dequantize_per_channel", ("float32",), takes=GRID_TYPES)
 def dequantize(c: Call) -> str:
     return c.op("DequantizeLinear", c.x, *_parameters(c, c.x.dtype), **_along(c))

@@ -19,13 +19,15 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 from parityfuzz.cases.base import Option, replace
 from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.cases.plan import DYNAMIC
+from parityfuzz.emit.onnx import LATEST_OPSET
 from parityfuzz.ops import aten
-from parityfuzz.targets.after_export.onnx_tool import SPELLINGS, WRITTEN_OPSET, OnnxTool
-from parityfuzz.targets.after_export.rounding import FEW_LAYERS
+from parityfuzz.targets.after_export.onnx_tool import TOOL_TRAITS, OnnxTool
+from parityfuzz.targets.after_export.rounding import FEW_LAYERS, ONLY_FLOAT32
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.refusals import Refusal
-from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Step
-from parityfuzz.targets.graph_runs import RIGHT_BEFORE
+from parityfuzz.targets.from_onnx.base import Step, reading_files
+from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT
 from parityfuzz.targets.passes import Optimizer, fired
 
 # Keys of `extra_options`, each with the value that is not its default.
@@ -35,7 +37,8 @@ _EXTRAS = {
     "QDQKeepRemovableActivations": True,
     **dict.fromkeys(("MatMulConstBOnly", "QuantizeBias", "WeightSymmetric"), False),
 }
-_INT4: dict[str, Option] = {"bits": 4, "opset": WRITTEN_OPSET}  # older opsets lack the dtype
+# Older opsets lack the dtype.
+_INT4: dict[str, Option] = {"bits": 4, "opset": LATEST_OPSET, TORCHSCRIPT: False}
 # By method, option and value: the other options without which it is refused, and its stand-in.
 _NEEDS: dict[tuple[Option, ...], tuple[dict[str, Option], Option]] = {
     ("static", "activation_type", "QInt8"): ({"weight_type": "QInt8"}, "QUInt8"),
@@ -55,7 +58,7 @@ def preprocessed(proto: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def statically(
-    proto: onnx.ModelProto,
+    proto: onnx.ModelProto | str,
     calibration: list[dict[str, tuple[Any, str]]],
     quant_format: str,
     activation_type: str,
@@ -78,12 +81,12 @@ def statically(
             reduce_range=reduce_range,
             extra_options=extra_options,
         )
-        proto = onnx.load(folder + "/model.onnx")
-    return proto  # noqa: RET504  (a step ends with its only return)
+        quantized = onnx.load(folder + "/model.onnx")
+    return quantized  # noqa: RET504  (a step ends with its only return)
 
 
 def dynamically(
-    proto: onnx.ModelProto,
+    proto: onnx.ModelProto | str,
     weight_type: str,
     per_channel: bool,
     reduce_range: bool,
@@ -99,12 +102,12 @@ def dynamically(
             reduce_range=reduce_range,
             extra_options=extra_options,
         )
-        proto = onnx.load(folder + "/model.onnx")
-    return proto  # noqa: RET504  (a step ends with its only return)
+        quantized = onnx.load(folder + "/model.onnx")
+    return quantized  # noqa: RET504  (a step ends with its only return)
 
 
 def in_blocks(
-    proto: onnx.ModelProto,
+    proto: onnx.ModelProto | str,
     quant_format: str,
     bits: int,
     block_size: int,
@@ -132,10 +135,9 @@ _METHODS: dict[object, Step] = {"static": statically, "dynamic": dynamically, "n
 
 class OnnxQuantize(OnnxTool):
     traits = replace(
-        ONNX_TRAITS,
+        TOOL_TRAITS,
         options={
-            "opset": (WRITTEN_OPSET, 11, 13, 17),
-            **SPELLINGS,
+            **TOOL_TRAITS.options,
             "method": ("static", "dynamic", "nbits"),
             "preprocess": (False, True),
             "quant_format": ("QDQ", "QOperator"),
@@ -150,19 +152,23 @@ class OnnxQuantize(OnnxTool):
             "accuracy_level": (0, 4),
             "op_types": ("MatMul", "MatMul Gather"),
         },
-        option_share={"opset": 0.3, "method": 0.35, "preprocess": 0.15, "extra": 0.3}
+        option_share=TOOL_TRAITS.option_share
+        | {"opset": 0.3, "method": 0.35, "preprocess": 0.15, "extra": 0.3}
         | {"weight_type": 0.3, "per_channel": 0.4, "reduce_range": 0.15, "accuracy_level": 0.2},
-        weights=ONNX_TRAITS.weights | FEW_LAYERS | {"weighted layer": 40.0},
-        option_weights={f"method={one}": {"weighted layer": 400.0} for one in ("dynamic", "nbits")},
+        weights=TOOL_TRAITS.weights | FEW_LAYERS | ONLY_FLOAT32 | {"weighted layer": 40.0},
+        option_weights=TOOL_TRAITS.option_weights
+        | {f"method={one}": {"weighted layer": 400.0} for one in ("dynamic", "nbits")},
         instrument=("onnxruntime.quantization",),
-        controls=(RIGHT_BEFORE,),
+        features=(DYNAMIC,),
     )
+    traits = reading_files(traits)
     refusals = (*OnnxTool.refusals, Refusal("Expected .* to be an initializer", ("ValueError",)))
     projects = ("onnxruntime", "")
 
     def tool(self, case: Graph) -> Sequence[Step]:
         quantized = _METHODS[self.option(case, "method")]
-        return [preprocessed, quantized] if self.option(case, "preprocess") else [quantized]
+        preparing: list[Step] = [preprocessed] if self.option(case, "preprocess") else []
+        return [*preparing, *self.as_path(case), quantized]
 
     def is_lossy(self, case: Graph) -> bool:
         return True

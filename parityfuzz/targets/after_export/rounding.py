@@ -11,6 +11,8 @@ LOSSY_CHECK = (
 )
 # For `Traits.weights`. Rounding adds up along a chain, so only a short one shows a small fault.
 FEW_LAYERS = {"=usual_ops": 4.0, "=reruns": 0.0, "+long": 0.0, "+non_finite": 0.0}
+# The rule for a rounded file takes every narrower float in it for the tool's work.
+ONLY_FLOAT32 = {"+float16": 0.0, "=float64": 0.0}
 
 
 @contextlib.contextmanager

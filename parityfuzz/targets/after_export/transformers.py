@@ -18,11 +18,13 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph
-from parityfuzz.targets.after_export.onnx_tool import SPELLINGS, WRITTEN_OPSET, OnnxTool
+from parityfuzz.cases.plan import DYNAMIC
+from parityfuzz.targets.after_export.onnx_tool import TOOL_TRAITS, OnnxTool
+from parityfuzz.targets.after_export.rounding import ONLY_FLOAT32
 from parityfuzz.targets.base import stage
-from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, Step
+from parityfuzz.targets.from_onnx.base import Loaded, Step, reading_files
 from parityfuzz.targets.from_onnx.optimizer import on_onnxruntime
-from parityfuzz.targets.graph_runs import RIGHT_BEFORE, UNOPTIMIZED
+from parityfuzz.targets.graph_runs import UNOPTIMIZED
 from parityfuzz.targets.listings import onnx_lines
 from parityfuzz.targets.passes import Optimizer, fired, step
 
@@ -67,10 +69,9 @@ def on_inputs_in_float16(proto: onnx.ModelProto) -> Loaded:
 
 class OnnxTransformers(OnnxTool):
     traits = replace(
-        ONNX_TRAITS,
+        TOOL_TRAITS,
         options={
-            "opset": (WRITTEN_OPSET, 12, 14, 17),
-            **SPELLINGS,
+            **TOOL_TRAITS.options,
             "model_type": _MODEL_TYPES,
             "opt_level": (0, 1),
             "multi_head": (False, True),
@@ -79,18 +80,22 @@ class OnnxTransformers(OnnxTool):
             "symbolic_shapes": (True, False),
             "in_float32": ("", "Add Softmax", "MatMul Conv Gemm", "LayerNormalization Mul Pow"),
         },
-        option_share={"model_type": 0.3, "opt_level": 0.2, "multi_head": 0.15, "float16": 0.2}
+        option_share=TOOL_TRAITS.option_share
+        | {"model_type": 0.3, "opt_level": 0.2, "multi_head": 0.15, "float16": 0.2}
         | dict.fromkeys(("keep_io_types", "symbolic_shapes", "in_float32"), 0.3),
-        weights=ONNX_TRAITS.weights
+        option_sets=tuple({"model_type": one, "sizes": "input"} for one in _MODEL_TYPES),
+        weights=TOOL_TRAITS.weights
         | {"written layer norm": 30.0, "written rms norm": 10.0, "written gelu": 15.0}
         | {"gated activation": 5.0, "layer_norm": 10.0, "add>layer_norm": 0.3, "=reruns": 0.0},
         instrument=("onnxruntime.transformers", "fusion_", "onnx_model", "float16"),
-        controls=(RIGHT_BEFORE,),
+        option_weights=TOOL_TRAITS.option_weights | {"float16=True": ONLY_FLOAT32},
+        features=(DYNAMIC,),
     )
+    traits = reading_files(traits)
     projects = ("onnxruntime", "")
 
     def tool(self, case: Graph) -> Sequence[Step]:
-        return [fused, halved] if self.is_lossy(case) else [fused]
+        return [*self.storing(case), fused, *[halved] * self.is_lossy(case)]
 
     def is_lossy(self, case: Graph) -> bool:
         return bool(self.option(case, "float16")) and UNOPTIMIZED not in case.options
@@ -106,7 +111,11 @@ class OnnxTransformers(OnnxTool):
         return in_float16(feeds) if self._takes_float16(case) else feeds
 
     def optimizers(self) -> list[Optimizer]:
-        return [Optimizer("onnxruntime", _fusions(), _watching)]
+        fusions = _fusions()
+        for_gpus = {
+            one: "it makes an op that only a GPU runs" for one in fusions if "QOrdered" in one
+        }
+        return [Optimizer("onnxruntime", fusions, _watching, for_gpus)]
 
 
 def _fusion_class() -> Any:

@@ -7,7 +7,8 @@ import onnx.version_converter
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
-from parityfuzz.targets.after_export.onnx_tool import SPELLINGS, WRITTEN_OPSET, OnnxTool
+from parityfuzz.emit.onnx import LATEST_OPSET
+from parityfuzz.targets.after_export.onnx_tool import TOOL_TRAITS, OnnxTool
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.refusals import Refusal
 from parityfuzz.targets.from_onnx.base import Step
@@ -25,16 +26,15 @@ def converted(proto: onnx.ModelProto, target_version: int) -> onnx.ModelProto:
 
 class OnnxVersionConverter(OnnxTool):
     traits = replace(
-        OPTIMIZER_TRAITS,
+        TOOL_TRAITS,
         options={
-            "opset": (WRITTEN_OPSET, 9, 10, 11, 12, 13, 17),
-            **SPELLINGS,
+            **TOOL_TRAITS.options,
+            "opset": (LATEST_OPSET, 9, 10, 11, 12, 13, 17),
             "target_version": (23, 9, 10, 11, 12, 13, 15, 17, 18, 19, 21),
         },
-        option_share={"opset": 0.8, "target_version": 0.7},
-        weights=OPTIMIZER_TRAITS.weights
-        | dict.fromkeys(_RESPELLED.split(), 12.0)
-        | {"=usual_ops": 6.0},
+        controls=OPTIMIZER_TRAITS.controls,
+        option_share=TOOL_TRAITS.option_share | {"opset": 0.8, "target_version": 0.7},
+        weights=TOOL_TRAITS.weights | dict.fromkeys(_RESPELLED.split(), 12.0) | {"=usual_ops": 6.0},
     )
     # It refuses by an assertion that has a message. Those of its graph library are no refusals.
     refusals = (NO_KERNEL, Refusal(r"Assertion `.*` failed: ", unless=r"/ir\.h:"))

@@ -21,11 +21,12 @@ from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_IMPLEMENTED_ERROR, NOT_SUPPORTED, Refusal
+from parityfuzz.targets.compiling.tracing import require_traceable
 from parityfuzz.targets.coreml.conversion import SizesInTrace, capture, convert, shapes_of, trace
 from parityfuzz.targets.coreml.mil.program import op_types
 from parityfuzz.targets.coreml.mil.source import evaluator_source
 from parityfuzz.targets.coreml.shortcuts import CONVERSION
-from parityfuzz.targets.coreml.tracing import require_faithful_trace, require_traceable
+from parityfuzz.targets.coreml.tracing import require_faithful_trace
 from parityfuzz.targets.graph_runs import EVERY_DTYPE, NEAR_ONE, SLOW_COMPILER
 from parityfuzz.targets.passes import Optimizer
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import onnx
 
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.verdict import Traits
 from parityfuzz.ops import aten
 from parityfuzz.targets import user_code
 from parityfuzz.targets.base import UnavailableError, stage
@@ -62,7 +64,12 @@ def _model_of(function: Callable[..., Any], what: str, proto: onnx.ModelProto) -
     return model
 
 
+def _with_features_on_request(traits: Traits) -> Traits:
+    return replace(traits, feature_share=dict.fromkeys(traits.features, 0.0))
+
+
 class _Runtime(OnnxTarget):
+    traits = _with_features_on_request(OnnxTarget.traits)
     refusals = (NOT_IMPLEMENTED_ERROR,)
 
     def __init__(self, source: str) -> None:
@@ -78,6 +85,7 @@ def _optimizer(source: str) -> OnnxTarget:
     from parityfuzz.targets.from_onnx.optimizer import OnnxOptimizer
 
     class Optimizer(OnnxOptimizer):
+        traits = _with_features_on_request(OnnxOptimizer.traits)
         refusals = (*_Runtime.refusals, *OnnxOptimizer.refusals)
         further_source = source
 

@@ -1,6 +1,7 @@
 """What the targets that read an ONNX model share."""
 
 import contextlib
+import functools
 import importlib.util
 import inspect
 import re
@@ -11,55 +12,65 @@ from typing import Any, cast
 
 import onnx
 import torch
+from onnx.reference import ReferenceEvaluator
 
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
-from parityfuzz.cases.verdict import Precision, Traits
-from parityfuzz.emit.onnx import PLAN_WEIGHTS, TERSE, NoRuleError, to_text
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED, QUANTIZED
+from parityfuzz.cases.verdict import Control, Precision, Traits
+from parityfuzz.emit.onnx import LATEST_OPSET, PLAN_WEIGHTS
 from parityfuzz.emit.quoting import TAKES_ONNX, chained, quoted
 from parityfuzz.emit.torch_module import to_module
-from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError, stage
+from parityfuzz.ops import aten, sizes
+from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError
+from parityfuzz.targets.compiling.compiler import ONLY_FIXED_SHAPES
 from parityfuzz.targets.compiling.function_source import needs_of
-from parityfuzz.targets.compiling.refusals import Refusal, refusals_told
+from parityfuzz.targets.compiling.refusals import Refusal, first_line, named_ops, refusals_told
+from parityfuzz.targets.conditions import LOADING
+from parityfuzz.targets.from_onnx import producers, spelling
 from parityfuzz.targets.from_onnx.model_ops import ops_of
+from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS, Produced
+from parityfuzz.targets.from_onnx.spelling import EXTERNAL_DATA
 from parityfuzz.targets.graph_runs import NEAR_ONE, ONNX_OPEN_FOR_NAN, observe_rounds
 
 Step = Callable[..., Any]
 Loaded = Callable[[dict[str, Any]], Sequence[Any]]  # from arrays by name to the outputs, in order
 
+_AS_TRACED = "the traced model on the reference evaluator"
+
 ONNX_TRAITS = Traits(
     Precision(absolute=NEAR_ONE, open_for_nan=ONNX_OPEN_FOR_NAN),
-    options={TERSE: (False, True)},
+    options=spelling.SPELLINGS,
+    option_share=spelling.SPELLING_SHARES,
+    option_sets=({}, {"opset": 13, "sizes": "input", "constants": "initializers"}),
     weights=PLAN_WEIGHTS,
+    option_weights={f"{TORCHSCRIPT}=True": producers.TORCHSCRIPT_WEIGHTS},
     stretch=128,
+    features=(DYNAMIC, QUANTIZED, DYNAMIC_QUANTIZED),
+    feature_share={DYNAMIC: 0.12},
+    feature_options={QUANTIZED: {TORCHSCRIPT: False}},  # it knows none of PT2E's ops
+    controls=(Control(_AS_TRACED, True, "torch's exporter may be at fault", TORCHSCRIPT),),
 )
 _COMPILE_MODEL = """\
-def compile_model(model, inputs):
-    proto = exported(model, inputs)
-    names = [port.name for port in proto.graph.input]
+def compile_model(model, inputs, dynamic_shapes=None):
+    proto, names = {}
     return on_tensors(loaded(proto), names)
 """
+_TRANSPOSING = ("linear", "permute", "t", "transpose")
 
 
-def with_weights(text: str, model: torch.nn.Module) -> onnx.ModelProto:
-    proto = onnx.parser.parse_model(text)
-    for index, weight in enumerate((*model.parameters(), *model.buffers())):
-        proto.graph.initializer.append(onnx.numpy_helper.from_array(weight.numpy(), f"w{index}"))
-    return proto
-
-
-def exported(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> onnx.ModelProto:
-    stage("export")
-    program = torch.onnx.export(model, inputs, verbose=False)
-    assert program is not None
-    return program.model_proto
+def reading_files(traits: Traits) -> Traits:
+    """For a target that can be given a path."""
+    options = traits.options | {EXTERNAL_DATA: (False, True)}
+    return replace(traits, options=options, option_share=traits.option_share | {EXTERNAL_DATA: 0.1})
 
 
 def on_tensors(run: Loaded, names: list[str]) -> Callable[..., list[Any]]:
-    return lambda *xs: list(run({names[i]: x.numpy() for i, x in enumerate(xs)}))
+    return lambda *xs: list(run({names[i]: x.numpy() for i, x in enumerate(xs) if names[i]}))
 
 
 class OnnxTarget(Target[Graph]):
-    """A drawn graph reaches it as the ONNX that we write, so no exporter's bug does.
+    """A drawn graph reaches it as the ONNX that we write, or from the TorchScript exporter.
 
     `run` calls the steps, and repro.py quotes them. The first takes a ModelProto, each other
     one takes what the step before it returned, and the last returns a `Loaded`. Their further
@@ -78,16 +89,81 @@ class OnnxTarget(Target[Graph]):
     @abstractmethod
     def steps(self, case: Graph) -> Sequence[Step]: ...
 
-    def run(self, case: Graph) -> tuple[Round, ...]:
-        proto = model_of(case)
-        with self.telling_refusals(case):
-            return observe_rounds(case, self._compiled(case, proto))
+    def spelling(self, case: Graph) -> list[Step]:
+        """The steps before its own."""
+        if not case.outputs:  # a user's module or file
+            return []
+        constants, transposes = self.option(case, "constants"), self.option(case, "transposes")
+        needed: dict[Step, object] = {
+            spelling.with_transposes_folded: transposes == "folded"
+            and any(node.name in _TRANSPOSING for node in case.nodes),
+            spelling.with_initializers: constants == "initializers",
+            spelling.with_weights_as_nodes: constants == "weights as nodes",
+            spelling.with_value_info: self.option(case, "value_info"),
+            spelling.with_free_axes: self.option(case, "free_axes") != "named",
+        }
+        return [step for step, is_needed in needed.items() if is_needed]
 
-    def compile_module(self, case: Graph, model: Any, inputs: Any) -> Callable[..., list[Any]]:
-        """A user's module has ops that only the exporter can write."""
-        if not importlib.util.find_spec("onnxscript"):
+    def storing(self, case: Graph) -> list[Step]:
+        """To go before a step that saves the model."""
+        return [spelling.with_external_data] if case.options.get(EXTERNAL_DATA) else []
+
+    def as_path(self, case: Graph) -> list[Step]:
+        """To go before a step that takes a model or its path."""
+        return [*storing, spelling.saved] if (storing := self.storing(case)) else []
+
+    def argument(self, case: Graph, name: str) -> Any:
+        """For a step's further parameter. repro.py holds its `repr`."""
+        return "file" if name == LOADING and self.storing(case) else self.option(case, name)
+
+    def model_of(self, case: Graph) -> Produced:
+        """Before its `spelling`."""
+        if not self.option(case, TORCHSCRIPT):
+            return producers.written(case)
+        producers.require_a_faithful_trace(case)
+        model, inputs = to_module(case), aten.input_tensors(case)
+        with self.telling_export_refusals(case):
+            return producers.traced(model, inputs, sizes.dynamic_shapes(case), self._opset(case))
+
+    def _opset(self, case: Graph) -> int:
+        """The nearest that the TorchScript exporter writes."""
+        asked = int(self.option(case, "opset")) or LATEST_OPSET
+        return min(TORCHSCRIPT_OPSETS, key=lambda opset: abs(opset - asked))
+
+    @contextlib.contextmanager
+    def telling_export_refusals(self, graph: Graph) -> Iterator[None]:
+        """An error in there is torch's, and says nothing of this target."""
+        try:
+            yield
+        except Exception as error:
+            reason = f"the TorchScript exporter fails: {first_line(error)}"
+            raise UnsupportedError(reason, named_ops(graph, reason)) from None
+
+    def run(self, case: Graph) -> tuple[Round, ...]:
+        if _AS_TRACED in case.options:
+            return self.run_as_exported(case)
+        proto, names = self.model_of(case)
+        with self.telling_refusals(case):
+            return observe_rounds(case, on_tensors(self.load_onnx(case, proto), names))
+
+    def run_as_exported(self, case: Graph) -> tuple[Round, ...]:
+        proto, names = self.model_of(case)
+        return observed_on_reference(case, proto, names)
+
+    def compile_module(
+        self, case: Graph, model: Any, inputs: Any, dynamic_shapes: Any = None
+    ) -> Callable[..., list[Any]]:
+        """A user's module has ops that only an exporter can write."""
+        if self.option(case, TORCHSCRIPT):
+            if dynamic_shapes:
+                raise UnavailableError(ONLY_FIXED_SHAPES)
+            with self.telling_export_refusals(case):
+                proto, names = producers.traced(model, inputs, None, self._opset(case))
+        elif importlib.util.find_spec("onnxscript"):
+            proto, names = producers.exported(model, inputs, dynamic_shapes)
+        else:
             raise UnavailableError("torch exports to ONNX through onnxscript: install that package")
-        return self._compiled(case, exported(model, inputs))
+        return on_tensors(self.load_onnx(case, proto), names)
 
     @contextlib.contextmanager
     def telling_refusals(self, graph: Graph) -> Iterator[None]:
@@ -99,50 +175,47 @@ class OnnxTarget(Target[Graph]):
             raise
 
     def lowered_ops(self, case: Graph) -> list[str]:
-        return ops_of(onnx.parser.parse_model(_text(case)))
+        return ops_of(self.model_of(case)[0])
 
     def repro(self, case: Graph) -> str:
-        steps = self.steps(case)
+        steps = [*self.spelling(case), *self.steps(case)]
         options = {k: v for step in steps for k, v in self._options(case, step).items()}
-        if case.outputs:
+        is_traced = self.option(case, TORCHSCRIPT)
+        if case.outputs and not is_traced:
             head, own = TAKES_ONNX + "\n".join(needs_of(*steps)), []
         else:  # a user's module comes with its inputs alone
-            head = "\n".join(needs_of(*steps, exported, on_tensors))
-            own = [quoted(exported), quoted(on_tensors), _COMPILE_MODEL]
+            producer: Step = producers.traced if is_traced else producers.exported
+            head = "\n".join(needs_of(*steps, producer, on_tensors))
+            call = f"{producer.__name__}(model, inputs, dynamic_shapes"
+            call += f", opset={self._opset(case)})" if is_traced else ")"
+            own = [quoted(producer), quoted(on_tensors), _COMPILE_MODEL.format(call)]
         chain = chained(steps, "loaded" if own else "compile_model", options)
         parts = head, self.further_source, chain, *own
         return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
 
-    def _compiled(self, case: Graph, proto: onnx.ModelProto) -> Callable[..., list[Any]]:
-        names = [port.name for port in proto.graph.input]
-        return on_tensors(self.load_onnx(case, proto), names)
-
     def load_onnx(self, case: Graph, proto: onnx.ModelProto) -> Loaded:
-        return cast(Loaded, self.through(self.steps(case), case, proto))
+        return cast(Loaded, self.through([*self.spelling(case), *self.steps(case)], case, proto))
 
     def through(self, steps: Sequence[Step], case: Graph, given: Any) -> Any:
         for step in steps:
             given = step(given, **self._options(case, step))
         return given
 
-    def argument(self, case: Graph, name: str) -> Any:
-        """For a step's further parameter. repro.py holds its `repr`."""
-        return self.option(case, name)
-
     def _options(self, case: Graph, step: Step) -> dict[str, Any]:
         names = list(inspect.signature(step).parameters)[1:]
         return {name: self.argument(case, name) for name in names}
 
 
-def model_of(graph: Graph) -> onnx.ModelProto:
-    return with_weights(_text(graph), to_module(graph))
-
-
-def _text(graph: Graph) -> str:
+def observed_on_reference(
+    case: Graph, proto: onnx.ModelProto, names: list[str]
+) -> tuple[Round, ...]:
+    """An invalid model is an error."""
+    onnx.checker.check_model(proto, full_check=True)
     try:
-        return to_text(graph)
-    except NoRuleError:
-        raise UnsupportedError("parityfuzz has no rule to write this graph as ONNX") from None
+        evaluator = ReferenceEvaluator(proto)
+        return observe_rounds(case, on_tensors(functools.partial(evaluator.run, None), names))
+    except Exception as error:
+        raise UnsupportedError(f"ONNX's reference does not run it: {error}") from error
 
 
 def _named_as_in_onnx(graph: Graph, reason: str) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 from unittest import mock
 
@@ -13,7 +13,7 @@ from onnxslim.core.pattern.registry import get_fusion_patterns
 
 from parityfuzz.cases.base import replace
 from parityfuzz.targets.base import stage
-from parityfuzz.targets.from_onnx.base import Step
+from parityfuzz.targets.from_onnx.base import Step, reading_files
 from parityfuzz.targets.from_onnx.optimizer import OPTIMIZER_TRAITS, OnnxOptimizer
 from parityfuzz.targets.listings import onnx_lines
 from parityfuzz.targets.passes import Optimizer, being_listed, fired, step
@@ -27,13 +27,13 @@ _PASSES = {
 }
 
 
-def slimmed(proto: onnx.ModelProto) -> onnx.ModelProto:
+def slimmed(proto: onnx.ModelProto | str) -> onnx.ModelProto:
     stage("optimize")
     return onnxslim.slim(proto)
 
 
 class OnnxSlim(OnnxOptimizer):
-    traits = replace(OPTIMIZER_TRAITS, instrument=("onnxslim",))
+    traits = replace(reading_files(OPTIMIZER_TRAITS), instrument=("onnxslim",))
     projects = ("onnxslim", "onnxslim")
 
     def optimizer(self) -> Step:
@@ -53,7 +53,7 @@ def _watching(off: Collection[str]) -> Iterator[None]:
     # The patterns fire inside this one.
     patches.append((optimization, "graph_fusion", _watched_pass("", optimization.graph_fusion)))
     for name, matchers in get_fusion_patterns().items():
-        patches += [(one, "rewrite", _watched_pattern(name, one.rewrite)) for one in matchers]
+        patches += [(one, "rewrite", _watched_pattern(name, one)) for one in matchers]
     with contextlib.ExitStack() as stack:
         for patch in patches:
             stack.enter_context(mock.patch.object(*patch))
@@ -61,29 +61,35 @@ def _watching(off: Collection[str]) -> Iterator[None]:
 
 
 def _watched_pass(name: str, apply: Callable[..., Any]) -> Callable[..., Any]:
-    def wiring(graph: Any) -> list[Any]:
-        return [
-            [x.name for x in (*n.inputs, *n.outputs)] for n in graph.nodes if n.op != "Constant"
-        ]
-
     def watched(graph: Any, *args: Any, **kwargs: Any) -> Any:
         with step(lambda: _lines(graph)):
-            before, result = wiring(graph), apply(graph, *args, **kwargs)
-            if name and wiring(graph) != before:
+            before, result = _wiring(graph.nodes), apply(graph, *args, **kwargs)
+            if name and _wiring(graph.nodes) != before:
                 fired(name)
         return result
 
     return watched
 
 
+def _wiring(nodes: Iterable[Any]) -> list[Any]:
+    """A node's users include the graph's outputs, which are no nodes."""
+    own = (n for n in nodes if isinstance(n, optimization.gs.Node) and n.op != "Constant")
+    return [[x.name for x in (*node.inputs, *node.outputs)] for node in own]
+
+
 def _lines(graph: Any) -> Iterator[str]:
     return onnx_lines(optimization.gs.export_onnx(graph, do_type_check=False))
 
 
-def _watched_pattern(name: str, rewrite: Callable[..., Any]) -> Callable[..., Any]:
+def _watched_pattern(name: str, matcher: Any) -> Callable[..., Any]:
+    """Some patterns return no replacement, and edit the nodes that they have matched."""
+    rewrite = matcher.rewrite
+
     def watched(**kwargs: Any) -> Any:
-        replacements = rewrite(**kwargs)
-        if replacements or being_listed():  # a faulty pattern may edit the graph, and then give up
+        matched = [one for one in vars(matcher).values() if isinstance(one, optimization.gs.Node)]
+        around = [*matched, *(user for node in matched for user in node.users)]
+        before, replacements = _wiring(around), rewrite(**kwargs)
+        if replacements or _wiring(around) != before or being_listed():
             fired(name)
         return replacements
 

@@ -10,7 +10,7 @@ from parityfuzz.targets.base import stage
 from parityfuzz.targets.conditions import new_path, with_conditions
 from parityfuzz.targets.from_export import openvino
 from parityfuzz.targets.from_export.openvino import import_openvino, on_cpu
-from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step
+from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step, reading_files
 from parityfuzz.targets.graph_runs import IN_32_BITS
 
 
@@ -28,7 +28,7 @@ def on_openvino(proto: onnx.ModelProto, threads: int, loading: str) -> Loaded:
 class OpenVinoOnnx(OnnxTarget):
     traits = replace(ONNX_TRAITS, precision=replace(ONNX_TRAITS.precision, dtypes=IN_32_BITS))
     traits = with_conditions(
-        traits, threads=0.1, loading=0.3, layout=0.05, sources=openvino.SOURCES
+        reading_files(traits), threads=0.1, loading=0.3, layout=0.05, sources=openvino.SOURCES
     )
     refusals = openvino.REFUSALS
     projects = ("", "openvino")
@@ -38,7 +38,7 @@ class OpenVinoOnnx(OnnxTarget):
         openvino.require_no_telemetry()
 
     def steps(self, case: Graph) -> Sequence[Step]:
-        return [on_openvino]
+        return [*self.storing(case), on_openvino]
 
     def headline(self, message: str) -> str:
         return openvino.headline(message)

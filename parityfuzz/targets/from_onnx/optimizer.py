@@ -64,10 +64,11 @@ class OnnxOptimizer(OnnxTarget):
 
     @abstractmethod
     def optimizer(self) -> Step:
-        """From a ModelProto to another."""
+        """From a ModelProto to another. With external data, from a path."""
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         return run_with_optimizers(super().run, case, {UNOPTIMIZED: True})
 
     def steps(self, case: Graph) -> Sequence[Step]:
-        return [*[self.optimizer()] * (UNOPTIMIZED not in case.options), checked, runtime_of(case)]
+        optimizing = [] if UNOPTIMIZED in case.options else [*self.as_path(case), self.optimizer()]
+        return [*optimizing, checked, runtime_of(case)]

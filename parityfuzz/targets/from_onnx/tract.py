@@ -14,21 +14,21 @@ from parityfuzz.cases.graph import Graph
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.refusals import Refusal
 from parityfuzz.targets.conditions import with_conditions
-from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step
+from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step, reading_files
 
 
 def on_tract(proto: onnx.ModelProto) -> Loaded:
     stage("load")
-    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-        onnx.save(proto, file.name)
-        typed = tract.onnx().load(file.name).into_model()
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(proto, path := folder + "/model.onnx")
+        typed = tract.onnx().load(path).into_model()
     stage("optimize")
     runnable = typed.into_runnable()
     return lambda feeds: [y.to_numpy() for y in runnable.run(list(feeds.values()))]
 
 
 class Tract(OnnxTarget):
-    traits = with_conditions(ONNX_TRAITS, layout=0.05)
+    traits = with_conditions(reading_files(ONNX_TRAITS), layout=0.05)
     # Not the usual words: "Square does not support I64" is of an op that it made itself.
     refusals = (
         Refusal(r"(?i)unimplemented|not (yet )?(supported|implemented)|params are not const"),
@@ -37,7 +37,7 @@ class Tract(OnnxTarget):
     projects = ("", "tract")
 
     def steps(self, case: Graph) -> Sequence[Step]:
-        return [on_tract]
+        return [*self.storing(case), on_tract]
 
     def headline(self, message: str) -> str:
         """The root cause ends a chain, and may go on to print a whole graph."""

@@ -15,7 +15,7 @@ def _decompose(program: torch.export.ExportedProgram, registry: Any) -> Any:
     return program.run_decompositions(_table(registry))
 
 
-@functools.lru_cache(2)  # one for each opset
+@functools.lru_cache(4)  # one for each opset
 def _table(registry: Any) -> dict[Any, Any]:
     from torch.onnx._internal.exporter import _decomp
 

@@ -1,7 +1,6 @@
 """One script, in one style."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,7 +14,6 @@ from parityfuzz.emit.pruning import names_read, pruned
 from parityfuzz.emit.quoting import STANDALONE, TAKES_ONNX, global_names, quoted_with_callees
 from parityfuzz.emit.tidying import stages_of, surely_compiles_in, tidied
 from parityfuzz.emit.torch_module import const_name, forward_lines
-from parityfuzz.families.graph.listing import values_text
 from parityfuzz.families.graph.repro.checks import Checks, inputs_call
 from parityfuzz.families.graph.repro.head import TENSOR_FILE, head, taken_apart
 from parityfuzz.families.graph.repro.literals import LITERAL_ELEMENTS, Literals
@@ -79,17 +77,15 @@ class Writer:
 
     def _onnx_model(self, style: Style) -> Iterator[str]:
         weights = weights_of(self._graph)
-        values = {
-            name: re.sub(r"[][]", "", values_text(leaf.value))
-            .replace("True", "1")
-            .replace("False", "0")
+        inline = [
+            name
             for name, leaf in weights.items()
             if style.weights_in_text and 0 < leaf.value.size <= LITERAL_ELEMENTS
-        }
+        ]
         # The text holds only ids and numbers, so it needs no escapes.
-        yield f'model = onnx.parser.parse_model("""\n{to_text(self._graph, values)}\n""")'
+        yield f'model = onnx.parser.parse_model("""\n{to_text(self._graph, inline)}\n""")'
         for name, leaf in weights.items():
-            if name not in values:
+            if name not in inline:
                 yield f"{name} = {self._literals.array(name, leaf.value)}"
                 tensor = f"onnx.numpy_helper.from_array({name}, {name!r})"
                 yield f"model.graph.initializer.append({tensor})"

@@ -116,6 +116,11 @@ def conv_with_scale_and_bias(x: Tensor) -> Tensor:
 
 
 @idiom(_IMAGE)
+def transposed_conv_with_scale_and_bias(x: Tensor) -> Tensor:
+    return torch.conv_transpose2d(x, weight(2, 3, 2, 2), None, 2) * gain(3, 1, 1) + weight(3, 1, 1)
+
+
+@idiom(_IMAGE)
 def conv_with_bias(x: Tensor) -> Tensor:
     return (conv(x, 3) + weight(3, 1, 1)).relu()
 

@@ -37,8 +37,8 @@ def tanh_gelu(x: Tensor) -> Tensor:
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
-    return x.view(*x.shape[:2], heads, -1).permute(0, 2, 1, 3)
+    return x.view(*x.shape[:2], heads, x.shape[2] // heads).permute(0, 2, 1, 3)
 
 
 def join_heads(x: Tensor) -> Tensor:
-    return x.permute(0, 2, 1, 3).reshape(x.shape[0], x.shape[2], -1)
+    return x.permute(0, 2, 1, 3).reshape(x.shape[0], x.shape[2], x.shape[1] * x.shape[3])

@@ -198,3 +198,28 @@ def written_pixel_shuffle(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Tensor:
 @idiom((1, 3, 4, 6))
 def written_space_to_depth(x: Tensor) -> Tensor:
     return torch.cat([x[:, :, row::2, column::2] for column in (0, 1) for row in (0, 1)], 1)
+
+
+@idiom(_ROWS, _ROWS)
+def joins_in_a_row(x: Tensor, y: Tensor) -> Tensor:
+    return torch.cat((y, torch.cat((x, y), 1), x), 1)
+
+
+@idiom(_TOKENS)
+def summed_axis_restored(x: Tensor) -> Tensor:
+    return x.sum(1).unsqueeze(1)
+
+
+@idiom((2, 3, 4))
+def view_between_transposes(x: Tensor) -> Tensor:
+    return x.transpose(0, 2).reshape(2, 2, 3, 2).permute(3, 0, 2, 1)
+
+
+@idiom((3, 1, 4))
+def transpose_that_moves_nothing(x: Tensor) -> Tensor:
+    return x.transpose(0, 1).reshape(6, 2)
+
+
+@idiom((3, 6))
+def halves_by_their_lengths(x: Tensor) -> Tensor:
+    return x.narrow(1, 0, 3) * x.narrow(1, 3, 3).sigmoid()
