@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 from hypothesis import given, settings
-from msgspec.structs import replace
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.plan import Odds, Plan

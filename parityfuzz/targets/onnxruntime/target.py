@@ -4,9 +4,6 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from parityfuzz.cases.plan import DYNAMIC
-from parityfuzz.targets.graph_runs import export_of
-
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
 
 import onnx
@@ -15,7 +12,7 @@ from torch.ao.quantization.fx import _decomposed  # noqa: F401  (before the expo
 
 from parityfuzz.cases.base import Option
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import DYNAMIC_QUANTIZED
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.emit.onnx import PLAN_WEIGHTS
 from parityfuzz.emit.quoting import quoted
@@ -34,7 +31,13 @@ from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, run_with_optimizers
 from parityfuzz.targets.from_onnx.model_ops import ops_of
 from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS, text_of
 from parityfuzz.targets.from_onnx.spelling import SPELLING_SHARES, SPELLINGS
-from parityfuzz.targets.graph_runs import EVERY_DTYPE, NEAR_ONE, ONNX_OPEN_FOR_NAN, observe_rounds
+from parityfuzz.targets.graph_runs import (
+    EVERY_DTYPE,
+    NEAR_ONE,
+    ONNX_OPEN_FOR_NAN,
+    export_of,
+    observe_rounds,
+)
 from parityfuzz.targets.onnxruntime.on_models import OnModels
 from parityfuzz.targets.onnxruntime.session import new_session
 from parityfuzz.targets.onnxruntime.shortcuts import ONE_REGISTRY, ONNX_EXPORT
