@@ -33,10 +33,12 @@ def test_a_transformed_function_and_its_script_give_the_same_results(transform):
     x, y = (leaf.value.numpy() for leaf in graph.inputs)
     source, scope = Xla().repro(graph), {}
     exec(source, scope)
-    with pytest.warns(UserWarning, match="donated"):
+    with pytest.warns(UserWarning, match="donated"):  # x has no output to give its memory to
         seen = scope["run_model"](x, y)
     assert [one.tolist() for one in seen] == [np.flip(y).tolist(), (x * y).tolist()]
     assert transform.partition("_")[0].replace("none", "jit") in source
+    scope["function"](*(given := scope["arguments"]((x, y))))
+    assert given[1].is_deleted() or transform == "vmap_first_input"
 
 
 def test_gradients_come_through_a_loop():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend import core
 
 # Without `jit`, JAX still simplifies each op and hands large ones to a library, and both have bugs.
@@ -44,7 +45,7 @@ def _evaluate(closed: Any, inputs: Sequence[Any]) -> list[Any]:
                 results = primitive.bind(*operands, **params)
         results = results if primitive.multiple_results else [results]
         values.update(zip(equation.outvars, results, strict=True))
-    return [jax.numpy.asarray(read(atom), atom.aval.dtype) for atom in jaxpr.outvars]
+    return [np.asarray(read(atom), atom.aval.dtype) for atom in jaxpr.outvars]
 
 
 @functools.lru_cache(512)

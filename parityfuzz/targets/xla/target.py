@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import torch
 
 from parityfuzz.cases.base import replace
@@ -39,7 +39,7 @@ function = jax.jit({function})
 
 
 def arguments(inputs):
-    return [jnp.array(x) for x in {arguments}]
+    return jax.device_put({arguments}, may_alias=False)
 
 
 def run_model(*inputs):
@@ -138,10 +138,10 @@ class JaxAdapter(Target[Graph]):
         if OP_BY_OP in case.options:
             return _observe_op_by_op(translation)
         with translation.function() as model, _refusals():
-            return _observe(translation, lambda *xs: self._adapter(model, (*map(jnp.asarray, xs),)))
+            return _observe(translation, lambda *xs: self._adapter(model, jax.device_put(xs)))
 
     def repro(self, case: Graph) -> str:
-        run = "def run_model(*inputs):\n    return adapter(model, tuple(map(jnp.asarray, inputs)))"
+        run = "def run_model(*inputs):\n    return adapter(model, jax.device_put(inputs))"
         return STANDALONE + translate(case).source(f"{self._source}\n\n{run}\n")
 
 
