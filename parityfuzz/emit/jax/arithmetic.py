@@ -154,10 +154,9 @@ def _search(edges: str) -> Rule:
 
 
 def _is_in(call: Call) -> str:
-    names = "element" if call.raw("elements") is None else "elements", "test_elements"
-    if call.raw("test_elements") is None:
-        names = "elements", "test_element"
-    return f"jnp.isin({', '.join(map(call.uncast, names))}, invert={{invert}})"
+    names = "element", "elements", "test_element", "test_elements"  # a scalar has the singular
+    given = (call.uncast(name) for name in names if name in call.node.args)
+    return f"jnp.isin({', '.join(given)}, invert={{invert}})"
 
 
 def _cumulative(name: str, combine: str) -> Rule:

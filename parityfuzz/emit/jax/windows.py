@@ -101,7 +101,8 @@ def _reduction(kind: str) -> Rule:
         unfold, rank = call.maker("self"), call.raw("self").ndim
         is_last = call.raw("dim") in ([-1], [rank - 1]) and not call.raw("keepdim")
         has_numbers = call.computes_in != torch.bool and call.raw("self").numel()
-        if not (unfold and unfold.node.name == "unfold" and is_last and has_numbers):
+        sums_halves = kind == "sum" and call.computes_in.itemsize == 2  # it would round each step
+        if not (unfold and unfold.node.name == "unfold" and is_last and has_numbers) or sums_halves:
             return f"jnp.{kind}({{self}}, {{over}})"
         after = [1] * (rank - 2 - unfold.raw("dimension") % (rank - 1))
         x = _operand(call, unfold, "self", _identity(kind, call.computes_in), [])

@@ -45,6 +45,7 @@ def arguments(inputs):
 def run_model(*inputs):
     return jax.tree.map(lambda y: {result}, jax.device_get(function(*arguments(inputs))))
 """
+_PLAIN_CALLER = "run_model = jax.jit({function})\n"
 
 
 class Xla(Target[Graph]):
@@ -87,7 +88,8 @@ class Xla(Target[Graph]):
 
     def repro(self, case: Graph) -> str:
         translation = self._translation(case)
-        caller = self._caller(case, translation)
+        is_plain = self.option(case, "transform") == "none" and not self.option(case, "donate")
+        caller = self._caller(case, translation, _PLAIN_CALLER if is_plain else _CALLER)
         if parameters := [array_source(x.value) for x in case.learnt if x.role == "parameter"]:
             caller += f"\n\nrun_all, parameters = run_model, [{', '.join(parameters)}]\n"
             caller += "run_model = lambda *inputs: run_all(*inputs, *parameters)\n"
@@ -99,8 +101,8 @@ class Xla(Target[Graph]):
     def _translation(self, case: Graph) -> Translation:
         return _translated(_with_learnt_inputs(case), self.option(case, "spelling") == "lax")
 
-    def _caller(self, case: Graph, translation: Translation) -> str:
-        """Source that defines `run_model`, which calls `function` on `arguments(inputs)`."""
+    def _caller(self, case: Graph, translation: Translation, template: str = _CALLER) -> str:
+        """Source that defines `run_model`, under the case's options."""
         count, name = len(translation.graph.inputs), str(self.option(case, "transform"))
         if name != "none" and not count:
             raise UnsupportedError("a function without inputs cannot be transformed")
@@ -110,7 +112,7 @@ class Xla(Target[Graph]):
             function += f", donate_argnums={tuple(range(count))}"
         if options := self._compiler_options(case):
             function += f", compiler_options={options!r}"
-        caller = _CALLER.format(function=function, arguments=way.arguments, result=way.result)
+        caller = template.format(function=function, arguments=way.arguments, result=way.result)
         helpers = quoted_with_callees(global_names(ast.parse(caller)), (transformations,))
         return "\n\n\n".join([*helpers, caller])
 
