@@ -41,6 +41,13 @@ def test_a_transformed_function_and_its_script_give_the_same_results(transform):
     assert given[1].is_deleted() or transform == "vmap_first_input"
 
 
+@pytest.mark.parametrize("loading", ["file", "cache"])
+def test_a_function_that_was_saved_and_loaded_gives_the_same_results(loading):
+    graph = replace(two_inputs(), features=("gradients",), options={"loading": loading})
+    assert run(graph).verdict.passed
+    assert f"from_{loading}(" in Xla().repro(graph).rpartition("deserialize")[2]
+
+
 def test_gradients_come_through_a_loop():
     graph = replace(two_inputs(), features=("gradients",), options={"transform": "fori_loop"})
     assert run(graph).verdict.passed

@@ -140,7 +140,7 @@ class _ModuleCheck:
                 continue
             judged = Whole() if isinstance(other, Failure) or other == seen else self._judged(other)
             if isinstance(other, Failure) or judged.faults:
-                check.notice(f"it fails only once it runs with {spelled(changed)}")
+                check.fails_with = changed
                 check.summary.options.append(changed)
                 check.summary.outputs = judged.errors
                 return other, judged

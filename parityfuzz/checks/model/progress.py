@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from parityfuzz.campaign.events import Listener, Notice
@@ -44,6 +44,7 @@ class Checking:
     summary: CheckSummary
     listener: Listener
     show: Callable[[CheckSummary], None]  # the figures and the verdict, before any hunt
+    fails_with: dict[str, Option] = field(default_factory=dict)
     _is_shown: bool = False
     _shortfall: str = ""  # of a figure, against the user's bound
 
@@ -100,6 +101,8 @@ class Checking:
             reason = "; ".join(filter(None, [reason, self._what_was_tried()]))
         elif summary.failing_input:
             reason = f"on a further input {summary.failing_input.kind}, {reason}"
+        elif self.fails_with and reason:
+            reason = f"with {spelled(self.fails_with)}, {reason}"
         summary.outcome = outcome
         summary.verdict = ": ".join(filter(None, [f"{subject} is {opening}", reason]))
         counts.cases = 1 + summary.tried.total() + summary.not_judged

@@ -85,7 +85,7 @@ class OpenVino(ThreadedCompiler):
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         options={"reshape": (True, False)},
         users_options={"reshape": False},
-        further_options=({"reshape": True},),
+        further_options=({"loading": "memory"}, {"reshape": True}),
         stretch=32,
         features=(DYNAMIC, QUANTIZED, DYNAMIC_QUANTIZED),
     )

@@ -20,9 +20,10 @@ from parityfuzz.emit.jax.op_by_op import op_by_op
 from parityfuzz.emit.quoting import STANDALONE, global_names, quoted_with_callees
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import Target, UnsupportedError, stage
+from parityfuzz.targets.conditions import LOADING, with_conditions
 from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER
 from parityfuzz.targets.user_code import function_source, load_function
-from parityfuzz.targets.xla import transformations
+from parityfuzz.targets.xla import loading, transformations
 
 # XLA's passes, by the option of ours that turns them off when it is false.
 _PASSES = {"simplify": "algsimp", "fuse": "fusion", "libraries": "dot-library-rewriter"}
@@ -43,7 +44,7 @@ def arguments(inputs):
 
 
 def run_model(*inputs):
-    return jax.tree.map(lambda y: {result}, jax.device_get(function(*arguments(inputs))))
+    return jax.tree.map(lambda y: {result}, jax.device_get({called}(*arguments(inputs))))
 """
 _PLAIN_CALLER = "run_model = jax.jit({function})\n"
 
@@ -69,6 +70,13 @@ class Xla(Target[Graph]):
         feature_share={GRADIENTS: 0.2},
         weights=SLOW_COMPILER | EVERY_DTYPE | {"=complex64": 0.0, "update from itself": 8.0},
     )
+    # It always has the machine's threads, and its users neither export nor cache by default.
+    traits = replace(
+        with_conditions(traits, loading=0.15, sources=("file", "cache")),
+        weights=traits.weights | {"+large": 0.08},
+        users_options={},
+        further_options=(),
+    )
 
     def __init__(self) -> None:
         torch.set_num_threads(1)
@@ -83,12 +91,15 @@ class Xla(Target[Graph]):
             with _refusals():
                 lowered = names["function"].lower(*names["arguments"](translation.inputs(0)))
             stage("compile")
-            names["function"] = lowered.compile()
+            compiled = lowered.compile()
+            if self.option(case, LOADING) != "cache":  # which starts from the jitted function
+                names["function"] = compiled
             return _observe(translation, names["run_model"])
 
     def repro(self, case: Graph) -> str:
         translation = self._translation(case)
         is_plain = self.option(case, "transform") == "none" and not self.option(case, "donate")
+        is_plain &= self.option(case, LOADING) != "cache"
         caller = self._caller(case, translation, _PLAIN_CALLER if is_plain else _CALLER)
         if parameters := [array_source(x.value) for x in case.learnt if x.role == "parameter"]:
             caller += f"\n\nrun_all, parameters = run_model, [{', '.join(parameters)}]\n"
@@ -108,12 +119,18 @@ class Xla(Target[Graph]):
             raise UnsupportedError("a function without inputs cannot be transformed")
         way = transformations.transformations(count, translation.largest)[name]
         function = way.function.format("with_gradients(model)" if case.learnt else "model")
+        source = self.option(case, LOADING)
+        if source == "file":
+            function = f"from_file(jax.jit({function}))"
+        called = "from_cache(function)" if source == "cache" else "function"
         if self.option(case, "donate"):
             function += f", donate_argnums={tuple(range(count))}"
         if options := self._compiler_options(case):
             function += f", compiler_options={options!r}"
-        caller = template.format(function=function, arguments=way.arguments, result=way.result)
-        helpers = quoted_with_callees(global_names(ast.parse(caller)), (transformations,))
+        caller = template.format(
+            function=function, called=called, arguments=way.arguments, result=way.result
+        )
+        helpers = quoted_with_callees(global_names(ast.parse(caller)), (transformations, loading))
         return "\n\n\n".join([*helpers, caller])
 
     def _compiler_options(self, case: Graph) -> dict[str, Any]:
