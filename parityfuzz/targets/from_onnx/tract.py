@@ -33,6 +33,8 @@ class Tract(OnnxTarget):
     refusals = (
         Refusal(r"(?i)unimplemented|not (yet )?(supported|implemented)|params are not const"),
         Refusal(r"(?i)unsupported(?!.*TDim)"),  # that type is its own, and no model asks for it
+        # It takes only free axes that have names, and not those of channels.
+        Refusal(r"provide explicit input facts|Expect constant integer"),
     )
     projects = ("", "tract")
 
