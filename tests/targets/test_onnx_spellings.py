@@ -179,6 +179,11 @@ def test_a_bug_of_the_torchscript_exporter_is_not_its_readers(negated):
         torch.onnx.unregister_custom_op_symbolic("aten::neg", 11)
 
 
+def test_nor_is_a_bound_that_it_leaves_out():
+    graph = traced(lambda x: aten.clamp_min.default(x, 0.5), [float("inf")])
+    assert after_controls(Plain(), replace(graph, options={"torchscript": True})).inconclusive
+
+
 def test_but_the_readers_own_bug_is(negated):
     class Wrong(Plain):
         def keep(self, proto):

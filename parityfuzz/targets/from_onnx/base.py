@@ -1,7 +1,6 @@
 """What the targets that read an ONNX model share."""
 
 import contextlib
-import functools
 import importlib.util
 import inspect
 import re
@@ -12,7 +11,6 @@ from typing import Any, cast
 
 import onnx
 import torch
-from onnx.reference import ReferenceEvaluator
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
@@ -30,6 +28,7 @@ from parityfuzz.targets.conditions import LOADING
 from parityfuzz.targets.from_onnx import producers, spelling
 from parityfuzz.targets.from_onnx.model_ops import ops_of
 from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS, Produced
+from parityfuzz.targets.from_onnx.reference import observed_on_reference
 from parityfuzz.targets.from_onnx.spelling import EXTERNAL_DATA
 from parityfuzz.targets.graph_runs import NEAR_ONE, ONNX_OPEN_FOR_NAN, observe_rounds
 
@@ -147,8 +146,7 @@ class OnnxTarget(Target[Graph]):
             return observe_rounds(case, on_tensors(self.load_onnx(case, proto), names))
 
     def run_as_exported(self, case: Graph) -> tuple[Round, ...]:
-        proto, names = self.model_of(case)
-        return observed_on_reference(case, proto, names)
+        return observed_on_reference(case, *self.model_of(case))
 
     def compile_module(
         self, case: Graph, model: Any, inputs: Any, dynamic_shapes: Any = None
@@ -204,18 +202,6 @@ class OnnxTarget(Target[Graph]):
     def _options(self, case: Graph, step: Step) -> dict[str, Any]:
         names = list(inspect.signature(step).parameters)[1:]
         return {name: self.argument(case, name) for name in names}
-
-
-def observed_on_reference(
-    case: Graph, proto: onnx.ModelProto, names: list[str]
-) -> tuple[Round, ...]:
-    """An invalid model is an error."""
-    onnx.checker.check_model(proto, full_check=True)
-    try:
-        evaluator = ReferenceEvaluator(proto)
-        return observe_rounds(case, on_tensors(functools.partial(evaluator.run, None), names))
-    except Exception as error:
-        raise UnsupportedError(f"ONNX's reference does not run it: {error}") from error
 
 
 def _named_as_in_onnx(graph: Graph, reason: str) -> tuple[str, ...]:

@@ -26,10 +26,11 @@ from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.compiling.shortcuts import taking
 from parityfuzz.targets.conditions import LOADING, THREADS, new_path, with_conditions
-from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, observed_on_reference, reading_files
+from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, reading_files
 from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, run_with_optimizers
 from parityfuzz.targets.from_onnx.model_ops import ops_of
 from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS, text_of
+from parityfuzz.targets.from_onnx.reference import observed_on_reference
 from parityfuzz.targets.from_onnx.spelling import SPELLING_SHARES, SPELLINGS
 from parityfuzz.targets.graph_runs import (
     EVERY_DTYPE,

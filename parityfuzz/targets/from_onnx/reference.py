@@ -1,0 +1,37 @@
+"""ONNX's reference evaluator, which tells whether an exporter's model means what torch does."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+from parityfuzz.cases.graph import Graph, Round
+from parityfuzz.targets.base import UnsupportedError
+from parityfuzz.targets.graph_runs import observe_rounds
+
+
+class Clip(OpRun):
+    """A bound that is left out is the last finite number. ONNX's own evaluator forgets that."""
+
+    def _run(self, x: Any, low: Any = None, high: Any = None) -> tuple[Any]:  # type: ignore[override]
+        limits: Any = np.iinfo(x.dtype) if x.dtype.kind in "iu" else np.finfo(x.dtype)
+        low, high = limits.min if low is None else low, limits.max if high is None else high
+        return (np.asarray(np.clip(x, low, high), x.dtype),)
+
+
+def observed_on_reference(
+    case: Graph, proto: onnx.ModelProto, names: list[str]
+) -> tuple[Round, ...]:
+    """An invalid model is an error. `names` are those of the case's inputs."""
+    onnx.checker.check_model(proto, full_check=True)
+
+    def evaluate(*tensors: Any) -> Any:
+        feeds = {name: x.numpy() for name, x in zip(names, tensors, strict=True) if name}
+        return ReferenceEvaluator(proto, new_ops=[Clip]).run(None, feeds)
+
+    try:
+        return observe_rounds(case, evaluate)
+    except Exception as error:
+        raise UnsupportedError(f"ONNX's reference does not run it: {error}") from error
