@@ -198,6 +198,12 @@ def test_a_trace_is_not_given_sizes_that_it_would_fix():
         said(by_size("n"), torchscript=True)
 
 
+def test_nor_an_overload_that_no_users_trace_holds():
+    graph = traced(lambda x: aten.upsample_nearest1d.default(x, [2], 2.0), normal(1, 1, 1))
+    with pytest.raises(UnsupportedError, match="never make this call"):
+        said(graph, torchscript=True)
+
+
 def test_the_torchscript_exporter_gets_ops_that_we_cannot_write():
     plan = Plan(1, Odds.parse(PLAN_WEIGHTS | {"lgamma": 9.0, "instance_norm": 9.0, "neg": 1.0}))
     traits = replace(Plain.traits, option_share={"torchscript": 0.5}, option_sets=(), features=())
@@ -207,9 +213,9 @@ def test_the_torchscript_exporter_gets_ops_that_we_cannot_write():
 
 def test_a_seed_that_fired_a_pass_is_varied_under_its_own_options():
     own = {"opset": 12, "sizes": "zeros", "value_info": True, "auto_pad": True}
-    plan = Plan(seeds=(Seed(FAMILY.as_seed(HEADS), own),), mutant_share=0.5)
-    cases = [draw_case(FAMILY, Plain.traits, plan, 1, index, Counter()) for index in range(40)]
-    assert sum(case.options == own for case in cases) >= 2
+    plan = Plan(seeds=(Seed(FAMILY.as_seed(HEADS), own),), mutant_share=1.0)
+    cases = [draw_case(FAMILY, Plain.traits, plan, 1, index, Counter()) for index in range(30)]
+    assert sum(case.options == own for case in cases) >= 3
 
 
 def test_onnxruntime_fuses_a_seeds_embeddings_and_attention_under_one_set_of_options(monkeypatch):

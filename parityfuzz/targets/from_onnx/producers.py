@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 import torch
 
-from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.graph import Graph, Node
 from parityfuzz.emit.onnx import NoRuleError, to_text, weights_of
 from parityfuzz.ops import aten
 from parityfuzz.targets.base import UnsupportedError, stage
@@ -77,9 +77,18 @@ def traced(model: torch.nn.Module, inputs: Any, dynamic_shapes: Any, opset: int)
 def require_a_faithful_trace(graph: Graph) -> None:
     """Refuse what a trace cannot hold, or what torch documents that this exporter gets wrong."""
     require_traceable(graph)
+    # It knows an op by its name alone, and so only the overload that torch's functions call.
+    if any(map(_is_never_traced, graph.nodes)):
+        raise UnsupportedError("torch's Python functions never make this call in a trace")
     if any(any(node.sizes()) for node in graph.nodes):
         raise UnsupportedError("a trace of ATen calls fixes the sizes among their arguments")
     if any(map(aten.writes, graph.nodes)):
         raise UnsupportedError("the TorchScript exporter does not follow writes through views")
     if not {leaf.id for leaf in graph.inputs}.isdisjoint(graph.outputs):
         raise UnsupportedError("the TorchScript exporter renames an input that is also an output")
+
+
+def _is_never_traced(node: Node) -> bool:
+    """`interpolate` calls the overloads that are named vec."""
+    has_vec = f"{node.name}.vec" in aten.overloads(node.name)
+    return node.name.startswith("_") or (has_vec and not node.op.endswith(".vec"))
