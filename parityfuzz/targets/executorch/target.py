@@ -28,12 +28,7 @@ from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal, first_line
 from parityfuzz.targets.conditions import LOADING, THREADS, new_path, threads_of, with_conditions
 from parityfuzz.targets.executorch.shortcuts import PASSES
-from parityfuzz.targets.graph_runs import (
-    EVERY_DTYPE,
-    SLOW_COMPILER,
-    export_of,
-    observe_rounds,
-)
+from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER, export_of, observe_rounds
 from parityfuzz.targets.layouts import layout_at
 from parityfuzz.targets.passes import Optimizer
 

@@ -226,3 +226,11 @@ def sums_exactly(module, inputs):
 
     with Intercepted(answer):
         return module(*inputs)
+
+
+_loaded = []
+
+
+def negates_when_loaded_again(module, inputs):
+    _loaded.append(module)
+    return [y if module is _loaded[0] else -y for y in module(*inputs)]

@@ -18,6 +18,7 @@ from parityfuzz.reports.check_html import check_page
 from parityfuzz.reports.check_text import check_json
 from parityfuzz.settings import Settings
 from parityfuzz.store.corpus import amend
+from parityfuzz.targets.conditions import with_conditions
 from tests.checks.model import backends
 
 MODEL = Path(backends.__file__)
@@ -208,3 +209,16 @@ def test_a_flag_that_would_not_be_used_is_an_error(project, arguments, message):
     (project.root / "m.pte").write_bytes(b"1234")
     assert project.cli("check", *arguments) == 2
     assert message in project.output
+
+
+def test_a_model_that_passes_runs_again_under_each_further_option(
+    check, planted_session, monkeypatch, tmp_path
+):
+    session, path = planted_session[0], model_file(tmp_path, "x.exp()")
+    traits = with_conditions(session.traits, loading=1, sources=("file", "cache"))
+    monkeypatch.setattr(session, "traits", traits)
+    right = check(path, "copies_its_inputs", cases=0)
+    assert right.verdict.endswith("; run with loading=file; again with loading=cache")
+    assert check_json(right)["options"] == [{"loading": "file"}, {"loading": "cache"}]
+    wrong = check(path, "negates_when_loaded_again", cases=0, hunt_seconds=0.01)
+    assert wrong.exit_status == 1 and ": with loading=cache, output 0 differs" in wrong.verdict
