@@ -46,6 +46,25 @@ _EXPERTS = {
     r"moe_intermediate_size": 32,
     r"n_shared_experts": 1,
 }
+# A model of pictures or sound has one of these fields. It may give a size for each of its stages.
+_OF_SIGNALS = (
+    "num_channels",
+    "image_size",
+    "backbone_config",
+    "conv_dim",
+    "num_mel_bins",
+    "codebook_size",
+)
+_MOST_IN_SIGNALS = {
+    r"(pretrain_)?image_size|max_length|codebook_size|conv_dim|decoder_hidden_size": 64,
+    r"(fusion|reassemble)_hidden_size|(auxiliary|aspp_out|\w+coder_in)_channels": 64,
+    r"(neck_)?hidden_sizes|stage_\w+_channels|encoder_hidden_dim|upsample_groups": 64,
+    r"max_source_positions|num_queries": 20,
+    r"embed_dim": 16,  # it doubles at each stage
+    r"num_conv_pos_embeddings|groups_width|num_filters|encoder_hidden_size": 8,
+    r"num_frames|num_(conv_pos_embedding_)?groups|num_quantizers|n_codebooks": 4,
+    r"window_size|depths?|n_attn_blocks|num_block_repeats|\w+coder_num_hidden_layers": 2,
+}
 
 
 def tiny_settings(model_type: str, scale: int = 1) -> dict[str, Any]:
@@ -118,7 +137,27 @@ def _settings(full: Any, scale: int) -> dict[str, Any]:
             layers.append(name)
         elif (size := _size(full, name, value, scale)) is not None:
             settings[name] = size
-    return settings | _fewest_layers(full, settings, layers)
+    settings |= _fewest_layers(full, settings, layers)
+    is_of_signals = any(hasattr(full, name) for name in _OF_SIGNALS)
+    return settings | _signal_settings(full) if is_of_signals else settings
+
+
+def _signal_settings(full: Any) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for field in dataclasses.fields(full):
+        name, value = field.name, getattr(full, field.name)
+        most = next((n for key, n in _MOST_IN_SIGNALS.items() if re.fullmatch(key, name)), None)
+        if isinstance(value, (list, tuple)) and (most or name.endswith("_heads")):
+            settings[name] = [min(one, most or 2) for one in value]
+        elif most and type(value) is int:
+            settings[name] = min(value, most)
+        elif type(value) is bool and value != field.default:  # as a model sets up its backbone
+            settings[name] = value
+        elif name.endswith("out_indices") and len(value or ()) > 1:  # the layers that a head reads
+            is_staged = hasattr(full, "depths")
+            settings[name.lstrip("_")] = list(value if is_staged else range(len(value)))
+            settings |= {} if is_staged else {"num_hidden_layers": len(value)}
+    return settings
 
 
 def _size(full: Any, name: str, value: Any, scale: int) -> int | None:

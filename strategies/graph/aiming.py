@@ -11,7 +11,6 @@ from parityfuzz.strategies.draw import Draw
 from parityfuzz.strategies.graph.knobs import FLAVOURS
 from parityfuzz.strategies.graph.recipe import RECIPES
 from parityfuzz.strategies.graph.seeds import library, sketch
-from parityfuzz.strategies.graph.seeds.library.register import MODELS
 
 _WANTED, _CHAINED, _SEEDS = 12, 5, 8  # how many of the likeliest
 _WANTED_SHARE = 0.75  # of a graph's steps
@@ -29,13 +28,13 @@ def named_recipes(clues: Clues) -> dict[str, float]:
 
 def by_names(plan: Plan, draw: Draw, clues: Clues, named: Mapping[str, float]) -> Plan:
     """With the built-in seeds that have the most of the `named` recipes."""
-    titles = clues.scores(MODELS)
+    titles = clues.scores(library.named())
     fits = {
         name: titles.get(name, 0) + sum(named.get(op, 0) for op in set(ops)) / math.sqrt(len(ops))
         for name, ops in _ops_of_seeds().items()
     }
     best = _likeliest({name: fit * (0.5 + draw.fraction()) for name, fit in fits.items()}, _SEEDS)
-    seeds = tuple(Seed(sketch.encode(sketch.cut(library.traced(name)))) for name in best)
+    seeds = tuple(Seed(sketch.encode(library.named()[name])) for name in best)
     sureness = max(fits.values()) / max(named.values(), default=1)  # most ops are in no seed
     plan = replace(plan, odds=_odds(plan.odds, draw, clues, named))
     return _with_seeds(plan, seeds if draw.chance(min(sureness / 3, 0.5)) else ())
@@ -134,4 +133,4 @@ def _likeliest(scores: Mapping[str, float], count: int) -> list[str]:
 
 @functools.cache
 def _ops_of_seeds() -> dict[str, list[str]]:
-    return {name: [node.name for node in library.traced(name).nodes] for name in MODELS}
+    return {name: [node.name for node in seed.nodes] for name, seed in library.named().items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parityfuzz.ops.dtypes import ALL_DTYPES
+from parityfuzz.strategies.graph.architectures.prior import weight_by_use
 from parityfuzz.strategies.graph.value import ANYWHERE, Need, Value
 
 if TYPE_CHECKING:
@@ -31,7 +32,10 @@ RECIPES: dict[str, Recipe] = {}
 def op(
     names: str, weight: float = 1.0, *, flavour: str = "", **need: Any
 ) -> Callable[[Build], Build]:
-    """Register `build(g, x, name)` for each of the ATen `names`. `x` meets `Need(**need)`."""
+    """Register `build(g, x, name)` for each of the ATen `names`. `x` meets `Need(**need)`.
+
+    An op that real models use much gets more than `weight`.
+    """
     return _register(names.split(), Need(**need), weight, flavour, nodes=1, is_op=True)
 
 
@@ -55,7 +59,8 @@ def _register(
         for name in names:
             if name in RECIPES:
                 raise ValueError(f"{name!r} has two recipes")
-            RECIPES[name] = Recipe(name, build, need, weight, flavour, nodes, is_op, group)
+            odds = max(weight, weight_by_use(name)) if is_op else weight
+            RECIPES[name] = Recipe(name, build, need, odds, flavour, nodes, is_op, group)
         return build
 
     return register

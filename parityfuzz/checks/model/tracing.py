@@ -46,6 +46,14 @@ def add_graph(model: UserModel, reference: Reference, *, as_exported: bool = Fal
         _adopt(model, reference, *_recorded(model, reference.written))
 
 
+def graph_of(model: UserModel) -> Graph:
+    """As `add_graph` makes it for a hunt, for a caller that judges nothing by it."""
+    with contextlib.suppress(Exception):
+        return _exported(model, ())[0]
+    with explained(f"{model.path} cannot be traced", "leave out the part that fails"):
+        return _recorded(model, ())[0]
+
+
 def _adopt(model: UserModel, reference: Reference, graph: Graph, values: list[Tensor]) -> None:
     if len(values) != len(reference.results):
         raise BadInputError(f"{model.path} returns other tensors when traced than in eager torch")

@@ -36,7 +36,7 @@ def _either_way(g: Builder, name: str, x: Value, y: Value, **attributes: Any) ->
     return g.call(name, *((y, x) if g.draw.chance(0.4) else (x, y)), **attributes)
 
 
-@op("add", 6, dtypes=_SUMMANDS, empty=True)
+@op("add", dtypes=_SUMMANDS, empty=True)
 @op("sub", 3, dtypes=_SUMMANDS, empty=True)
 @op("rsub", 0.6, dtypes=NUMBERS, empty=True)
 def add(g: Builder, x: Value, name: str) -> None:
@@ -49,7 +49,7 @@ def add(g: Builder, x: Value, name: str) -> None:
         _either_way(g, f"{name}.Tensor", x, _partner(g, x), alpha=alpha)
 
 
-@op("mul", 5, dtypes=_SUMMANDS, domain=_FACTORS, empty=True)
+@op("mul", dtypes=_SUMMANDS, domain=_FACTORS, empty=True)
 def mul(g: Builder, x: Value, name: str) -> None:
     if g.draw.chance(0.35):
         g.call("mul.Scalar" if g.draw.chance(0.15) else "mul.Tensor", x, _number(g, x))
@@ -86,7 +86,7 @@ def modular(g: Builder, x: Value, name: str) -> None:
     g.call(name if name == "floor_divide" else f"{name}.{overload}", x, divisor)
 
 
-@op("pow", 2, dtypes=(*FLOATS, "int64", "int32"), domain=within(30), empty=True)
+@op("pow", dtypes=(*FLOATS, "int64", "int32"), domain=within(30), empty=True)
 def power(g: Builder, x: Value, name: str) -> None:
     exponents: tuple[float, ...] = (2, 3, 1, 0, 4)
     if x.floating:

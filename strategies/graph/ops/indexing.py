@@ -97,7 +97,7 @@ def embedding(g: Builder, x: Value, name: str) -> None:
     )  # it affects only training
 
 
-@mover("index", 1.5, min_rank=1, empty=False)
+@mover("index", min_rank=1, empty=False)
 def index(g: Builder, x: Value, name: str) -> None:
     """Index tensors that are not neighbours move their axes to the front."""
     dims = g.draw.shuffled(range(x.rank))[: g.draw.choice((1, 1, 2, 2, 3))]

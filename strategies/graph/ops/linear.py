@@ -89,7 +89,7 @@ def outer(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, _matrix(g, (width(g, x),), x, 1))
 
 
-@op("linear", 4, domain=FACTORS, min_rank=1, empty=True)
+@op("linear", domain=FACTORS, min_rank=1, empty=True)
 def linear(g: Builder, x: Value, name: str) -> None:
     features, inner = width(g, x), x.shape[-1]
     bias = g.weight((features,), x) if g.sets("bias") or g.draw.chance(0.3) else None
@@ -136,7 +136,7 @@ def weight_norm(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, g.weight(gains, x), dim=dim)
 
 
-@op("scaled_dot_product_attention", 2.5, domain=_LOGITS, min_rank=2, max_rank=5, max_elements=1200)
+@op("scaled_dot_product_attention", domain=_LOGITS, min_rank=2, max_rank=5, max_elements=1200)
 def attention(g: Builder, x: Value, name: str) -> None:
     *batch, queries, depth = x.shape
     keys = queries if queries < 70 and not g.draw.chance(0.5) else width(g, x)
@@ -176,7 +176,7 @@ def _affine(g: Builder, x: Value, shape: Shape, *names: str) -> dict[str, Value 
     return {name: g.weight(shape, x) if usual or g.sets(name) else None for name in names}
 
 
-@op("layer_norm", 2.5, domain=within(1e6), min_rank=1, edges=SPREADS)
+@op("layer_norm", domain=within(1e6), min_rank=1, edges=SPREADS)
 @op("rms_norm", 1.5, domain=within(1e6), min_rank=1, edges=SPREADS)
 def layer_norm(g: Builder, x: Value, name: str) -> None:
     shape = x.shape[-g.draw.integer(1, x.rank) :] if g.draw.chance(0.35) else x.shape[-1:]
@@ -187,7 +187,7 @@ def layer_norm(g: Builder, x: Value, name: str) -> None:
         g.call(name, x, shape, **_affine(g, x, shape, "weight"), eps=eps or 1e-5)
 
 
-@op("group_norm", 1.2, domain=within(1e6), min_rank=2, edges=SPREADS)
+@op("group_norm", domain=within(1e6), min_rank=2, edges=SPREADS)
 def group_norm(g: Builder, x: Value, name: str) -> None:
     groups = draw_divisor(g.draw, x.shape[1])
     if x.size == x.shape[0] * groups:
@@ -196,7 +196,7 @@ def group_norm(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, groups, **affine, eps=maybe(g, "eps", EPSILONS))
 
 
-@op("batch_norm", 1.5, domain=within(1e6), min_rank=2, max_rank=5)
+@op("batch_norm", domain=within(1e6), min_rank=2, max_rank=5)
 @op("instance_norm", 0.7, domain=within(1e6), min_rank=3, max_rank=5, spatial=1, edges=SPREADS)
 def batch_norm(g: Builder, x: Value, name: str) -> None:
     channels = x.shape[1:2]

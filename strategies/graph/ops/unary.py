@@ -19,7 +19,7 @@ SIGNED = (*FLOATS, "int64", "int32", "int16", "int8")
 @op("sign", 0.6, dtypes=SIGNED, empty=True, edges=STEPS)
 @op("square", dtypes=NUMBERS, domain=within(200), empty=True)
 @op("sigmoid tanh", 1.5, dtypes=PROMOTING, empty=True, edges=EXTREMES)
-@op("silu", 1.5, empty=True, edges=EXTREMES)
+@op("silu", empty=True, edges=EXTREMES)
 @op("mish hardswish hardsigmoid relu6 selu log_sigmoid", 0.6, empty=True, edges=EXTREMES)
 @op("exp", 1.5, dtypes=(*PROMOTING, *COMPLEX), domain=Domain(-80, 10), empty=True)
 @op("exp2 expm1 sinh cosh", 0.4, domain=within(10), empty=True, edges=EXTREMES)
@@ -43,7 +43,7 @@ def without_attributes(g: Builder, x: Value, name: str) -> None:
     g.call(name, x)
 
 
-@op("gelu", 2.5, empty=True, edges=EXTREMES)
+@op("gelu", empty=True, edges=EXTREMES)
 def gelu(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, **some(g, approximate=("tanh",)))
 
@@ -138,12 +138,12 @@ def glu(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, dim=g.draw.choice(even))
 
 
-@op("dropout", 0.3)
+@op("dropout")
 def dropout(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, g.draw.choice((0.5, 0.1, 0.0)), False)
 
 
-@op("to", 3, dtypes=DTYPES, domain=ANYWHERE, empty=True, edges=STEPS)
+@op("to", dtypes=DTYPES, domain=ANYWHERE, empty=True, edges=STEPS)
 @op("_to_copy type_as", 0.3, dtypes=DTYPES, domain=ANYWHERE, empty=True)
 def cast(g: Builder, x: Value, name: str) -> None:
     dtypes = castable(g, x)

@@ -25,8 +25,8 @@ def _split_axis(g: Builder, x: Value) -> tuple[int, ...]:
     return (*x.shape[:dim], *draw_factors(g.draw, x.shape[dim], 2), *x.shape[dim + 1 :])
 
 
-@mover("reshape", 3.5)
-@mover("view", 2)
+@mover("reshape")
+@mover("view")
 def reshape(g: Builder, x: Value, name: str) -> None:
     if x.rank and ((name == "view" and not x.row_major) or g.draw.chance(0.2)):
         shape = _split_axis(g, x) if x.size else x.shape
@@ -45,7 +45,7 @@ def reshape_as(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, g.tensor(shape, x.dtype)).row_major = x.row_major
 
 
-@mover("flatten", 1.2)
+@mover("flatten")
 def flatten(g: Builder, x: Value, name: str) -> None:
     rank = max(x.rank, 1)
     start = g.draw.integer(0, rank - 1) if g.sets("start_dim") else 0
@@ -60,7 +60,7 @@ def unflatten(g: Builder, x: Value, name: str) -> None:
     g.call("unflatten.int", x, dim, _with_wildcard(g, sizes))
 
 
-@mover("unsqueeze", 1.5)
+@mover("unsqueeze")
 def unsqueeze(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, spelled(g, g.draw.integer(0, x.rank), x.rank + 1))
 
@@ -83,7 +83,7 @@ def permute(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, [spelled(g, dim, x.rank) for dim in order] if g.draw.chance(0.25) else order)
 
 
-@mover("transpose", 2.5, min_rank=2)
+@mover("transpose", min_rank=2)
 def transpose(g: Builder, x: Value, name: str) -> None:
     g.call("transpose.int", x, *([axis(g, x)] * 2 if g.draw.chance(0.05) else axes(g, x, 2)))
 
@@ -103,7 +103,7 @@ def movedim(g: Builder, x: Value, name: str) -> None:
         g.call("movedim.int", x, axis(g, x), axis(g, x))
 
 
-@mover("expand", 1.5, max_elements=512)
+@mover("expand", max_elements=512)
 @mover("expand_as broadcast_to", 0.4, max_elements=512)
 def expand(g: Builder, x: Value, name: str) -> None:
     grown = [g.draw.integer(2, 4) if n == 1 and not g.draw.chance(0.2) else n for n in x.shape]
@@ -148,7 +148,7 @@ def narrow(g: Builder, x: Value, name: str) -> None:
     g.call(name, x, dim, spelled(g, start, side), length)
 
 
-@mover("select", 2, min_rank=1, empty=False)
+@mover("select", min_rank=1, empty=False)
 def select(g: Builder, x: Value, name: str) -> None:
     dim = axis(g, x)
     g.call("select.int", x, dim, spelled(g, g.draw.integer(0, x.shape[dim] - 1), x.shape[dim]))

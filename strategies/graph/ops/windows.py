@@ -53,7 +53,7 @@ def _groups_and_filters(g: Builder, channels: int, sides: Sequence[int]) -> tupl
     return 1, draw_side(g.draw, 6)
 
 
-@op("conv1d", 2, domain=SIGNAL, **LINE)
+@op("conv1d", domain=SIGNAL, **LINE)
 @op("conv2d", 5, domain=SIGNAL, **IMAGE)
 @op("conv3d", 1, domain=SIGNAL, max_elements=512, **VOLUME)
 @op("conv_transpose1d", 0.7, domain=SIGNAL, **LINE)

@@ -87,6 +87,15 @@ def shrunk(sketch: Sketch) -> Sketch:
     """A piece of a real model, at the size of a test."""
     while large := [size for size in _sizes(sketch) if size > _LARGE]:
         sketch = _scaled(sketch, large[0], _SMALL)
+    return _with_small_indices(sketch)
+
+
+def narrowed(sketch: Sketch) -> Sketch:
+    """A block of a tiny model, whose widths are multiples of 8, at a quarter of those."""
+    return _with_small_indices(_scaled(sketch, 8, 2))
+
+
+def _with_small_indices(sketch: Sketch) -> Sketch:
     indices = {
         name: replace(blank, low=0, high=min(blank.high, _SMALL - 1), numbers=())
         for name, blank in sketch.blanks.items()

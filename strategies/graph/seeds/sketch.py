@@ -81,6 +81,15 @@ def suits_a_seed(node: Node) -> bool:
     return recipe is not None and recipe.flavour in _SEED_FLAVOURS and not node.branches
 
 
+def seed_call(node: Node) -> Node | None:
+    """A model's call as a seed holds it, if one can. A seed has no writes: `relu_` is `relu`."""
+    name, _, overload = node.op.partition(".")
+    name = name if name.startswith("__") else name.removesuffix("_")
+    args = {key: value for key, value in node.args.items() if key != "device"}
+    call = replace(node, op=f"{name}.{overload}", args=args)
+    return call if suits_a_seed(call) else None
+
+
 def is_usable(tensor: torch.Tensor) -> bool:
     return tensor.numel() > 0 and dtype_name(tensor.dtype) in DTYPES
 
@@ -99,14 +108,24 @@ def cut(trace: Trace, positions: Collection[int] | None = None) -> Sketch:
     kept, wanted = [], set(trace.outputs)
     for position, node in enumerate(trace.nodes):
         if positions is None or position in positions:
-            kept.append(replace(node, args={k: _tamed(v) for k, v in node.args.items()}, origin=""))
+            kept.append(replace(node, origin=""))
         else:
             wanted.update(node.operands())
     made = [name for node in kept for name in node.results]
     read = dict.fromkeys(name for node in kept for name in node.operands() if name not in made)
     blanks = {name: _blank(trace.tensors[name], name in trace.consts) for name in read}
     outputs = tuple(name for name in made if name in wanted) or kept[-1].results[:1]
-    return Sketch(blanks, tuple(kept), outputs)
+    return tamed(Sketch(blanks, tuple(kept), outputs))
+
+
+def tamed(sketch: Sketch) -> Sketch:
+    """With masks that any op can take."""
+    blanks = {
+        name: replace(b, low=_tamed(b.low), high=_tamed(b.high), numbers=(*map(_tamed, b.numbers),))
+        for name, b in sketch.blanks.items()
+    }
+    nodes = (replace(x, args={k: _tamed(v) for k, v in x.args.items()}) for x in sketch.nodes)
+    return Sketch(blanks, tuple(nodes), sketch.outputs)
 
 
 def _tamed(number: Any) -> Any:
@@ -122,7 +141,7 @@ def _blank(tensor: torch.Tensor, is_const: bool) -> Blank:
     if flat.size <= _MOST_NUMBERS:
         is_telling = flat.size == 1 or len(np.unique(flat)) <= min(2, flat.size - 1)
         if dtype not in FLOATS or (is_const and is_telling):
-            numbers = tuple(map(_tamed, flat.tolist()))
+            numbers = tuple(flat.tolist())
     if low == high and dtype in FLOATS and not is_const:
         low, high = sorted((low / 2, low * 1.5)) if low else (-1.0, 1.0)
     return Blank(tuple(tensor.shape), dtype, is_const, low, high, numbers)

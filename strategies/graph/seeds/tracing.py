@@ -1,5 +1,6 @@
 """From torch code to seeds: record its ATen calls as it runs, and cut connected pieces out."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Node
 from parityfuzz.ops import aten
 from parityfuzz.strategies.draw import Draw
-from parityfuzz.strategies.graph.seeds.sketch import Sketch, Trace, cut, is_usable, suits_a_seed
+from parityfuzz.strategies.graph.seeds.sketch import Trace, is_usable, seed_call
 
 _SMALLEST_PIECE, _LARGEST_PIECE = 2, 16
 
@@ -62,16 +63,12 @@ class _Recorder(TorchDispatchMode):
         return returned
 
     def _call(self, func: Any, given: dict[str, Any]) -> Node | None:
-        name, _, overload = func.__name__.partition(".")
-        # A seed has no writes: `relu_` becomes `relu`, and later calls read its result.
-        name = name if name.startswith("__") else name.removesuffix("_")
-        try:
+        with contextlib.suppress(BadInputError):
             args = {key: aten.to_argument(value, self.id_of) for key, value in given.items()}
-            node = Node(f"{name}.{overload}", {k: v for k, v in args.items() if k != "device"}, ())
-            aten.require_pure(node)
-        except BadInputError:
-            return None
-        return node if func.namespace == "aten" and suits_a_seed(node) else None
+            if func.namespace == "aten" and (node := seed_call(Node(func.__name__, args, ()))):
+                aten.require_pure(node)
+                return node
+        return None
 
 
 def _tensors(tree: Any) -> list[torch.Tensor]:
@@ -87,9 +84,8 @@ def trace(function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> Trace
     return Trace(recorder.nodes, recorder.tensors, consts, outputs)
 
 
-def piece(draw: Draw, whole: Trace, around: int | None = None) -> Sketch:
+def linked(draw: Draw, nodes: Sequence[Node], around: int | None = None) -> list[int]:
     """A node, and some of those that are linked with it."""
-    nodes = whole.nodes
     chosen = {draw.integer(0, len(nodes) - 1) if around is None else around}
     near = range(max(0, min(chosen) - 100), min(len(nodes), min(chosen) + 100))
     touched = {
@@ -97,6 +93,6 @@ def piece(draw: Draw, whole: Trace, around: int | None = None) -> Sketch:
     }
     for _ in range(draw.integer(_SMALLEST_PIECE, _LARGEST_PIECE) - 1):
         values = set().union(*(touched[position] for position in chosen))
-        linked = [p for p in near if p not in chosen and not values.isdisjoint(touched[p])]
-        chosen.update(draw.shuffled(linked)[:1])
-    return cut(whole, chosen)
+        beside = [p for p in near if p not in chosen and not values.isdisjoint(touched[p])]
+        chosen.update(draw.shuffled(beside)[:1])
+    return sorted(chosen)

@@ -7,7 +7,7 @@ from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.strategies.graph.seeds.mutants import mutated
 from parityfuzz.strategies.graph.seeds.resizing import shrunk
 from parityfuzz.strategies.graph.seeds.sketch import MAX_NODES, Trace, cut, encode
-from parityfuzz.strategies.graph.seeds.tracing import piece
+from parityfuzz.strategies.graph.seeds.tracing import linked
 
 _MOST_SEEDS, _CUTS_PER_OP = 200, 40
 _PLAN = Plan()
@@ -21,7 +21,7 @@ def seeds_of(whole: Trace) -> tuple[bytes, ...]:
         places.setdefault(node.op, []).append(position)
     pieces = [cut(whole)] if 0 < len(whole.nodes) <= MAX_NODES else []
     pieces += (
-        piece(draw, whole, draw.choice(positions))
+        cut(whole, linked(draw, whole.nodes, draw.choice(positions)))
         for _ in range(min(_CUTS_PER_OP, len(whole.nodes)))
         for positions in places.values()
     )

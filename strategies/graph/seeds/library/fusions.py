@@ -218,6 +218,17 @@ def one_row_with_addend(row: Tensor, matrix: Tensor, addend: Tensor) -> Tensor:
     return torch.addmm(addend, row, matrix)
 
 
+@idiom((2, 3, 5), (3, 4), (3, 4))
+def unrolled_lstm(steps: Tensor, hidden: Tensor, cell: Tensor) -> Tensor:
+    from_input, from_hidden, outputs = weight(16, 5), weight(16, 4), []
+    for x in steps.unbind(0):
+        gates = functional.linear(x, from_input) + functional.linear(hidden, from_hidden)
+        enter, forget, new, leave = gates.chunk(4, 1)
+        cell = forget.sigmoid() * cell + enter.sigmoid() * new.tanh()
+        outputs.append(hidden := leave.sigmoid() * cell.tanh())
+    return torch.stack(outputs)
+
+
 @idiom(_HEADS, _HEADS, _HEADS)
 def written_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return (query @ key.transpose(-2, -1) / 2.0).softmax(-1) @ value

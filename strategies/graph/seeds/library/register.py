@@ -15,7 +15,6 @@ Shape = tuple[int, ...]
 class Model(NamedTuple):
     function: Callable[..., Any]
     inputs: tuple[Shape | torch.Tensor, ...]  # a shape stands for normal values
-    is_block: bool  # then its pieces are seeds too
 
 
 MODELS: dict[str, Model] = {}
@@ -23,16 +22,9 @@ MODELS: dict[str, Model] = {}
 
 def idiom(*inputs: Shape | torch.Tensor) -> Callable[[F], F]:
     """A few ops as some pass expects them. Write it correctly: mutants supply the near misses."""
-    return _register(inputs, is_block=False)
 
-
-def block(*inputs: Shape | torch.Tensor) -> Callable[[F], F]:
-    return _register(inputs, is_block=True)
-
-
-def _register(inputs: tuple[Shape | torch.Tensor, ...], is_block: bool) -> Callable[[F], F]:
     def register(function: F) -> F:
-        MODELS[function.__name__] = Model(function, inputs, is_block)
+        MODELS[function.__name__] = Model(function, inputs)
         return function
 
     return register

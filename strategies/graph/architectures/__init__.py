@@ -1,0 +1,1 @@
+"""Tiny exported models of transformers. `python -m parityfuzz.checks.architectures` writes them."""
