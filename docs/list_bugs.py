@@ -1,4 +1,4 @@
-"""Writes docs/bugs.md and the README's count of bugs from the corpus. `make docs` runs this."""
+"""Writes docs/bugs.md, the README's count and the package's known bugs. `make docs` runs this."""
 
 import itertools
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from parityfuzz.cases.verdict import Severity
+from parityfuzz.checks.architectures import known_bugs
 from parityfuzz.reports import markdown, text
 from parityfuzz.reports.ranking import by_place, ranked
 from parityfuzz.store.corpus import Corpus, Finding
@@ -35,6 +36,12 @@ maintainer has confirmed one unless its link says so.
 
 A bug is listed under the package that experiments blame. Where they cannot tell, that
 is the package which its target tests."""
+COLUMNS = {
+    "ordinary": "Ordinary bugs",
+    "ordinary wrong": "of which silently wrong",
+    "met": "of which seen in real architectures",
+    "exotic": "Exotic bugs",
+}
 # Each entry stands under the first of these that fits it.
 NOT_COUNTED = {
     "In our own code": lambda entry: entry.target in OURS,
@@ -75,16 +82,17 @@ def by_package(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
 def tally(findings: Sequence[Finding]) -> Counter[str]:
     entries = [finding.entry for finding in findings]
     wrong = (e for e in entries if e.failure.severity == Severity.WRONG_RESULT)
-    return Counter([*(e.reach for e in entries), *(f"{e.reach} wrong" for e in wrong)])
+    met = ["met" for entry in entries if entry.models]
+    return Counter([*(e.reach for e in entries), *(f"{e.reach} wrong" for e in wrong), *met])
 
 
 def headline(findings: Sequence[Finding]) -> Iterator[str]:
     groups = by_package(findings)
     total = tally([finding for group in groups.values() for finding in group])
     rows = {name: tally(group) for name, group in groups.items()} | {"**All**": total}
-    yield "| Package | Ordinary bugs | of which silently wrong | Exotic bugs |\n|---|--:|--:|--:|"
+    yield f"| Package | {' | '.join(COLUMNS.values())} |\n|---|{'--:|' * len(COLUMNS)}"
     for name, counts in rows.items():
-        yield f"| {name} | {counts['ordinary']} | {counts['ordinary wrong']} | {counts['exotic']} |"
+        yield f"| {name} | {' | '.join(str(counts[key]) for key in COLUMNS)} |"
 
 
 def table(findings: Sequence[Finding]) -> Iterator[str]:
@@ -94,7 +102,8 @@ def table(findings: Sequence[Finding]) -> Iterator[str]:
         title = f"[{markdown.escaped(entry.headline)}](../{finding.path.relative_to(ROOT)})"
         title += f" ([upstream]({entry.link}))" * bool(entry.link)
         guilty = f"pass {entry.witness.blame.guilty_pass}" * bool(entry.witness.blame.guilty_pass)
-        note = markdown.escaped(entry.muted or "; ".join(filter(None, [guilty, *entry.oddities])))
+        reach = [f"in {text.models(entry)}"] if entry.models else entry.oddities
+        note = markdown.escaped(entry.muted or "; ".join(filter(None, [guilty, *reach])))
         place = markdown.escaped(text.first_place(entry))
         cells = entry.target, entry.reach, text.severity(entry), title, place, note
         yield f"| {' | '.join(cells)} |"
@@ -117,7 +126,9 @@ def bugs_page(findings: Sequence[Finding]) -> Iterator[str]:
 def pages() -> dict[Path, str]:
     findings, readme = ranked(Corpus(ROOT / "corpus").findings()), ROOT / "README.md"
     counts = "\n".join(headline(findings)) + "\n"
+    known = known_bugs.known_bugs(finding.entry for finding in findings)
     return {
+        ROOT / "parityfuzz/checks/architectures" / known_bugs.FILE.name: known_bugs.as_text(known),
         ROOT / "docs/bugs.md": "\n".join(bugs_page(findings)) + "\n",
         readme: README_PART.sub(lambda _: counts, readme.read_text()),
     }

@@ -1,13 +1,23 @@
 """Stored entries, replayed outside a campaign."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from parityfuzz.campaign.jobs.messages import Grow, Replay, Request, Start, Study, Task, Trouble
+from parityfuzz.campaign.jobs.messages import (
+    FindModels,
+    Grow,
+    Replay,
+    Request,
+    Start,
+    Study,
+    Task,
+    Trouble,
+)
 from parityfuzz.campaign.jobs.pool import JobProcess
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.sandbox.selection import require_installed
@@ -15,11 +25,13 @@ from parityfuzz.settings import Settings
 from parityfuzz.store import entry_files, lifecycle
 from parityfuzz.store.adapters import target_of
 from parityfuzz.store.conditions import Difference
-from parityfuzz.store.corpus import Corpus, Finding, find_entries, stored
+from parityfuzz.store.corpus import Corpus, Finding, amend, find_entries, stored
 from parityfuzz.store.entry import ENTRY_FILE, Entry, read_entry
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.store.witness import Witness
 from parityfuzz.targets.catalog import TargetInfo
+
+_corpus_at = functools.lru_cache(1)(Corpus)  # it reads an entry again only once that has changed
 
 
 def entry_folders(paths: Sequence[Path]) -> list[Path]:
@@ -67,11 +79,33 @@ def replay_all(
                         yield after, replayed
 
 
+def add_models(
+    folders: Sequence[Path], settings: Settings, on_error: Callable[[str], None]
+) -> Iterator[Finding]:
+    """To each entry that has not been examined for them. No other target is started."""
+    groups: dict[str, list[Finding]] = {}
+    for folder in folders:
+        with _reported(on_error):
+            if (entry := read_entry(folder)).lacks_models:
+                groups.setdefault(target_of(entry, folder), []).append(stored(entry, folder))
+    for name, group in groups.items():
+        with _reported(on_error), contextlib.closing(JobProcess()) as job:
+            info = require_installed(name, settings)
+            ask(job, info, settings, Start(()))
+            for finding in group:
+                with _reported(on_error):
+                    task = FindModels(finding.entry, known_beside(finding.path, info))
+                    if (entry := ask(job, info, settings, task)).models is None:
+                        raise BadInputError(f"{finding.path} does not reproduce here: replay it")
+                    entry = amend(finding.path, models=entry.models, reach=entry.reach)
+                    yield replace(finding, entry=entry)
+
+
 def known_beside(folder: Path, info: TargetInfo) -> tuple[Witness, ...]:
     """The witnesses of the target's other live causes, in the corpus of the entry in `folder`."""
     folder = folder.resolve()
     names = filter(None, (info.name, info.shares_causes_of))
-    found = (one for name in names for one in Corpus(folder.parent.parent).read(name)[0])
+    found = (one for name in names for one in _corpus_at(folder.parent.parent).read(name)[0])
     others = (one.entry for one in found if one.path != folder)
     live = (entry for entry in others if entry.state == "open" and entry.reduced)
     return tuple(witness for entry in live for witness in entry.all_witnesses)
@@ -101,7 +135,8 @@ def _replay(
 def _is_stale(entry: Entry) -> bool:
     is_whole = entry.studied and entry.grown and entry_files.SCRIPT in entry.files
     is_whole = is_whole and all(one.places is not None for one in entry.all_witnesses)
-    return entry.state == "open" and entry.reduced and (not is_whole or entry.lacks_pass_graphs)
+    has_all = not entry.lacks_pass_graphs and not entry.lacks_models
+    return entry.state == "open" and entry.reduced and not (is_whole and has_all)
 
 
 def _brought_up_to_date(

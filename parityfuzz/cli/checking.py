@@ -1,7 +1,6 @@
 """The command that checks a user's own model or weights file."""
 
 import mmap
-import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,10 @@ from typing import Any
 import click
 
 from parityfuzz.cases.base import BadInputError
+from parityfuzz.checks.model.request import is_hub_id
 from parityfuzz.cli import options
 
 _DTYPES = ("float16", "bfloat16", "float32", "float64")
-_HUB_ID = r"\w[\w.-]*(/\w[\w.-]*)?"
-_FILE_SUFFIXES = (".py", ".pt2", ".onnx", ".pte", ".safetensors", ".json", ".gguf", ".pt", ".pth")
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OF_THE_REQUEST = ("target", "artifact", "inputs", "cases", "dtype", "layers", "html", "time")
 _BOUNDS = ("min_cosine", "min_top1")
@@ -96,9 +94,8 @@ def check(paths: tuple[Path, ...], fix: Path | None, json_file: Path | None, **f
 def _is_model(path: Path, flags: dict[str, Any]) -> bool:
     if path.is_file():
         return path.suffix.lower() in (".pt2", ".py", ".onnx")
-    # A folder alone is a checkpoint, and a mistyped file must not go to the network as an id.
-    is_id = re.fullmatch(_HUB_ID, str(path)) and path.suffix.lower() not in _FILE_SUFFIXES
-    return bool((flags["artifact"] or flags["target"]) and (path.is_dir() or is_id))
+    # A folder alone is a checkpoint.
+    return bool((flags["artifact"] or flags["target"]) and (path.is_dir() or is_hub_id(path)))
 
 
 def _check_apart(model: Path, flags: dict[str, Any], json_file: Path | None) -> int:

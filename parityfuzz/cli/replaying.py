@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 
 from parityfuzz.cli.entries import entry_argument, one_finding
 
-
-@click.command()
-@click.argument(
+_entry_paths = click.argument(
     "paths", nargs=-1, required=True, type=options.EXISTING_PATH, metavar="ENTRY_OR_DIR..."
 )
+
+
+@click.command()
+@_entry_paths
 @click.option("--target", help="Run the cases on this target instead.")
 @click.option(
     "--update", is_flag=True, help="Record which entries are fixed, and bring live ones up to date."
@@ -86,6 +88,25 @@ def replay(
 
 
 @click.command()
+@_entry_paths
+@options.timeout
+@options.memory
+def reach(paths: tuple[Path, ...], **flags: Any) -> int:
+    """Record which architectures meet each entry's bug, where that is not yet known."""
+    from parityfuzz.campaign import replaying
+    from parityfuzz.reports import text
+
+    errors: list[str] = []
+    folders, settings, count = replaying.entry_folders(paths), options.settings_from(flags), 0
+    for finding in replaying.add_models(folders, settings, errors.append):
+        click.echo(text.printable(f"{text.shown_path(finding.path)}: {text.models(finding.entry)}"))
+        count += 1
+    click.echo(f"examined {count} of {len(folders)}")
+    options.show_errors(errors)
+    return 2 if errors else 0
+
+
+@click.command()
 @entry_argument
 @click.option("--package", help="[default: the target's own]")
 @click.option("--releases", metavar="V1,V2,...", default="", help="[default: all that pip lists]")
@@ -118,4 +139,4 @@ def bisect(entry: Path, package: str | None, releases: str, **flags: Any) -> Non
         )
 
 
-COMMANDS = (replay, bisect)
+COMMANDS = (replay, reach, bisect)

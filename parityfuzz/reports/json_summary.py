@@ -89,6 +89,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "owner": entry.witness.blame.owner or None,
         "project": entry.witness.blame.project or None,
         "reach": entry.reach,
+        "models": entry.models,
         "missing_feature": entry.missing_feature,
         "muted": bool(entry.muted),
         "note": finding.note,

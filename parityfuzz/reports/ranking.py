@@ -37,8 +37,10 @@ def _order(entry: Entry) -> tuple[int, ...]:
     return (
         bool(entry.muted),
         not is_a_bug(entry),
+        not entry.models,
         entry.reach != "ordinary",
         entry.failure.severity,
         not has_gross_values,
+        -len(entry.models or ()),
         len(set(conditions(entry.witness)) - _OF_A_WEIGHT),
     )

@@ -23,6 +23,7 @@ from parityfuzz.units import counted
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _STATUS_ORDER = ("regressed", "new", "known", "flaky", "fixed", "muted")
+_SHOWN_MODELS = 8
 _SHOWN_LINES = 24
 _FINDINGS_LISTED = 10
 SEVERITIES = {
@@ -67,6 +68,14 @@ def severity(entry: Entry) -> str:
     return "missing feature" if entry.missing_feature else SEVERITIES[entry.failure.severity]
 
 
+def models(entry: Entry) -> str:
+    """Empty for an entry that has not been examined."""
+    if not entry.models:
+        return "" if entry.models is None else "none of the exported architectures"
+    more = len(entry.models) - _SHOWN_MODELS
+    return ", ".join(entry.models[:_SHOWN_MODELS]) + f" and {more} more" * (more > 0)
+
+
 def owner(entry: Entry) -> str:
     """Such as "the optimizer of onnxscript, in the pass FuseReluClip"."""
     blame = entry.witness.blame
@@ -103,7 +112,8 @@ def details(finding: Finding) -> list[tuple[str, str]]:
         ("place", "\nor ".join(map(place_text, entry.witness.places or ()))),
         ("cure", _old_text(entry)),
         ("owner", owner(entry)),
-        ("exotic", "; ".join(entry.oddities)),
+        ("models", models(entry)),
+        ("exotic", "; ".join(entry.oddities) * (entry.reach == "exotic")),
         ("options", "\n".join(option_outcomes(entry, decisive_only=True))),
         ("opinion", entry.second_opinion),
         ("note", finding.note),

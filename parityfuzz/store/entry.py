@@ -60,6 +60,7 @@ class Entry(Record, frozen=True, kw_only=True):
     grown: bool = False  # see triage/growing.py
     reach: Reach = "exotic"  # until its case is seen to be ordinary
     oddities: tuple[str, ...] = ()  # what its case has that a real model seldom does
+    models: tuple[str, ...] | None = None  # the architectures that meet it; None until examined
     witness: Witness  # in the file, its fields stand among these
     cured_by: tuple[str, ...] = ()  # "option=value", as are the next two
     fails_with: tuple[str, ...] = ()  # the case's own values too
@@ -98,6 +99,11 @@ class Entry(Record, frozen=True, kw_only=True):
         return self.pass_graphs is None and bool(self.witness.blame.guilty_pass)
 
     @property
+    def lacks_models(self) -> bool:
+        has_a_trigger = self.studied or self.state == "fixed"  # a fixed bug needs none to meet none
+        return self.models is None and self.family == "graph" and has_a_trigger
+
+    @property
     def headline(self) -> str:
         """The title that a person gave it, or else one from its evidence."""
         witness = self.witness if self.studied else replace(self.witness, trigger=())
@@ -126,8 +132,9 @@ class Entry(Record, frozen=True, kw_only=True):
         return case
 
 
-def reach_of(oddities: Collection[str]) -> Reach:
-    return "exotic" if oddities else "ordinary"
+def reach_of(oddities: Collection[str], models: Collection[str] | None = None) -> Reach:
+    """A model that meets a bug outweighs what is odd about its case."""
+    return "exotic" if oddities and not models else "ordinary"
 
 
 def slug(text: str) -> str:

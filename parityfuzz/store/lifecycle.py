@@ -16,7 +16,7 @@ from parityfuzz.store.conditions import Difference
 from parityfuzz.store.corpus import Finding, amend, stored
 from parityfuzz.store.entry import Entry
 
-_OF_A_LIFE = ("state", "unreported", "not_run", "environment")
+_OF_A_LIFE = ("state", "unreported", "not_run", "environment", "models")
 
 
 class Replayed(Record, frozen=True):
@@ -63,6 +63,7 @@ def _failing(entry: Entry, replayed: Replayed) -> Entry:
         moved = {d.name: d.here for d in replayed.differences if not d.is_limit}
         environment = {name: value for name, value in (entry.environment | moved).items() if value}
         state = "open" if entry.state == "fixed" else entry.state
+        entry = replace(entry, models=entry.models or None)  # while it was fixed, none met it
         return replace(
             entry, state=state, unreported="regressed", not_run="", environment=environment
         )

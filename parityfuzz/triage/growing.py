@@ -20,6 +20,7 @@ from parityfuzz.store.entry import Entry, reach_of
 from parityfuzz.store.witness import Witness
 from parityfuzz.triage.causes import causes_of
 from parityfuzz.triage.investigation import Investigation, UndecidedError
+from parityfuzz.triage.models import with_models
 from parityfuzz.triage.pass_graphs import with_pass_graphs
 from parityfuzz.triage.recognition import KnownCauses
 from parityfuzz.triage.recording import entry_of
@@ -39,7 +40,7 @@ def grown_if_new(session: Session, entry: Entry, known: Sequence[Witness]) -> En
 
 
 def grown(session: Session, entry: Entry, others: Sequence[Witness] = ()) -> Entry:
-    """With its reach and its best script. `others` are the witnesses of other causes.
+    """With its reach, its models and its best script. `others` are the witnesses of other causes.
 
     Where time runs out, it has the steps that were done, and is not marked `grown`.
     """
@@ -53,6 +54,7 @@ def grown(session: Session, entry: Entry, others: Sequence[Witness] = ()) -> Ent
                 entry = simpler
         entry = _with_script(session, entry)
         entry = with_pass_graphs(session, entry)
+        entry = with_models(session, entry, others)
     return entry
 
 
@@ -62,7 +64,8 @@ def _with_script(session: Session, entry: Entry) -> Entry:
     oddities = tuple(filter(None, (*causes_of(session.family).oddities(case), script.oddity)))
     files = {name: data for name, data in entry.files.items() if not name.startswith("repro.")}
     files |= script.files
-    return replace(entry, grown=True, reach=reach_of(oddities), oddities=oddities, files=files)
+    reach = reach_of(oddities, entry.models)
+    return replace(entry, grown=True, reach=reach, oddities=oddities, files=files)
 
 
 class _Growth:

@@ -20,6 +20,7 @@ from parityfuzz.store.entry import Entry
 from parityfuzz.triage.earlier_entries import studied, studied_kin
 from parityfuzz.triage.growing import grown, grown_if_new
 from parityfuzz.triage.investigation import Investigation, UndecidedError
+from parityfuzz.triage.models import with_models
 from parityfuzz.triage.pass_graphs import with_pass_graphs
 from parityfuzz.triage.places import with_places
 from parityfuzz.triage.recognition import KnownCauses
@@ -68,7 +69,9 @@ def grow(session: Session, task: Grow) -> Entry:
     entry = replace(task.entry, target=session.info.name)  # as `Corpus.rewrite` wants it named
     entry = with_places(session, entry)
     is_grown = entry.grown and entry_files.SCRIPT in entry.files
-    return with_pass_graphs(session, entry) if is_grown else grown(session, entry, task.known)
+    if not is_grown:
+        return grown(session, entry, task.known)
+    return with_models(session, with_pass_graphs(session, entry), task.known)
 
 
 def recheck(session: Session, task: Recheck) -> Rechecked:

@@ -16,6 +16,7 @@ from parityfuzz.campaign.jobs import examining
 from parityfuzz.campaign.jobs.messages import (
     Confirm,
     Explore,
+    FindModels,
     Grow,
     Recheck,
     Reduce,
@@ -31,6 +32,7 @@ from parityfuzz.cases.plan import OutOfReachError
 from parityfuzz.sandbox.fork_server import OutOfTimeError, TargetError
 from parityfuzz.sandbox.session import Session
 from parityfuzz.sandbox.sessions import Sessions
+from parityfuzz.triage.models import with_models
 from parityfuzz.triage.replay import replay
 from parityfuzz.worker.process import connect_to_parent
 
@@ -80,6 +82,8 @@ class Job:
                 return examining.study(session, task)
             case Grow() as task:
                 return examining.grow(session, task)
+            case FindModels(entry, others):
+                return with_models(session, entry, others)
             case Replay(entry, with_variants, quickly, known):
                 return replay(session, entry, known, with_variants=with_variants, quickly=quickly)
 

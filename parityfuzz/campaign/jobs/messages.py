@@ -102,6 +102,13 @@ class Grow(Record, frozen=True):
     known: tuple[Witness, ...] = ()  # of the other causes
 
 
+class FindModels(Record, frozen=True):
+    """Find the architectures that meet a stored entry's bug. Answered by that entry."""
+
+    entry: Entry
+    known: tuple[Witness, ...] = ()  # of the other causes
+
+
 class Examined(Record, frozen=True):
     entry: Entry | None = None
     is_known: bool = False
@@ -116,7 +123,7 @@ class Replay(Record, frozen=True):
     known: tuple[Witness, ...] | None = None  # see `replay`
 
 
-Task = Start | Explore | Recheck | Confirm | Reduce | Study | Grow | Replay
+Task = Start | Explore | Recheck | Confirm | Reduce | Study | Grow | FindModels | Replay
 
 
 class Request(Record, frozen=True):

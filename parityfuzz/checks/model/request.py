@@ -1,10 +1,13 @@
 """What a check of a model is asked to do, beyond the settings that it shares with a run."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 HUNT_SECONDS = 300.0
 _ADAPTER = "torch:"
+_HUB_ID = r"\w[\w.-]*(/\w[\w.-]*)?"
+_FILE_SUFFIXES = (".py", ".pt2", ".onnx", ".pte", ".safetensors", ".json", ".gguf", ".pt", ".pth")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ def reference_runner(model: Path) -> str:
 def is_pretrained(model: Path) -> bool:
     """A model of transformers is named by its id or its folder."""
     return model.suffix.lower() not in (".py", ".pt2", ".onnx")
+
+
+def is_hub_id(model: Path) -> bool:
+    """A mistyped file must not go to the network as an id."""
+    return bool(re.fullmatch(_HUB_ID, str(model))) and model.suffix.lower() not in _FILE_SUFFIXES
 
 
 def plans_its_memory(target: str) -> bool:
