@@ -2,8 +2,7 @@
 
 python -m benchmarks.start_up [TARGET...]
 
-Each side has run once before, so that the files of its packages are warm. Inductor keeps a
-precompiled header between a user's runs, and not between ours, so it is timed both ways.
+Each side has run once before, so that the files of its packages and Inductor's header are warm.
 """
 
 import os
@@ -42,11 +41,11 @@ def to_first_verdict(target):
             return time.monotonic() - began
 
 
-def by_hand(target, **variables):
+def by_hand(target):
     began = time.monotonic()
     command = [sys.executable, ROOT / "benchmarks/compile_once.py", target]
     # Or Inductor would only read back the graph that it compiled before.
-    uncached = os.environ | {"TORCHINDUCTOR_FX_GRAPH_CACHE": "0"} | variables
+    uncached = os.environ | {"TORCHINDUCTOR_FX_GRAPH_CACHE": "0"}
     subprocess.run(command, check=True, capture_output=True, env=uncached)
     return time.monotonic() - began
 
@@ -56,7 +55,3 @@ if __name__ == "__main__":
     for target in sys.argv[1:] or TARGETS:
         ours, theirs = ([side(target) for _ in range(2)][1] for side in (to_first_verdict, by_hand))
         print(f"| {target} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f}x |", flush=True)
-        if target == "inductor":
-            with tempfile.TemporaryDirectory() as empty:
-                theirs = by_hand(target, TMPDIR=empty)
-            print(f"| with no cache | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f}x |")

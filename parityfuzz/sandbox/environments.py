@@ -3,13 +3,11 @@
 import contextlib
 import fcntl
 import hashlib
-import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
-from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -19,6 +17,7 @@ from parityfuzz.cases.base import BadInputError
 from parityfuzz.sandbox import releases
 from parityfuzz.sandbox.interpreters import Interpreter, dotted
 from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.targets.user_cache import user_cache
 
 # Another build of it is gigabytes, so the installed one stays for as long as the target starts.
 _HELD = "torch"
@@ -39,9 +38,8 @@ class Environment:
         # Targets with the same needs share one, and a change of what lies below starts a new one.
         key = (base.program, base.version, self._held, sorted(r.name for r in self._wanted))
         name = f"{self.package}-{version}" if release else self._wanted[0].name
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:10]
-        self.folder = cache / "parityfuzz" / "environments" / f"{name}-{digest}"
+        self.folder = user_cache() / "environments" / f"{name}-{digest}"
         self.python = self.folder / "bin" / "python"
         self.site = self.folder / "lib" / f"python{dotted(base.version[:2])}" / "site-packages"
         self._finished = self.folder / "finished"

@@ -6,12 +6,15 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch._inductor.config
 from torch._functorch import config as autograd_config
+from torch._inductor import codecache
 from torch._inductor.cpu_vec_isa import pick_vec_isa
+from torch.backends.cpu import get_cpu_capability
 
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.verdict import Precision, Traits
@@ -31,6 +34,7 @@ from parityfuzz.targets.inductor.dynamo import (
 )
 from parityfuzz.targets.inductor.shortcuts import KERNELS
 from parityfuzz.targets.passes import Optimizer
+from parityfuzz.targets.user_cache import kept_between_runs
 
 
 def compiled(
@@ -94,12 +98,22 @@ class Inductor(DynamoCompiler):
 
     def __init__(self) -> None:
         compiler = torch._inductor.config.cpp.cxx[-1]
-        if not shutil.which(compiler):
+        if not (program := shutil.which(compiler)):
             raise UnavailableError(f"there is no {compiler!r} on the PATH: install it, or set CXX")
         # The warm-up leaves the precompiled header there, and the engine deletes what follows.
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), "inductor")
+        folder = Path(tempfile.gettempdir(), "inductor")
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
+        codecache._HEADER_DIR = str(folder / "precompiled_headers")  # fixed as it is imported
         torch._inductor.config.compile_threads = 1
-        super().__init__()
+        # Inductor names the header by a hash of all that it includes, so none is ever stale.
+        built_for = (
+            torch.__file__,
+            torch.__version__,
+            get_cpu_capability(),
+            os.stat(program).st_mtime,
+        )
+        with kept_between_runs(folder, "inductor", repr(built_for)):
+            super().__init__()
 
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
         return compiled if case.outputs else compiled_as_users_do  # a module has no graph
