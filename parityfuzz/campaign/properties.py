@@ -1,12 +1,14 @@
 """The engine as tests use it: one case at a time, against a project's corpus."""
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 from parityfuzz.campaign.events import ignore
 from parityfuzz.campaign.jobs import examining
+from parityfuzz.campaign.jobs.cores import usable_cores
 from parityfuzz.campaign.jobs.messages import Confirm, Reduce, Suspect
 from parityfuzz.campaign.replaying import known_beside
 from parityfuzz.campaign.target_findings import TargetFindings
@@ -22,6 +24,8 @@ from parityfuzz.store.entry import read_entry
 from parityfuzz.store.lifecycle import Replayed, mark_reported
 from parityfuzz.targets.adapter_paths import adapter_is_here, anchored
 from parityfuzz.triage.replay import replay
+
+_MOST_THREADS = 4  # the oracle runs in this process, so more would only wait for it
 
 
 class Properties:
@@ -93,16 +97,20 @@ class Properties:
             return self._replayed[folder]
 
     def replay_ahead(self, folders: Sequence[Path]) -> None:
-        """Put a second core to work, from the last entry back towards the tests."""
+        """Put the other cores to work: a target each, from the last back towards the tests."""
+        by_target = [list(group) for _, group in itertools.groupby(folders, lambda one: one.parent)]
 
         def work() -> None:
-            for folder in reversed(folders):
-                if self._closed:
-                    return
-                with contextlib.suppress(Exception):  # the entry's own test meets it again
-                    self.replay(folder)
+            with contextlib.suppress(IndexError):  # no target is left
+                while True:
+                    for folder in reversed(by_target.pop()):
+                        if self._closed:
+                            return
+                        with contextlib.suppress(Exception):  # the entry's own test meets it again
+                            self.replay(folder)
 
-        threading.Thread(target=work, daemon=True).start()
+        for _ in range(min(usable_cores(), _MOST_THREADS)):
+            threading.Thread(target=work, daemon=True).start()
 
     def mark_reported(self) -> None:
         mark_reported(self._raised)
