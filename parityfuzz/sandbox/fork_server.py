@@ -81,7 +81,7 @@ class Sandbox:
         (self._scratch / "stage").write_bytes(b"run".ljust(STAGE_BYTES) + b"\0")
         self._output = (self._scratch / "output").open("a+b", buffering=0)
         self._server = (
-            ForkedChild(info, environment, self._output)
+            ForkedChild(info.starts_from, info.environment, environment, self._output)
             if launch.has_a_starter
             else Child([launch.python, boot.__file__], environment, self._output)
         )

@@ -27,7 +27,7 @@ class TargetInfo(Record, frozen=True):
     shares_causes_of: str = ""  # a target that it is built on, whose known bugs it has too
     never_installed: tuple[str, ...] = ()  # dependencies that `install` leaves out: telemetry
     loads_without: tuple[str, ...] = ()  # modules that seem missing while its own is imported
-    starts_from: tuple[str, ...] = ()  # modules whose import it shares with other targets
+    starts_from: tuple[str, ...] = ()  # modules whose import it shares with other targets, in order
 
     @property
     def is_adapter(self) -> bool:
@@ -56,7 +56,7 @@ def _here(factory: str) -> str:
 def _on_cpu(*infos: TargetInfo) -> tuple[TargetInfo, ...]:
     """torch.export starts CUDA wherever it sees a GPU, and no fork can use torch after that."""
     for info in infos:
-        info.environment.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
+        info.environment.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu", TQDM_DISABLE="1")
     return infos
 
 
@@ -67,8 +67,8 @@ _ONNX_TOOL = ("onnxruntime", "onnx", "onnx-ir", "torch")
 _NOT_CONVERTED = ("executorch", "sklearn", "tensorflow", "transformers", "xgboost")
 _NOT_MIL = (*_NOT_CONVERTED, "torch", "torchao", "torchaudio", "torchvision")
 _TORCH = ("torch",)
-_EXPORT = (*_TORCH, "torch._dynamo", "torch.export._trace")
-_DEVICES = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
+_EXPORT = (*_TORCH, "torch.export._trace")
+_EXECUTORCH = (*_EXPORT, "executorch.exir")
 
 # fmt: off
 _BUILT_IN = _on_cpu(
@@ -99,13 +99,13 @@ _BUILT_IN = _on_cpu(
                starts_from=_EXPORT),
     TargetInfo("coreml", "graph", _here("coreml.target:CoreML"),
                "coremltools' converter, on our MIL evaluator", ("coremltools", "torch"),
-               environment={"TQDM_DISABLE": "1"}, loads_without=_NOT_CONVERTED),
+               loads_without=_NOT_CONVERTED, starts_from=_EXPORT),
     TargetInfo("executorch", "graph", _here("executorch.target:Portable"),
                "ExecuTorch's portable kernels", ("executorch", "torch"), "executorch",
-               starts_from=_EXPORT),
+               starts_from=_EXECUTORCH),
     TargetInfo("xnnpack", "graph", _here("executorch.target:Xnnpack"),
                "ExecuTorch's XNNPACK delegate", ("executorch", "torch"), "executorch",
-               shares_causes_of="executorch", starts_from=_EXPORT),
+               shares_causes_of="executorch", starts_from=_EXECUTORCH),
     TargetInfo("onnxruntime", "graph", _here("onnxruntime.target:OnnxRuntime"),
                "torch.onnx.export and ONNX Runtime", _ONNX, "onnxruntime", starts_from=_EXPORT),
     TargetInfo("inductor", "graph", _here("inductor.target:Inductor"),
@@ -153,12 +153,13 @@ _BUILT_IN = _on_cpu(
     TargetInfo("coreml-compress", "graph", _here("after_export.coreml_compress:CoreMLCompress"),
                "coremltools' quantizing, palettizing and pruning",
                ("coremltools", "scikit-learn", "torch"), "coreml-compress",
-               environment={"TQDM_DISABLE": "1"}, loads_without=_NOT_CONVERTED),
+               loads_without=_NOT_CONVERTED, starts_from=_EXPORT),
     TargetInfo("sidecar-executorch", "sidecar", _here("sidecars.executorch:Portable"),
-               "a .pte and its .ptd", ("executorch", "torch"), "executorch", starts_from=_EXPORT),
+               "a .pte and its .ptd", ("executorch", "torch"), "executorch",
+               starts_from=_EXECUTORCH),
     TargetInfo("sidecar-xnnpack", "sidecar", _here("sidecars.executorch:Xnnpack"),
                "an XNNPACK .pte and its .ptd", ("executorch", "torch"), "executorch",
-               shares_causes_of="sidecar-executorch", starts_from=_EXPORT),
+               shares_causes_of="sidecar-executorch", starts_from=_EXECUTORCH),
     TargetInfo("sidecar-onnxruntime", "sidecar", _here("sidecars.onnxruntime:OnnxRuntime"),
                "an ONNX model and its external data", _ONNX, "onnxruntime", starts_from=_EXPORT),
     TargetInfo("sidecar-shards", "sidecar", _here("sidecars.shards:Shards"),
@@ -168,7 +169,7 @@ _BUILT_IN = _on_cpu(
                "our lowered program and its GGUF file", ("ggml-python", "gguf", "torch"),
                starts_from=_EXPORT),
     TargetInfo("brainpy", "runner", _here("brainpy.target:BrainPy"),
-               "BrainPy's maps and runners", ("brainpy", "jax"), "brainpy", environment=_DEVICES),
+               "BrainPy's maps and runners", ("brainpy", "jax"), "brainpy", starts_from=_TORCH),
 )
 
 # A user's own system: PREFIX:FILE.py:FUNC. The factory gets FILE.py and FUNC.

@@ -39,6 +39,6 @@ if __name__ == "__main__":
     from parityfuzz.worker.server import main
     from parityfuzz.worker.starter import fork_servers
 
-    if STARTER_VARIABLE in os.environ:
+    while STARTER_VARIABLE in os.environ:  # a fork may be a starter too
         fork_servers()
     main()

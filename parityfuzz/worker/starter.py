@@ -1,4 +1,4 @@
-"""A starter imports torch once, and forks the server of each target that needs it."""
+"""A starter imports one slow module, and forks the server of each target that needs it."""
 
 import functools
 import gc
@@ -19,8 +19,7 @@ def fork_servers() -> None:
     scratch = tempfile.gettempdir()  # torch notes some folders as it is imported
     parent = connect_to_parent(functools.partial(shutil.rmtree, scratch, ignore_errors=True))
     with suppress(EOFError, ConnectionError):
-        for module in parent.recv():
-            importlib.import_module(module)
+        importlib.import_module(parent.recv())
         gc.freeze()  # or each fork's first collection copies every page
         while True:
             environment, folder, output = parent.recv()

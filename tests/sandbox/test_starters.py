@@ -46,6 +46,14 @@ def test_servers_share_an_import_under_the_same_variables_and_nothing_else(tmp_p
             assert first(IMPORTER) != third(IMPORTER)
 
 
+def test_a_longer_list_of_modules_builds_on_the_shorter(slow):
+    slow.with_name("slower.py").write_text(slow.read_text())
+    with running(starts_from=(*SLOW, "slower")) as first, running(starts_from=SLOW) as second:
+        assert first(IMPORTER) == second(IMPORTER)
+        assert first("'slower' in sys.modules")
+        assert not second("'slower' in sys.modules")
+
+
 def test_a_checkout_is_never_served_what_was_imported_without_it(tmp_path):
     info = TargetInfo("any", "graph", "", starts_from=SLOW)
     assert launch_of(info, Settings()).has_a_starter
@@ -56,12 +64,13 @@ def test_a_checkout_is_never_served_what_was_imported_without_it(tmp_path):
     ("text", "message"),
     [("import os; os.abort()", "SIGABRT"), ("raise OSError('no libfoo')", "no libfoo")],
 )
-def test_a_failed_import_is_told_and_is_tried_again(slow, text, message):
+@pytest.mark.parametrize("modules", [SLOW, ("json", *SLOW), (*SLOW, "json")])
+def test_a_failed_import_is_told_and_is_tried_again(slow, text, message, modules):
     slow.write_text(text)
-    with pytest.raises(TargetError, match=message), running(starts_from=SLOW):
+    with pytest.raises(TargetError, match=message), running(starts_from=modules):
         pass
     slow.write_text("")
-    with running(starts_from=SLOW) as run:
+    with running(starts_from=modules) as run:
         assert run("1") == 1
 
 
@@ -75,7 +84,7 @@ def test_a_server_s_end_is_told():
 def test_nothing_outlives_a_killed_process(tmp_path):
     script = f"""
 from tests.sandbox.probe import running
-with running(starts_from={SLOW}) as run:
+with running(starts_from={(*SLOW, "json")}) as run:
     print(run("LOADED_IN"), run({IMPORTER!r}), flush=True)
     input()
 """

@@ -27,6 +27,7 @@ class BrainPy(Target[RunnerCase]):
     traits = Traits(stretch=24)
 
     def __init__(self) -> None:
+        exec(_DEVICE_FLAG, {})
         for module in _BENEATH:
             with contextlib.suppress(ImportError):
                 importlib.import_module(module)
