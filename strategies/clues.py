@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+d?")
 _RANK = re.compile(r"\dd")
 _SHORTEST_INSIDE = 4  # letters of a name that counts inside a longer word, as in "padconv"
+_PASSING = 0.5  # a name that says no more is only mentioned
 _INSIDE, _OVERSHADOWED = 0.5, 0.3
 
 # What other formats call ATen's ops.
@@ -55,6 +56,12 @@ def words_of(name: str) -> list[str]:
 class Clues:
     def __init__(self, names: Mapping[str, float]) -> None:
         """Each name comes with how much it says, from 0 to 1."""
+        # As an op would be spelled: `aten::unique_dim.out` and `aten_unique_dim` give `unique_dim`.
+        self.titles = {
+            name.rpartition("::")[2].partition(".")[0].removeprefix("aten_"): weight
+            for name, weight in sorted(names.items(), key=lambda item: item[1])
+            if weight > _PASSING
+        }
         self._clues = [
             (words, weight) for name, weight in names.items() if (words := words_of(name))
         ]

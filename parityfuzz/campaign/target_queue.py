@@ -310,6 +310,7 @@ class TargetQueue:
 
     def _confirmed(self, examined: Examined) -> None:
         entry = examined.entry
+        self.counts += Counts(diff=examined.diff)
         if examined.undecided:
             self._undecided[examined.undecided] += 1
         elif examined.is_known:

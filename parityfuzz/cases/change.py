@@ -3,8 +3,16 @@
 from typing import Literal
 
 from parityfuzz.cases.base import Record
+from parityfuzz.cases.plan import Edges
 
 MODULE = "<module>"  # stands for a file's statements that define no name of their own
+
+
+class Branch(Record, frozen=True):
+    """The lines of an `if`."""
+
+    condition: frozenset[int]
+    block: frozenset[int]
 
 
 class Change(Record, frozen=True, kw_only=True):
@@ -21,9 +29,11 @@ class Change(Record, frozen=True, kw_only=True):
     statements: dict[int, int] = {}  # for each line of a changed statement, that statement
     raising: frozenset[int] = frozenset()  # those statements that only lead to an error
     body: frozenset[int] = frozenset()  # all lines of the function
+    branches: tuple[Branch, ...] = ()  # all of the function, but for those that lead to an error
     users: frozenset[int] = frozenset()  # the lines of other functions of the file that name it
     near: frozenset[int] = frozenset()  # all lines of those functions, and of its class
     clues: dict[str, float] = {}  # names in and around it, with how much each says of it
+    edges: Edges = Edges()  # the numbers and words in its changed lines, old and new
 
     @property
     def key(self) -> tuple[str, str]:

@@ -45,6 +45,9 @@ class Odds(Record, frozen=True, kw_only=True):
     """How often each thing is drawn. What is left out keeps the family's default."""
 
     recipes: dict[str, float] = {}  # the weight of each op, pattern or other recipe
+    improvised: dict[
+        str, float
+    ] = {}  # ops with no recipe: the share of graphs that begin with each
     attributes: dict[str, dict[str, float]] = {}  # by op: how often it sets each attribute
     followers: dict[str, dict[str, float]] = {}  # by op: how often each consumer directly follows
     flavours: dict[str, float] = {}  # the share of graphs with each, such as "empty"
@@ -129,6 +132,13 @@ class Visited(Record, frozen=True):
     trigger: tuple[str, ...]
 
 
+class Edges(Record, frozen=True):
+    """What some changed lines say of the arguments that matter to them."""
+
+    numbers: tuple[int | float, ...] = ()
+    words: tuple[str, ...] = ()  # which may name an argument, or be its value
+
+
 class Plan(Record, frozen=True):
     size: int | None = None  # --ops
     odds: Odds = Odds()
@@ -148,3 +158,5 @@ class Plan(Record, frozen=True):
     scouting: Odds = Odds()  # laid over `odds` for a scout
     scouts: dict[int, tuple[int, ...]] = {}  # by the index of each: the candidates that it joins
     picks: dict[int, int] = {}  # likewise, of cases that were chosen under this plan as it is
+    edges: Edges | None = None  # with these, a graph is edited towards the limits of its ops
+    pack: int = 0  # in place of the target's own: the cases in a row that share their options

@@ -148,6 +148,13 @@ def parameter_names(op: str) -> tuple[str, ...]:
 
 
 @functools.cache
+def parameter_types(op: str) -> dict[str, str]:
+    """Such as "Optional[List[int]]", "number" or "Optional[ScalarType]"."""
+    types = {one.name: str(one.real_type) for one in resolve(op)._schema.arguments}
+    return {name: kind.replace("SymInt", "int") for name, kind in types.items()}
+
+
+@functools.cache
 def size_parameters(op: str) -> frozenset[str]:
     """Those that take symbolic sizes."""
     spelled = str(resolve(op)._schema).partition(" -> ")[0]

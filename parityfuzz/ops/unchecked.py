@@ -33,6 +33,14 @@ def _no_negative_count(given: Arguments) -> bool:
     return given.get("output_size") is None or isinstance(counts, int) or not (counts < 0).any()
 
 
+def _bags_within_indices(given: Arguments) -> bool:
+    offsets = given["offsets"].flatten()
+    is_ordered = bool((offsets.diff() >= 0).all() and (offsets <= given["indices"].numel()).all())
+    return (
+        is_ordered and len(offsets) > given["include_last_offset"] and given["weight"].numel() > 0
+    )
+
+
 def _rows_for_each_gate(gates: int, given: Arguments) -> bool:
     """Of a recurrent layer or its cell. The kernel cuts its sums into that many parts."""
     states = given["hx"] if isinstance(given["hx"], (list, tuple)) else [given["hx"]]
@@ -49,9 +57,13 @@ SIZES_FIT: dict[str, Callable[[Arguments], bool]] = {
     "_weight_norm": _one_gain_for_each_slice,
     "_weight_norm_interface": _one_gain_for_each_slice,
     "scaled_dot_product_attention": _one_value_for_each_key,
+    "embedding_bag": _bags_within_indices,
     "repeat_interleave": _no_negative_count,
     **dict.fromkeys(("lstm", "lstm_cell"), functools.partial(_rows_for_each_gate, 4)),
     **dict.fromkeys(("gru", "gru_cell"), functools.partial(_rows_for_each_gate, 3)),
+    "_batch_norm_no_update": _one_statistic_for_each_channel,
+    "_batch_norm_with_update_functional": _one_statistic_for_each_channel,
+    "_native_batch_norm_legit_functional": _one_statistic_for_each_channel,
     "native_batch_norm": _one_statistic_for_each_channel,
     "_native_batch_norm_legit": _one_statistic_for_each_channel,
     "_native_batch_norm_legit_no_training": _one_statistic_for_each_channel,

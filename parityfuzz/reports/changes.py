@@ -22,6 +22,7 @@ def changed_json(counts: Counts) -> dict[str, Any]:
             "function": reach.change.function or None,
             "lines": reach.change.lines,
             "lines_run": reach.lines_run,
+            "conditions_one_way": reach.one_way,
             "cases": reach.cases,
             "status": reach.status,
         }
@@ -43,6 +44,8 @@ def changed_lines(counts: Counts, *, verbose: bool) -> Iterator[str]:
             parts[0] += f" ({_lines(reach.lines_run)})"
         if reach.lines_not_run:
             parts.append(f"not run: {_lines(reach.lines_not_run)}")
+        if reach.one_way:
+            parts.append(f"conditions that went only one way: {_lines(reach.one_way)}")
         yield f"changed {name(reach)}: {'; '.join(parts)}"
     if len(reaches) > len(shown):
         yield f"and {len(reaches) - len(shown)} more changes, which --verbose lists"

@@ -61,11 +61,13 @@ def job_summary(
 def _changes(target: str, counts: Counts) -> Iterator[str]:
     if counts.diff is None:
         return
-    yield f"| Changed, for {escaped(target)} | Outcome | Lines run | Lines not run |"
-    yield "|---|---|---|---|"
+    heads = "Outcome", "Lines run", "Lines not run", "Conditions that went one way"
+    yield _row(f"Changed, for {escaped(target)}", *heads)
+    yield "|---|---|---|---|---|"
     for reach in counts.diff.reaches():
         words = map(escaped, (changes.name(reach), changes.outcome(reach, counts.diff)))
-        yield _row(*words, changes.spans(reach.lines_run), changes.spans(reach.lines_not_run))
+        lines = reach.lines_run, reach.lines_not_run, reach.one_way
+        yield _row(*words, *map(changes.spans, lines))
     yield ""
 
 

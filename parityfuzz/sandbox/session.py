@@ -5,7 +5,6 @@ A `Run` is what the target did. A verdict has also passed the audit and the base
 
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -42,7 +41,6 @@ from parityfuzz.worker.tracer import EVERY_FILE
 _CASES_PER_TIMEOUT = 4  # in a pack, which is far cheaper than its cases one by one
 _TRACED_SLOWDOWN = 4  # so that tracing never makes a case seem to hang
 _WATCHED_SLOWDOWN = 2  # likewise
-_ALONE = 2  # cases that must have run a line by themselves
 _PARTS = 4  # of a watched pack that is split: most of its cases are aimed at the same lines
 
 
@@ -66,7 +64,7 @@ class Session:
             Diff(settings.path, *against) if settings.path and against and has_diff else None
         )
         self._watched = self.diff.watched if self.diff else {}
-        self._traced_alone: Counter[tuple[str, int]] = Counter()
+        self._traced_alone: set[tuple[str, int]] = set()
         self._sandbox = Sandbox(started, settings, list(self._watched))
         try:
             # Imported here, so that the family's framework loads while the target's does.
@@ -123,15 +121,17 @@ class Session:
         """Of new cases that share their options, run as packs."""
         return self._explored(self.run_packs(cases))
 
-    def watched_verdicts(self, cases: Sequence[Case], *, packed: bool) -> list[Watched]:
-        """`verdicts`, in groups that ran together, each with the lines that it ran of the diff."""
-        groups = self._run_watched(cases, packed)
+    def watched_verdicts(
+        self, cases: Sequence[Case], watched: Lines, *, packed: bool
+    ) -> list[Watched]:
+        """`verdicts`, in groups that ran together, each with those of `watched` that it ran."""
+        groups = self._run_watched(cases, watched, packed)
         verdicts = iter(self._explored([run for runs, _ in groups for run in runs]))
         return [Watched([next(verdicts) for _ in runs], lines) for runs, lines in groups]
 
     def lines_of(self, case: Case) -> Lines:
         """Those of the diff that `case` runs, by the public API."""
-        return self._run_watched([case], packed=False)[0][1]
+        return self._run_watched([case], self._watched, packed=False)[0][1]
 
     def passes_without(self, undone: Sequence[Change], case: Case, *, packed: bool) -> bool:
         """Whether `case` passes once these changes of the diff have their old text."""
@@ -140,8 +140,10 @@ class Session:
     def _under_path(self, folder: Path) -> "Session":
         return Session(self.info, replace(self.settings, path=folder, baseline=None, guided=False))
 
-    def _run_watched(self, cases: Sequence[Case], packed: bool) -> list[tuple[list[Run], Lines]]:
-        """A pack is split, too, until each line that it runs is known of some single cases."""
+    def _run_watched(
+        self, cases: Sequence[Case], watched: Lines, packed: bool
+    ) -> list[tuple[list[Run], Lines]]:
+        """A pack is split, too, until each line that it runs is known of a single case."""
         if len(cases) == 1 or (packed and self.ready.has_shortcuts):
             outcome = self._sandbox.run(
                 self._warm_worker(),
@@ -149,20 +151,19 @@ class Session:
                 mode=self._quickest if packed else "public",
                 timeout=self._timeout_of(cases) * _WATCHED_SLOWDOWN,
                 deadline=self.deadline,
-                watched=tuple(self._watched),
+                watched=tuple(watched),
             )
             ran = self._sandbox.take_lines()
-            lines = {file: ran[file].intersection(self._watched.get(file, ())) for file in ran}
+            lines = {file: ran[file].intersection(watched.get(file, ())) for file in ran}
             each = [(file, line) for file in lines for line in lines[file]]
             if len(cases) == 1:
-                runs = self._judge_all(cases, outcome)
-                self._traced_alone.update(each if runs[0].verdict.compared else ())
-                return [(runs, lines)]
-            if isinstance(outcome, list) and all(self._traced_alone[x] >= _ALONE for x in each):
+                self._traced_alone.update(each)
+                return [(self._judge_all(cases, outcome), lines)]
+            if isinstance(outcome, list) and self._traced_alone.issuperset(each):
                 return [(self._judge_all(cases, outcome), lines)]
         size = math.ceil(len(cases) / _PARTS)
         parts = (cases[first : first + size] for first in range(0, len(cases), size))
-        return [group for part in parts for group in self._run_watched(part, packed)]
+        return [group for part in parts for group in self._run_watched(part, watched, packed)]
 
     def each_verdict(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict]]:
         """Of new cases, one by one and with their positions. It stops short at the deadline."""

@@ -45,6 +45,8 @@ def _kinds(argument: Argument, rounds: Sequence[Values], folded: Collection[str]
         yield f"{tensor.dtype}{' scalar' * (not tensor.ndim)}"
         yield "const" if argument.id in folded else "computed"
         yield f"{min(tensor.numel(), 2)} elements"
+        if not tensor.is_contiguous():
+            yield "strided"
         sides = enumerate(zip(tensor.shape, last.shape, strict=True), -tensor.ndim)
         yield from (f"axis {axis} varies" for axis, (one, other) in sides if one != other)
     elif isinstance(argument, TorchConstant):

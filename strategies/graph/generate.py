@@ -18,6 +18,7 @@ from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.strategies.graph import features, ops, patterns  # noqa: F401  (registers the recipes)
 from parityfuzz.strategies.graph.builder import BUILDERS, Builder
 from parityfuzz.strategies.graph.features import quantized
+from parityfuzz.strategies.graph.improvising import improvise
 from parityfuzz.strategies.graph.knobs import Knobs, Table, knobs_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
 from parityfuzz.strategies.graph.retrying import apply_around_triggers
@@ -67,6 +68,8 @@ def _grown(
     if "large" in g.flavours and not plan.size:
         g.size = min(g.size, _LARGE_OPS)
     stuck, table = 0, knobs.table(g.flavours)
+    if (shares := knobs.plan.odds.improvised) and draw.chance(sum(shares.values())):
+        improvise(g, draw.weighted(list(shares), list(shares.values())))
     while g.room:
         count, chooser = len(g.nodes), g.draw
         if count < len(steps) and stuck < 3:
@@ -134,7 +137,7 @@ def _next_step(g: Builder, draw: Draw, table: Table) -> tuple[Recipe, Value | No
         for follower, odds in g.knobs.followers.get(node.name, ()):
             if g.draw.chance(odds):
                 return follower, newest
-        if g.draw.chance(0.08):
+        if g.draw.chance(0.08) and node.name in RECIPES:
             recipe = RECIPES[node.name]
             if g.draw.chance(0.4):  # twice in a row, which optimisers merge
                 return recipe, newest

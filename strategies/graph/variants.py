@@ -5,7 +5,6 @@ axis, a boolean, an empty list and each further overload, and those are the leas
 """
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from parityfuzz.ops.dtypes import COMPLEX, EXACT, RANGES
 from parityfuzz.ops.op import Op, Rounding, Undefined
 from parityfuzz.ops.table import record
 from parityfuzz.strategies.draw import Draw
+from parityfuzz.strategies.graph.trying import tried
 from parityfuzz.strategies.graph.value import Value
 
 # Arguments, by their names in torch's schemas.
@@ -94,28 +94,8 @@ class Variants:
 
     def _results(self, form: Form) -> list[torch.Tensor]:
         """Of all rounds. Empty where torch rejects the call, or warns of it."""
-        results: list[torch.Tensor] = []
-
-        def run(zero: float) -> float:
-            try:
-                for index in range(self._rounds):
-                    results.extend(aten.call(*form.mapped(functools.partial(_in_round, index))))
-            except aten.REJECTIONS:  # caught here, or torch prints the warnings that came before
-                results.clear()
-            return zero
-
-        was_on = torch.is_warn_always_enabled()
-        torch.set_warn_always(True)  # or a draw would depend on the draws before it
-        try:
-            # An op that is called by its ATen name warns straight to stderr, unless one of torch's
-            # Python functions is running around it.
-            with warnings.catch_warnings(action="error"):
-                torch.zeros(()).apply_(run)
-        except Warning:
-            return []
-        finally:
-            torch.set_warn_always(was_on)
-        return results
+        calls = (form.mapped(functools.partial(_in_round, index)) for index in range(self._rounds))
+        return tried(lambda: [result for call in calls for result in aten.call(*call)]) or []
 
     def _like(self, x: Value, change: Callable[[torch.Tensor], torch.Tensor]) -> NewLeaf:
         is_const = x.id in self._leaves and self._leaves[x.id].role != "input"
@@ -172,11 +152,13 @@ class Variants:
             return None
         if dtype in COMPLEX and (op.rounding not in _ON_COMPLEX or "dtype" in form.arguments):
             return None
-        if dtype in EXACT and "stride" in _types(form.op):  # no format slides a window over these
+        if dtype in EXACT and "stride" in aten.parameter_types(
+            form.op
+        ):  # no format slides a window over these
             return None
         if op.rounding not in _IN_ONE_DTYPE and self._draw.chance(0.3):
             floats = [self._draw.choice(floats)]
-        form = form.swapped({x: self._like(x, functools.partial(_cast, dtype)) for x in floats})
+        form = form.swapped({x: self._like(x, functools.partial(cast_to, dtype)) for x in floats})
         return None if op.undefined is Undefined.OVERFLOW and self._overflows(form) else form
 
     def _overflows(self, form: Form) -> bool:
@@ -194,7 +176,7 @@ class Variants:
         if not others or form.record.ties_are_open:
             return None
         op = self._draw.choice(others)
-        ours, theirs = _types(form.op), _types(op)
+        ours, theirs = aten.parameter_types(form.op), aten.parameter_types(op)
         names = {next(iter(ours)): next(iter(theirs))}  # `input` in one may be `self` in another
         dtype = next((x.rounds[0].dtype for _, x in form.operands()), torch.float32)
         required = theirs.keys() - aten.defaults(op)
@@ -217,7 +199,7 @@ class Variants:
 
     def _other_spelling(self, form: Form) -> Form | None:
         """One argument is left out, or None, or an empty list."""
-        kinds, defaults, spellings = _types(form.op), aten.defaults(form.op), []
+        kinds, defaults, spellings = aten.parameter_types(form.op), aten.defaults(form.op), []
         for key, argument in (defaults | form.arguments).items():
             others = {k: v for k, v in form.arguments.items() if k != key}
             if key in defaults and argument != defaults[key] and "Tensor" not in kinds[key]:
@@ -236,8 +218,8 @@ def _with_a_number(form: Form) -> Form | None:
     first = form.arguments.get("self")
     if not isinstance(first, Value) or not first.size or first.dtype in COMPLEX:
         return None
-    wanted = _types(form.op) | {"self": "number"}
-    op = next((op for op in _other_overloads(form.op) if _types(op) == wanted), None)
+    wanted = aten.parameter_types(form.op) | {"self": "number"}
+    op = next((op for op in _other_overloads(form.op) if aten.parameter_types(op) == wanted), None)
     if op is None or len(list(form.operands())) < 2:
         return None
     return Form(op, form.arguments | {"self": first.rounds[0].flatten()[0].item()})
@@ -248,16 +230,11 @@ def _with_short_lists(form: Form) -> Form | None:
     short = {
         key: argument[:1]
         for key, argument in form.arguments.items()
-        if "List[int]" in _types(form.op)[key]
+        if "List[int]" in aten.parameter_types(form.op)[key]
         and argument
         and len(argument) > len({*argument}) == 1
     }
     return Form(form.op, form.arguments | short) if short else None
-
-
-@functools.cache
-def _types(op: str) -> dict[str, str]:
-    return {one.name: str(one.type) for one in aten.resolve(op)._schema.arguments}
 
 
 @functools.cache
@@ -273,7 +250,7 @@ def _zero(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.new_zeros(())
 
 
-def _cast(dtype: str, tensor: torch.Tensor) -> torch.Tensor:
+def cast_to(dtype: str, tensor: torch.Tensor) -> torch.Tensor:
     """The order of the elements stays, and so does most of their variety."""
     if dtype in COMPLEX:
         return torch.complex(tensor.float(), tensor.float().flatten().roll(1).view(tensor.shape))

@@ -5,6 +5,10 @@ import subprocess
 
 import pytest
 
+from parityfuzz.campaign.aiming.evidence import Evidence
+from parityfuzz.cases.change import Change
+from parityfuzz.cases.trace import Loading
+
 OPS = """\
 import inspect
 from parityfuzz.targets import UnsupportedError
@@ -87,15 +91,30 @@ def test_a_harmless_change_passes_and_each_kind_says_what_became_of_it(project, 
     status, changed = run(
         ("ops.py", VOWELS, VOWELS + "    if not word:\n        return ''\n"),
         ("ops.py", OTHERS, OTHERS + "    # a comment\n"),
+        (
+            "ops.py",
+            "    return vowels(",
+            '    if word < "c":\n        word += ""\n    return vowels(',
+        ),
         ("docs/build.py", "1", "2"),
         ("kernels.so", "1", "22"),
     )
-    expected = {"vowels": "ran", "build": "outside", "maker/kernels.so": "not watched"}
+    expected = {
+        "vowels": "ran",
+        "translate": "ran",
+        "build": "outside",
+        "maker/kernels.so": "not watched",
+    }
     assert (status, statuses(changed)) == (0, expected)
     assert (changed["vowels"]["lines"], changed["vowels"]["lines_run"]) == ([7, 8], [7])
     assert 0 < changed["vowels"]["cases"] < 100
-    assert "not run: line 8" in project.output and "cannot be watched" in project.output
-    assert "| 7 | 8 |" in (project.root / "out.md").read_text()
+    one_way = [changed[name]["conditions_one_way"] for name in ("vowels", "translate")]
+    assert one_way == [[7], [22]]  # no word is empty, and none is "yak"
+    assert (
+        "not run: line 8; conditions that went only one way: line 7" in project.output
+        and "cannot be watched" in project.output
+    )
+    assert "| 7 | 8 | 7 |" in (project.root / "out.md").read_text()
 
 
 def test_a_change_that_no_case_meets_is_a_doubt_and_is_marked_on_the_diff(project, run):
@@ -112,6 +131,14 @@ def test_a_change_that_no_case_meets_is_a_doubt_and_is_marked_on_the_diff(projec
     assert (status, statuses(changed)) == (2, doubted | {"vowels": "ran"})
     assert len(project.summary["doubts"]) == 3
     assert "::error file=change/maker/ops.py,line=13,title=Not tested" in project.output
+
+
+def test_a_findings_own_case_counts_as_having_run_its_lines():
+    change = Change(file="ops.py", function="f", kind="function", statements={7: 7, 9: 9})
+    evidence = Evidence((change,))
+    evidence.add(Evidence.of_witness([change], Loading(), {"ops.py": frozenset([7])}))
+    [reach] = evidence.reaches()
+    assert (reach.status, reach.lines_run, reach.lines_not_run) == ("ran", [7], [9])
 
 
 def test_it_leaves_a_shortcut_that_goes_round_the_change(project, run):

@@ -13,14 +13,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from parityfuzz.campaign.aiming.evidence import Evidence, is_compiled, telling_lines
+from parityfuzz.campaign.aiming.picking import Pick, Picker
 from parityfuzz.campaign.aiming.scent import Line, Scent
-from parityfuzz.campaign.jobs.drawing import OPTION_SHARE, draw_case
+from parityfuzz.campaign.jobs.drawing import OPTION_SHARE
 from parityfuzz.campaign.jobs.messages import Explore
-from parityfuzz.campaign.jobs.scouting import Scouts
-from parityfuzz.cases.base import OPTION_FACT, Case
+from parityfuzz.cases.base import OPTION_FACT, BadInputError, Case
 from parityfuzz.cases.change import Change
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import Odds, OutOfReachError, Plan, Seed, features_in, name_of
+from parityfuzz.cases.plan import DYNAMIC, Odds, Plan, Seed, features_in, name_of
+from parityfuzz.cases.trace import Lines
 from parityfuzz.cases.verdict import Verdict
 from parityfuzz.sandbox.runs import Watched
 from parityfuzz.sandbox.session import Session
@@ -28,13 +29,17 @@ from parityfuzz.strategies.clues import Clues
 from parityfuzz.strategies.draw import Draw, RandomDraw
 
 _PUBLIC, _FEATURE = "without shortcuts", "feature "  # marks
-_CASES, _PUBLIC_CASES = 16, 4  # in a batch: many short ones learn sooner
+_PACK, _PUBLIC_CASES = 16, 2  # the cases that share their options, and those of a public batch
+_DYNAMIC_CASES = 3  # in place of a pack: with symbolic sizes, one call costs as much as a pack
+_ALONE = 2  # cases of a watched batch, since only one that runs alone tells which ops run a line
 _BY_NAMES_FIRST = 2  # batches
 # Shares of the batches, once a case has entered the function, and before.
-_USUAL, _USUAL_OUTSIDE = 0.06, 0.2
-_FOLLOWED, _FOLLOWED_OUTSIDE = 0.6, 0.3
-_TRUST = 1.6  # times the score of the likeliest op: the share of batches that follow the names
-_PUBLIC_SHARE = 0.2  # of the batches, until a changed line has run
+_USUAL, _USUAL_OUTSIDE = 0.03, 0.08
+_FOLLOWED, _FOLLOWED_OUTSIDE = 0.55, 0.4
+_TRUST, _MOST_TRUST = 1.3, 0.95  # times the score of the likeliest op: those that follow the names
+_SEEDS_OPTIONS = 0.6  # of the batches of mutants: those with just the options of a seed
+_PUBLIC_SHARE = 0.1  # until a changed line has run
+_PATIENCE, _LEAST_WATCHED = 4, 0.15  # batches with no new line, after which half are watched
 _FEATURE_SHARE = 0.04
 _LEAST_SHARE = 0.08  # of each side of an option
 
@@ -44,6 +49,7 @@ class Batch(NamedTuple):
     indices: range
     packed: bool  # it takes the target's shortcuts
     is_narrow: bool  # it keeps to a few ops
+    watched: Lines  # none in most batches, since watching halves a target's speed
 
 
 class _Goal:
@@ -62,20 +68,27 @@ class _Goal:
         # A pattern is defined on import, and the other methods of its class then do its work.
         self.sets_up = not change.statements.keys().isdisjoint(loading.ran.get(change.file, ()))
         self.batches, self.is_met = 0, False
+        self.lines_seen, self.quiet_batches = 0, 0
 
     def is_inside(self, line: Line | None) -> bool:
         return line in self.body or line in self.telling or (self.sets_up and line in self.near)
 
     @functools.cached_property
     def named_ops(self) -> dict[str, float]:
-        from parityfuzz.strategies.graph.aiming import named_recipes
+        from parityfuzz.strategies.graph.aiming import named_ops
 
-        return named_recipes(self.clues)
+        return named_ops(self.clues)
 
     @functools.cached_property
     def surest_ops(self) -> list[str]:
         best = max(self.named_ops.values(), default=0)
         return [op for op, score in self.named_ops.items() if score == best]
+
+    @functools.cached_property
+    def needed_flavours(self) -> set[str]:
+        from parityfuzz.strategies.graph.recipe import RECIPES
+
+        return {RECIPES[op].flavour for op in self.surest_ops if op in RECIPES}
 
 
 class Aimer:
@@ -84,8 +97,7 @@ class Aimer:
         self._takes_graphs = session.family.case_type is Graph
         self._goals = [_Goal(change, session) for change in changes]
         self._turns = 0
-        self._wanted: dict[str, float] = {}
-        self._scouts = Scouts(session, lambda op: self._wanted.get(op, 0.0))
+        self._picker = Picker(session)
 
     def batch(self, plan: Plan, task: Explore) -> Batch:
         """From the `plan` that an ordinary run would follow."""
@@ -103,38 +115,59 @@ class Aimer:
         if is_narrow:
             plan = self._narrowed(plan, draw, goal, line)
         packed = not (session.ready.has_shortcuts and self._leaves_shortcuts(goal, inside, draw))
-        size = max(_CASES, session.traits.pack) if packed else _PUBLIC_CASES
+        size = max(_PACK, session.traits.pack) if packed else _PUBLIC_CASES
         indices = range(task.first, task.first + min(size, task.count))
-        return Batch(replace(plan, picks={}), indices, packed, is_narrow)
+        plan = replace(plan, picks={}, pack=size * (is_narrow and session.ready.has_shortcuts))
+        return Batch(plan, indices, packed, is_narrow, self._watched(goal, draw))
 
     def packs(
         self, batch: Batch, evidence: Evidence, steered: Counter[tuple[str, ...]]
     ) -> Iterator[list[tuple[int | None, Case, Verdict]]]:
         """Runs the batch, and adds to `evidence`."""
-        session = self._session
-        size = session.traits.pack if batch.packed else 1
+        for pack in self._packs(batch, steered):
+            cases, verdicts = [pick.case for pick in pack], list[Verdict]()
+            for ran in self._session.watched_verdicts(cases, batch.watched, packed=batch.packed):
+                self._note(cases[len(verdicts) :][: len(ran.verdicts)], ran, batch, evidence)
+                verdicts += ran.verdicts
+            for pick, verdict in zip(pack, verdicts, strict=True):
+                self._picker.note(pick, verdict)
+            yield [(pick.number, pick.case, one) for pick, one in zip(pack, verdicts, strict=True)]
+
+    def _packs(self, batch: Batch, steered: Counter[tuple[str, ...]]) -> Iterator[list[Pick]]:
+        session, size = self._session, batch.plan.pack or self._session.traits.pack
         for first in range(0, len(batch.indices), size):
-            indices = batch.indices[first : first + size]
             try:
-                cases = [self._case(batch, index, steered) for index in indices]
-            except OutOfReachError:
-                if batch.is_narrow:  # its few ops cannot have some feature
+                picks = self._picks(batch.plan, batch.indices[first : first + size], steered)
+            except BadInputError:
+                if batch.is_narrow:  # its few ops cannot have some feature, dtype or rank
                     continue
                 raise
-            verdicts: list[Verdict] = []
-            for ran in session.watched_verdicts(cases, packed=batch.packed):
-                self._note(cases[len(verdicts) :][: len(ran.verdicts)], ran, batch.packed, evidence)
-                verdicts += ran.verdicts
-            yield list(zip(indices, cases, verdicts, strict=True))
+            # Under other options than its scouts', a target is quick without a pack.
+            options, slow = picks[0].case.options, session.traits.scout_options
+            is_slow = all(options.get(name, value) == value for name, value in slow.items())
+            can_pack = batch.packed and session.ready.has_shortcuts and is_slow
+            alone = _ALONE * bool(batch.watched and batch.is_narrow) if can_pack else len(picks)
+            yield from ([pick] for pick in picks[:alone])
+            yield from self._picker.packs(picks[alone:])
 
-    def _case(self, batch: Batch, index: int, steered: Counter[tuple[str, ...]]) -> Case:
-        """A fresh one is chosen for calling the wanted ops in forms that are new."""
-        session, plan = self._session, batch.plan
-        if batch.is_narrow and not plan.seeds:
-            self._wanted = plan.odds.recipes
-            return self._scouts.pick(plan, index, steered)
-        seed = session.settings.seed or 0
-        return draw_case(session.family, session.traits, plan, seed, index, steered)
+    def _picks(self, plan: Plan, indices: range, steered: Counter[tuple[str, ...]]) -> list[Pick]:
+        first = self._picker.pick(plan, indices[0], steered)
+        count = _DYNAMIC_CASES if DYNAMIC in first.case.features else len(indices)
+        return [first, *(self._picker.pick(plan, index, steered) for index in indices[1:count])]
+
+    def _watched(self, goal: _Goal, draw: Draw) -> Lines:
+        """Until the change has run, and then less often as new lines grow rare."""
+        seen = sum(bool(self._scent.hits[line]) for line in (*goal.body, *goal.telling))
+        goal.quiet_batches = 0 if seen > goal.lines_seen else goal.quiet_batches + 1
+        goal.lines_seen = seen
+        share = max(_PATIENCE / (_PATIENCE + goal.quiet_batches), _LEAST_WATCHED)
+        if goal.is_met and not draw.chance(share):
+            return {}
+        # The lines around a function matter only to find a way in.
+        wanted = [line for one in self._goals for line in (*one.body, *one.telling)]
+        wanted += goal.near * (goal.sets_up or not seen)
+        files = {one.change.file for one in self._goals}
+        return {file: frozenset(line for own, line in wanted if own == file) for file in files}
 
     def _leaves_shortcuts(self, goal: _Goal, inside: Line | None, draw: Draw) -> bool:
         """Where one goes round the line, and at times until the change has run."""
@@ -143,27 +176,26 @@ class Aimer:
         is_met = goal.is_met or (goal.sets_up and inside is not None)
         return not is_met and goal.batches > _BY_NAMES_FIRST and draw.chance(_PUBLIC_SHARE)
 
-    def _note(self, cases: Sequence[Case], ran: Watched, packed: bool, evidence: Evidence) -> None:
+    def _note(self, cases: Sequence[Case], ran: Watched, batch: Batch, evidence: Evidence) -> None:
         family, is_alone = self._session.family, len(cases) == 1
         lines = {(file, line) for file in ran.lines for line in ran.lines[file]}
         met: set[Line] = set()
+        if all(verdict.compared for verdict in ran.verdicts):  # any of them may have run the lines
+            met |= lines
+            evidence.note((goal.change for goal in self._goals), ran.lines)
         for case, verdict in zip(cases, ran.verdicts, strict=True):
             fired = {(name, 0) for name in verdict.passes}
-            marks = {
-                *family.marks(case),
-                _FEATURE + name_of(case.features),
-                *[_PUBLIC] * (not packed),
-            }
-            marks.update(OPTION_FACT + name for name in case.options)
-            self._scent.note(marks, lines | fired, is_alone=is_alone)
-            self._scouts.note(case, verdict)
             if verdict.compared:
-                met |= lines | fired | {(op, -1) for op in family.ops(case)}
+                met |= fired | {(op, -1) for op in family.ops(case)}
+            if not batch.watched:
+                continue
+            marks = {*family.marks(case), _FEATURE + name_of(case.features)}
+            marks.update([_PUBLIC] * (not batch.packed), (OPTION_FACT + x for x in case.options))
+            self._scent.note(marks, lines | fired, is_alone=is_alone)
             if is_alone and verdict.passed and (lines or fired) and (seed := self._seed(case)):
                 for line in lines | fired:
                     self._scent.keep(line, seed)
         evidence.files.update(ran.lines)
-        evidence.ran |= lines & met
         for goal in self._goals:
             goal.is_loaded |= goal.change.file in ran.lines
             signs = goal.telling
@@ -196,13 +228,15 @@ class Aimer:
     def _with_shares(self, plan: Plan, goal: _Goal, line: Line | None) -> Plan:
         """No option is favoured for its speed, since the change may lie behind the slow one."""
         traits = self._session.traits
+        needed = goal.needed_flavours if self._takes_graphs else ()
 
         def learnt(mark: str, usual: float) -> float:
             share = self._scent.share(line, mark, usual) if line else usual
             return round(min(max(share, min(usual, _LEAST_SHARE)), 1 - _LEAST_SHARE), 3)
 
         def usual_share(name: str) -> float:
-            return max(_FEATURE_SHARE, min(map(goal.clues.hint, features_in(name))) ** 2 / 2)
+            hints = [1 if one in needed else goal.clues.hint(one) for one in features_in(name)]
+            return max(_FEATURE_SHARE, min(hints) ** 2 / 2) / len(hints) ** 2
 
         options = {name: traits.option_share.get(name, OPTION_SHARE) for name in traits.options}
         return replace(
@@ -216,19 +250,28 @@ class Aimer:
 
         scent = self._scent
         entry = sorted(goal.body, key=lambda one: -scent.hits[one])[:1]
-        named = {op: score * scent.hope(entry, op) for op, score in goal.named_ops.items()}
+        # A pattern is seldom hit even by the right ops, so those that miss lose little.
+        named = {
+            op: score * (1 if goal.is_blind else scent.hope(entry, op) ** 0.35)
+            for op, score in goal.named_ops.items()
+        }
+        trust = min(_TRUST * max(goal.named_ops.values(), default=0), _MOST_TRUST)
+        rates = {mark: scent.rate(line, mark) for mark in scent.marks(line)} if line else {}
         is_inside = goal.is_inside(line)
-        if line and draw.chance((_FOLLOWED if named else 1) if is_inside else _FOLLOWED_OUTSIDE):
-            rates = {mark: scent.rate(line, mark) for mark in scent.marks(line)}
+        if line and draw.chance(_FOLLOWED if is_inside else _FOLLOWED_OUTSIDE):
             plan = aiming.by_example(plan, draw, goal.clues, named, rates, scent.seeds[line])
-        elif is_inside or draw.chance(_TRUST * max(named.values(), default=0)):
-            plan = aiming.by_names(plan, draw, goal.clues, named)
+            if plan.seeds and draw.chance(_SEEDS_OPTIONS):
+                usual = {name: values[0] for name, values in self._session.traits.options.items()}
+                options = usual | (draw.choice(plan.seeds).options or {}) | plan.focus.options
+                plan = replace(plan, focus=replace(plan.focus, options=options))
+        elif draw.chance(trust) or (named and goal.batches <= _BY_NAMES_FIRST):
+            plan = aiming.by_names(plan, draw, goal.clues, named, rates if is_inside else {})
         else:
             plan, self._turns = aiming.by_turns(plan, draw, self._turns), self._turns + 1
         # What the target declares of itself, such as a dtype that it lacks, still holds.
         declared = Odds.parse(self._session.traits.weights)
         limits = Odds(flavours=declared.flavours, shunned=declared.shunned)
-        return replace(plan, odds=plan.odds | limits)
+        return replace(plan, odds=plan.odds | limits, edges=goal.change.edges)
 
     def _seed(self, case: Case) -> Seed | None:
         if not isinstance(case, Graph) or case.features:

@@ -1,13 +1,13 @@
 """What a run has shown of each change. Only a case that was compared is evidence."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Literal, Self
 
 from parityfuzz.cases.change import Change
-from parityfuzz.cases.trace import Loading
+from parityfuzz.cases.trace import Lines, Loading
 
 _DOUBTS_TOLD = 5
 
@@ -30,6 +30,7 @@ class Reach:
     lines_run: list[int]
     cases: int  # a pack counts as one
     is_doubtful: bool
+    one_way: list[int]  # the function's conditions that ran, but were seen only true or only false
 
     @property
     def lines_not_run(self) -> list[int]:
@@ -56,13 +57,39 @@ class Evidence:
     declared: tuple[str, ...] = ()  # how the paths begin that the target names as its own code
     files: set[str] = field(default_factory=set)  # in which any case ran something
     ran: set[tuple[str, int]] = field(default_factory=set)
+    ways: set[tuple[str, int, bool]] = field(default_factory=set)  # that each condition has gone
     cases: Counter[tuple[str, str]] = field(default_factory=Counter)  # by `Change.key`
     # Where lines cannot be watched: the ops and passes that a change names.
     named: dict[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)
 
+    @classmethod
+    def of_witness(cls, changes: Sequence[Change], loading: Loading, lines: Lines) -> Self:
+        """Of a confirmed failure, which may have come from a run that was not watched."""
+        evidence = cls()
+        evidence.note(changes, lines)
+        evidence.cases.update(
+            change.key
+            for change in changes
+            if not telling_lines(change, loading).isdisjoint(lines.get(change.file, ()))
+        )
+        return evidence
+
+    def note(self, changes: Iterable[Change], lines: Lines) -> None:
+        """Of a case that was compared, or of a pack of such."""
+        self.files.update(lines)
+        self.ran.update((file, line) for file in lines for line in lines[file])
+        for change in changes:
+            ran = lines.get(change.file, frozenset())
+            self.ways.update(
+                (change.file, min(branch.condition), not ran.isdisjoint(branch.block))
+                for branch in change.branches
+                if not ran.isdisjoint(branch.condition)
+            )
+
     def add(self, other: Self) -> None:
         self.files |= other.files
         self.ran |= other.ran
+        self.ways |= other.ways
         self.cases.update(other.cases)
         self.named |= other.named
 
@@ -123,4 +150,7 @@ class Evidence:
             status = "only raises" if change.raising.issuperset(change.lines) else "never ran"
         is_unmet = status == "not watched" and change.kind != "native" and not cases
         is_doubtful = status in ("never ran", "never used") or is_unmet
-        return Reach(change, status, sorted(run), cases, is_doubtful)
+        ways = Counter(line for file, line, _ in self.ways if file == change.file)
+        conditions = sorted(min(branch.condition) for branch in change.branches)
+        one_way = [line for line in conditions if ways[line] == 1]
+        return Reach(change, status, sorted(run), cases, is_doubtful, one_way)

@@ -48,6 +48,8 @@ def draw_case(
         draw = candidate_draw(seed, index, plan.picks[index])
     if plan.feature_share or plan.option_share:
         traits = replace(traits, feature_share=plan.feature_share, option_share=plan.option_share)
+    if plan.pack:
+        traits = replace(traits, pack=plan.pack)
     options, pack = {}, f"{seed}:options:{index // traits.pack}"
     is_seed = plan.keeps_to_seeds or index in plan.tour
     features = "" if is_seed else _feature_set(traits, plan.focus, seed, index)
@@ -130,9 +132,9 @@ def _under(options: dict[str, Option], features: str, plan: Plan, traits: Traits
 def _weighed(seed: Seed, options: dict[str, Option]) -> Seed:
     """A seed counts for less, the further `options` are from those under which it fired a pass."""
     if seed.options is None:
-        return replace(seed, weight=_OTHER_OPTION)
+        return replace(seed, weight=seed.weight * _OTHER_OPTION)
     differing = {name for name, _ in seed.options.items() ^ options.items()} - {*CONDITIONS}
-    return replace(seed, weight=_OTHER_OPTION ** len(differing))
+    return replace(seed, weight=seed.weight * _OTHER_OPTION ** len(differing))
 
 
 def _together(

@@ -3,6 +3,7 @@
 import contextlib
 import time
 
+from parityfuzz.campaign.aiming.evidence import Evidence
 from parityfuzz.campaign.jobs.messages import (
     Confirm,
     Examined,
@@ -14,6 +15,7 @@ from parityfuzz.campaign.jobs.messages import (
     Suspect,
 )
 from parityfuzz.cases.base import BadInputError, Case, replace
+from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.sandbox.session import Session
 from parityfuzz.store import codec, entry_files
 from parityfuzz.store.entry import Entry
@@ -40,9 +42,14 @@ def confirm(session: Session, task: Confirm) -> Examined:
             return Examined(is_known=True)
         left = recognition.left
     try:
-        return Examined(Investigation(session, *left, suspect.origin).confirm())
+        entry = Investigation(session, *left, suspect.origin).confirm()
     except UndecidedError as error:
         return Examined(undecided=str(error))
+    if entry and session.diff:
+        with contextlib.suppress(OutOfTimeError):
+            changes, lines = session.diff.changes, session.lines_of(entry.case)
+            return Examined(entry, diff=Evidence.of_witness(changes, session.ready.loading, lines))
+    return Examined(entry)
 
 
 def reduce(session: Session, task: Reduce) -> Examined:

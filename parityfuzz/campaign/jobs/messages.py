@@ -114,6 +114,7 @@ class Examined(Record, frozen=True):
     is_known: bool = False
     undecided: str = ""  # why it was neither confirmed nor refuted
     studied: tuple[Entry, ...] = ()  # stored entries that had to be studied on the way
+    diff: Evidence | None = None  # what a confirmed case runs of it
 
 
 class Replay(Record, frozen=True):

@@ -19,7 +19,6 @@ Form = tuple[str, str]
 # A scout's pieces, and the candidates for them. A target that packs joins its cases by itself,
 # and knows how to set a refused one apart.
 _UNPACKED, _PACKED = (4, 20), (1, 8)
-_PICKED_FROM = 4
 _FIXED_COST = 3  # of compiling a case, in ops
 _MEMORY = 0.8  # of an average, from one value to the next
 _PLENTY = 5  # new forms in a scout. With fewer, the run sends fewer scouts
@@ -60,15 +59,6 @@ class Scouts:
         best = sorted(range(self._candidates), key=lambda number: -self._score(pieces[number]))
         plan.scouts[index] = tuple(best[: self._pieces])
         return cast(Case, family.joined([pieces[number] for number in plan.scouts[index]]))
-
-    def pick(self, plan: Plan, index: int, steered: Counter[tuple[str, ...]]) -> Case:
-        """The newest of some cases of `plan` itself, for its size. The choice goes into `plan`."""
-        family, traits, seed = self._family, self._traits, self._seed
-        draws = (candidate_draw(seed, index, number) for number in range(_PICKED_FROM))
-        candidates = [draw_case(family, traits, plan, seed, index, steered, one) for one in draws]
-        scores = list(map(self._score, candidates))
-        plan.picks[index] = scores.index(max(scores))
-        return candidates[plan.picks[index]]
 
     def share(self, plan: Plan) -> float:
         """Of the cases of `plan`."""

@@ -24,6 +24,7 @@ from parityfuzz.oracles.graph import judge
 from parityfuzz.oracles.graph.lossy.rounds import judge_rounded
 from parityfuzz.strategies import graph as generator
 from parityfuzz.strategies.draw import Draw
+from parityfuzz.strategies.graph.edges import at_edges
 from parityfuzz.strategies.graph.focus import grow_focused
 from parityfuzz.strategies.graph.forms import forms
 from parityfuzz.strategies.graph.seeds import library, mutants, sketch
@@ -59,8 +60,10 @@ class GraphFamily(Family[Graph]):
             or grow_visit(draw, plan, steered)
             or grow_focused(draw, plan, steered)
         )
-        graph = builder.finish()
-        self._drawn[id(graph.nodes)] = graph, builder.eager_values()
+        graph, values = builder.finish(), builder.eager_values()
+        if plan.edges:
+            graph, values = at_edges(draw, plan, graph, values)
+        self._drawn[id(graph.nodes)] = graph, values
         if len(self._drawn) > _REMEMBERED:
             del self._drawn[next(iter(self._drawn))]
         return graph

@@ -28,7 +28,7 @@ from parityfuzz.worker import symptoms
 
 Way = Callable[[Runner, Case], Run]  # such as quickly, or in a fresh process
 
-_ALWAYS_ASKED, _THEN_ONE_IN = 100, 4  # of the cases that pass
+_ALWAYS_ASKED, _THEN_ONE_IN = 100, 8  # of the cases that pass
 
 
 class Baseline:
@@ -57,8 +57,12 @@ class Baseline:
         self._passed += sum(run.verdict.passed for run in runs)
         self._calls += 1  # a pack is asked whole, since it costs little more than one case
         is_due = self._passed <= _ALWAYS_ASKED or self._calls % _THEN_ONE_IN == 0
-        asked = [r for r in runs if self._is_amiss(r.verdict) or (is_due and r.verdict.passed)]
-        theirs = self._other().run_packs([self._for_other(run.case) for run in asked])
+        amiss = [run for run in runs if self._is_amiss(run.verdict)]
+        passed = [run for run in runs if is_due and run.verdict.passed]
+        # Most failures are old ones, and an error would cost a whole pack.
+        theirs = [self._other().run_warm(self._for_other(run.case)) for run in amiss]
+        theirs += self._other().run_packs([self._for_other(run.case) for run in passed])
+        asked = amiss + passed
         verdicts = {id(a): self._explored(a, b) for a, b in zip(asked, theirs, strict=True)}
         return [verdicts.get(id(run), run.verdict) for run in runs]
 

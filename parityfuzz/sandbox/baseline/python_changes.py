@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
-from parityfuzz.cases.change import MODULE, Change
+from parityfuzz.cases.change import MODULE, Branch, Change
+from parityfuzz.cases.plan import Edges
 from parityfuzz.worker.outline import Function, Statement, Unit, defined_name, outline
 
 # How much a name says of what a change is about, by where it stands.
 TITLE, _CALLER, CHANGED_LINE, _AROUND = 1.0, 0.6, 0.35, 0.25
 _CALLERS_DEEP = 3
+_MOST_EDGES = 40  # of each kind, since every plan is kept in a journal
 
 
 def python_changes(file: str, old_source: bytes, new_source: bytes) -> list[Change]:
@@ -59,9 +61,11 @@ class _Comparison:
             statements={line: one.lines.start for one in changed for line in one.lines},
             raising=frozenset(one.lines.start for one in changed if one.only_raises),
             body=new.lines if new.is_function else frozenset(),
+            branches=tuple(_branches(new.nodes)) if new.is_function else (),
             users=frozenset(line for lines in users.values() for line in lines),
             near=frozenset(line for unit in near for line in unit.lines),
             clues={word: weight for weight, words in clues.items() for word in words},
+            edges=_edges([one.node for one in (*gone, *changed)]),
         )
 
     def _users(self, name: str) -> dict[str, list[int]]:
@@ -148,6 +152,27 @@ def _names(nodes: Iterable[ast.AST]) -> list[str]:
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             names += [node.value] * (" " not in node.value)
     return names
+
+
+def _branches(functions: list[ast.AST]) -> Iterator[Branch]:
+    for node in (inner for function in functions for inner in ast.walk(function)):
+        if isinstance(node, ast.If) and node.body[0].lineno > node.lineno:
+            first, last = node.body[0].lineno, node.body[-1].end_lineno or 0
+            if not any(isinstance(end, ast.Raise) for end in (node.body[-1], *node.orelse[-1:])):
+                yield Branch(
+                    frozenset(range(node.lineno, first)), frozenset(range(first, last + 1))
+                )
+
+
+def _edges(statements: list[ast.AST]) -> Edges:
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
+    numbers = {one for one in constants if type(one) in (int, float) and abs(one) < 2**63}
+    words = {*map(_own_name, nodes), *(one for one in constants if isinstance(one, str))}
+    return Edges(
+        tuple(sorted(numbers - {0, 1})[:_MOST_EDGES]),  # those two are tried anyway
+        tuple(sorted(filter(str.isidentifier, words))[:_MOST_EDGES]),
+    )
 
 
 def with_old_text(old_source: bytes, new_source: bytes, name: str) -> str | None:

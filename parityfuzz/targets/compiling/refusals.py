@@ -101,7 +101,8 @@ def is_slip(error: BaseException) -> bool:
 
 def own_words(error: BaseException) -> str:
     """The message, less that of any slip which it only passes on."""
-    words = str(error)
+    # Python prints several arguments as a tuple. The first is the message, and the rest are data.
+    words = str(error.args[0] if error.args[1:] and str(error) == str(error.args) else error)
     for cause in (*causes(error), *causes(error.__context__)):
         if is_slip(cause):
             words = words.replace(str(cause), "")

@@ -4,7 +4,6 @@ A pass that checks too little takes the changed graph for the one that it knows.
 """
 
 import contextlib
-import functools
 from typing import Any
 
 from parityfuzz.cases.base import BadInputError, replace
@@ -93,10 +92,9 @@ def _is_numeric(value: Any) -> bool:
     return isinstance(value, (int, float))
 
 
-@functools.cache
 def _is_an_element(op: str, key: str) -> bool:
     """Whether the argument takes part in the op's arithmetic."""
-    [kind] = [str(a.type) for a in aten.resolve(op)._schema.arguments if a.name == key]
+    kind = aten.parameter_types(op)[key]
     return "number" in kind or "Tensor" in kind
 
 

@@ -41,10 +41,12 @@ class Blank(Record, frozen=True, array_like=True):
     def filled(self, seed: int) -> values.Numbers:
         size = math.prod(self.shape)
         if self.numbers:
-            return values.as_dtype(np.resize(self.numbers, size), self.dtype)
-        noise = values.noise(seed, size)
-        drawn = (self.low + self.high) / 2 + (self.high - self.low) / 2 * np.sin(noise)
-        return values.as_dtype(drawn if self.dtype in FLOATS else np.rint(drawn), self.dtype)
+            drawn = np.resize(self.numbers, size)
+        else:
+            wave = np.sin(values.noise(seed, size))
+            drawn = (self.low + self.high) / 2 + (self.high - self.low) / 2 * wave
+        with np.errstate(over="ignore"):  # a mutant may have a narrower dtype than its seed
+            return values.as_dtype(drawn if self.dtype in FLOATS else np.rint(drawn), self.dtype)
 
 
 class Sketch(Record, frozen=True, array_like=True):

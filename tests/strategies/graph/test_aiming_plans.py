@@ -2,8 +2,11 @@ from collections import Counter
 
 import pytest
 
-from parityfuzz.cases.plan import Plan
+from parityfuzz.cases.base import replace
+from parityfuzz.cases.plan import Edges, Plan
+from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
+from parityfuzz.sandbox.baseline.python_changes import python_changes
 from parityfuzz.strategies.clues import Clues
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.strategies.graph import aiming
@@ -16,10 +19,11 @@ from parityfuzz.strategies.graph import aiming
         ("aten::select_scatter", {"select_scatter"}),
         ("LeakyReluVisitor", {"leaky_relu"}),
         ("fuse_gemm", {"linear", "addmm"}),
+        ("aten::unique_consecutive", {"unique_consecutive"}),
     ],
 )
 def test_a_name_says_which_ops_some_code_is_about(name, ops):
-    named = aiming.named_recipes(Clues({name: 1.0}))
+    named = aiming.named_ops(Clues({name: 1.0}))
     assert {op for op, score in named.items() if score == max(named.values())} == ops
 
 
@@ -28,3 +32,34 @@ def test_most_graphs_of_an_aimed_plan_have_the_op_that_runs_the_line():
     plan = aiming.by_example(Plan(), RandomDraw(0), Clues({}), {}, rates, ())
     graphs = [FAMILY.draw(RandomDraw(seed), plan, Counter()) for seed in range(40)]
     assert sum("cumsum" in FAMILY.ops(graph) for graph in graphs) >= 24
+
+
+def aimed_graphs(name, count, edges=Edges()):  # noqa: B008  (it is frozen)
+    clues, usual = Clues({name: 1.0}), FAMILY.plan(RandomDraw(0), Feedback(), None)
+    plan = aiming.by_names(usual, RandomDraw(0), clues, aiming.named_ops(clues), {name: 1.0})
+    plan = replace(plan, seeds=(), edges=edges)
+    return [FAMILY.draw(RandomDraw(seed), plan, Counter()) for seed in range(count)]
+
+
+@pytest.mark.parametrize("op", ["bincount", "nll_loss"])  # by its schema, and by a relative
+def test_an_op_with_no_recipe_is_drawn_where_the_code_names_it(op):
+    assert op not in FAMILY.all_ops
+    assert sum(op in FAMILY.ops(graph) for graph in aimed_graphs(op, 10)) >= 4
+
+
+def test_edges_give_valid_calls_that_the_recipe_never_makes():
+    graphs = aimed_graphs("gather", 100)
+    for graph in graphs[:20]:
+        FAMILY.validate(graph)
+    forms = set().union(*map(FAMILY.forms, graphs))
+    for form in "index: 0 elements", "self: strided", "self: torch.bool":
+        assert ("gather", f"gather.default {form}") in forms
+
+
+def test_a_number_in_the_changed_lines_becomes_an_argument():
+    [change] = python_changes(
+        "a.py", b"def f(alpha): return 1", b"def f(alpha): return alpha > 41.5"
+    )
+    assert change.edges == Edges((41.5,), ("alpha",))
+    nodes = (node for graph in aimed_graphs("celu", 100, change.edges) for node in graph.nodes)
+    assert any(node.args.get("alpha") == 41.5 for node in nodes)

@@ -106,3 +106,8 @@ def test_a_plug_in_declares_refusals_or_only_their_words(declared):
         wrap(refuse)
     with pytest.raises(RuntimeError), plug_in.telling_refusals(graph):
         raise RuntimeError("a bug")
+
+
+def test_an_error_with_further_arguments_is_told_by_its_first():
+    error = ValueError("the weight must be const", "weight", "x1")
+    assert Refusal("must be const").reason(error) == "ValueError: the weight must be const"
