@@ -1,5 +1,6 @@
 """With each known mistake put back, the fuzzer finds it. No case is written for any of them."""
 
+import contextlib
 import functools
 from collections import Counter
 from pathlib import Path
@@ -30,11 +31,17 @@ def drawn(index):
 def fails(case):
     try:
         [observation] = Ggml().run_packed([case])
-    except (lowering.LoweringError, AssertionError):  # a later rule may check the shape
+    except lowering.LoweringError:
         return True
     if isinstance(observation, UnsupportedError):
         return False
     return bool(FAMILY.judge(case, observation, Ggml.traits).failures)
+
+
+def shows(case):
+    """An error in Python is not enough, since a patch that no longer fits would give one too."""
+    with contextlib.suppress(AssertionError, ValueError):
+        return fails(case)
 
 
 def could_show(fault, case):
@@ -50,7 +57,7 @@ def test_the_fuzzer_finds(name, monkeypatch):
     with monkeypatch.context() as patch:
         fault.plant(patch)
         cases = (case for case in map(drawn, range(BUDGET)) if could_show(fault, case))
-        found = next((case for case in cases if fails(case)), None)
+        found = next((case for case in cases if shows(case)), None)
     assert found is not None
     assert not fails(found), "it fails without the fault too"
 
