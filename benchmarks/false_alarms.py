@@ -113,7 +113,7 @@ def count_garbage(graph: Graph, observation: Sequence[Round], counts: Counter[st
 
 
 def run_batch(
-    seed: int, feature: str = "", conditions: bool = False
+    seed: int, feature: str = "", conditions: bool = False, each_on: int = 0
 ) -> tuple[Counter[str], list[str]]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
@@ -122,7 +122,8 @@ def run_batch(
     for index, graph in enumerate(batch_of_cases(seed, feature=feature, conditions=conditions)):
         counts["cases"] += 1
         judged, steps = [], list(back_ends(feature).items())
-        for name, step in [steps[(seed + index) % len(steps)]] if conditions else steps:
+        turns = range(seed + index, seed + index + each_on)
+        for name, step in [steps[turn % len(steps)] for turn in turns] or steps:
             observation = observed(graph, step)
             if observation in judged:
                 continue
@@ -160,12 +161,16 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--feature", choices=FEATURE_SETS, default="", help="that every graph has")
     parser.add_argument("--conditions", action="store_true", help="threads, sizes and layouts")
+    parser.add_argument("--each-on", type=int, help="back ends for each case, in place of all")
     options = parser.parse_args()
+    each_on = options.each_on or int(options.conditions)
     seeds = range(options.seed, options.seed + -(-options.cases // BATCH))
     total, found = Counter[str](), 0
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         for counts, findings in pool.map(
-            functools.partial(run_batch, feature=options.feature, conditions=options.conditions),
+            functools.partial(
+                run_batch, feature=options.feature, conditions=options.conditions, each_on=each_on
+            ),
             seeds,
         ):
             total.update(counts)
@@ -173,7 +178,7 @@ def main() -> int:
             print(*findings, sep="\n", end="\n" * bool(findings), flush=True)
     masked, measured = total["masked"] / max(total["elements"], 1), max(total["cases with"], 1)
     print(
-        f"{total['cases']:,} cases on {len(back_ends(options.feature))} back ends "
+        f"{total['cases']:,} cases on {each_on or len(back_ends(options.feature))} back ends "
         f"({total['distinct observations']:,} distinct observations, {total['cpu']:.0f} CPU s): "
         f"{found} findings, {total['inconclusive']} inconclusive\n"
         f"masked: {masked:.2%} of the {total['elements']:,} output elements of "
