@@ -97,4 +97,8 @@ def _is_met(
     alike = (failure for failure in verdict.failures if its_cause.resembles(part, failure))
     if not any(map(has_its_cause, alike)):
         return False
-    return not trials.run(own_case(trials.session, match.in_place())).passed
+    for piece in match.in_place():
+        verdict = trials.run(own_case(trials.session, piece))
+        if verdict.passed or any(verdict.like(witness.failure) for witness in own):
+            return not verdict.passed
+    return None  # the calls around it are refused, or fail first

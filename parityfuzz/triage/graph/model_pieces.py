@@ -5,12 +5,13 @@ import functools
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from parityfuzz.cases.array import Array
-from parityfuzz.cases.base import OP_FACT
-from parityfuzz.cases.graph import Graph, Leaf
+from parityfuzz.cases.array import Array, dtype_name
+from parityfuzz.cases.base import OP_FACT, replace
+from parityfuzz.cases.graph import Graph, Leaf, Node, Ref, TorchConstant
 from parityfuzz.families.graph.editing import edits
 from parityfuzz.families.graph.editing.soundness import is_sound
 from parityfuzz.ops import aten
+from parityfuzz.ops.dtypes import EXACT
 from parityfuzz.ops.facts import SEVERAL_OPS, topic
 from parityfuzz.ops.situations import DEPTH, split
 from parityfuzz.ops.table import computation
@@ -24,7 +25,7 @@ _CALLED_AGAIN = "rounds: several"
 # True of any model, or of some of its pieces. Only a piece can tell.
 _OF_A_PIECE = (SEVERAL_OPS, _CALLED_AGAIN, "outputs: several", "ops: over 8", "ops: over 16")
 _BY_CHANCE = ("size", "values")  # of a tiny model with random weights
-_SPARE_CALLS, _MOST_READERS = 4, 6
+_SPARE_CALLS, _MOST_READERS, _STEPS_TO_FLOATS = 4, 6, 8
 
 
 @dataclass(eq=False)
@@ -41,24 +42,53 @@ class Match:
     def part(self) -> Graph | None:
         """The smallest piece that has the trigger, with values drawn for it."""
         trigger = without_options(self.witness.trigger)
-        for make in (lambda: self._graph(self.positions), self.in_place):
+        for make in (lambda: self.positions, self._with_neighbours):
             with contextlib.suppress(*aten.REJECTIONS):  # drawn values need not suit every op
-                if holds(piece := make(), trigger) and is_sound(piece):
+                if holds(piece := self._graph(make()), trigger) and is_sound(piece):
                     return piece
         return None
 
-    def in_place(self) -> Graph:
-        """With the calls that feed it and read it, as a bug may need an input or an output."""
-        model, own = self.architecture, self.positions
-        around = {*model.producers(own), *model.readers(own)[: len(own) + _MOST_READERS]}
-        return self._graph({*own, *(at for at in around if model.call(at).node.op)})
+    def in_place(self) -> Iterator[Graph]:
+        """With its neighbours, and then without. A model's inner integers stay inside both.
 
-    def _graph(self, positions: Collection[int]) -> Graph:
-        nodes, operands, outputs = self.architecture.cut(positions)
+        Many bugs need a value to be an input or an output, which only the cutting has made it.
+        """
+        for positions in (self._with_neighbours(), self.positions):
+            kept, newest = set(positions), set(positions)
+            for _ in range(_STEPS_TO_FLOATS):
+                before = map(self.architecture.producers_of_exact_operands, newest)
+                newest = self._runnable(set[int]().union(*before)) - kept
+                kept |= newest
+            with contextlib.suppress(*aten.REJECTIONS):
+                if is_sound(piece := self._graph(kept, in_floats=True)):
+                    yield piece
+
+    def _with_neighbours(self) -> set[int]:
+        model, own = self.architecture, self.positions
+        readers = model.readers(own)[: len(own) + _MOST_READERS]
+        return self._runnable({*own, *model.producers(own), *readers})
+
+    def _runnable(self, positions: set[int]) -> set[int]:
+        return {at for at in positions if self.architecture.call(at).node.op}
+
+    def _graph(self, positions: Collection[int], *, in_floats: bool = False) -> Graph:
+        nodes, operands, outputs, handed_on = self.architecture.cut(positions)
         reruns = _CALLED_AGAIN in self.witness.trigger
         leaves = (_leaf(*one, seed, reruns) for seed, one in enumerate(operands.items()))
         options = self.witness.stored_case.get("options", {})
-        return edits.renumbered(Graph(tuple(leaves), nodes, outputs, options=options))
+        graph = Graph(tuple(leaves), nodes, outputs, options=options)
+        return edits.renumbered(_returning_floats(graph, handed_on) if in_floats else graph)
+
+
+def _returning_floats(graph: Graph, outputs: Collection[str]) -> Graph:
+    values, dtype = aten.run_eagerly(graph), TorchConstant("float32")
+    casts = {
+        name: Node("to.dtype", {"self": Ref(name), "dtype": dtype}, (f"f{name}",))
+        for name in graph.outputs
+        if name in outputs and dtype_name(values[name].dtype) in EXACT
+    }
+    returned = (casts[name].results[0] if name in casts else name for name in graph.outputs)
+    return replace(graph, nodes=(*graph.nodes, *casts.values()), outputs=tuple(returned))
 
 
 def _leaf(name: str, operand: Operand, seed: int, reruns: bool) -> Leaf:

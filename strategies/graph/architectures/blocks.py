@@ -38,7 +38,7 @@ def usable(architecture: Architecture, positions: Iterable[int]) -> list[int]:
 
 
 def sketch_of(architecture: Architecture, positions: list[int], *, is_narrowed: bool) -> Sketch:
-    nodes, leaves, outputs = architecture.cut(positions)
+    nodes, leaves, outputs, _ = architecture.cut(positions)
     calls = tuple[Node, ...](filter(None, map(seed_call, nodes)))
     sketch = tamed(Sketch({name: leaf.blank for name, leaf in leaves.items()}, calls, outputs))
     return narrowed(sketch) if is_narrowed else sketch

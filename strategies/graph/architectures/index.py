@@ -10,6 +10,7 @@ import msgspec
 
 from parityfuzz.cases.base import Record, replace
 from parityfuzz.cases.graph import Node
+from parityfuzz.ops.dtypes import EXACT
 from parityfuzz.ops.renaming import renamed
 from parityfuzz.strategies.graph.seeds.sketch import Blank
 
@@ -64,6 +65,7 @@ class Cut(NamedTuple):
     nodes: tuple[Node, ...]
     leaves: dict[str, Operand]
     outputs: tuple[str, ...]
+    handed_on: frozenset[str]  # those of them that are no outputs of the model
 
 
 class Architecture:
@@ -96,6 +98,13 @@ class Architecture:
         makers = (self._makers[value] for position in positions for value in self.reads[position])
         return {maker for maker in makers if maker is not None}
 
+    def producers_of_exact_operands(self, position: int) -> set[int]:
+        """Of those that are integers or booleans."""
+        operands = (self.index.operands[number] for number in self.call(position).operands)
+        pairs = zip(self.reads[position], operands, strict=True)
+        makers = (self._makers[value] for value, one in pairs if one.blank.dtype in EXACT)
+        return {maker for maker in makers if maker is not None}
+
     def readers(self, positions: Collection[int]) -> list[int]:
         made = {value for position in positions for value in self._results(position)}
         return [at for at, values in enumerate(self.reads) if not made.isdisjoint(values)]
@@ -120,7 +129,8 @@ class Architecture:
             nodes.append(replace(node, results=tuple(f"v{value}" for value in results)))
             is_read = any(value in read or value in handed_on for value in results)
             outputs += (value for value in results if value in handed_on or not is_read)
-        return Cut(tuple(nodes), leaves, tuple(f"v{value}" for value in outputs))
+        inner = frozenset(f"v{value}" for value in handed_on.intersection(outputs))
+        return Cut(tuple(nodes), leaves, tuple(f"v{value}" for value in outputs), inner)
 
 
 def encode(index: Index) -> bytes:

@@ -43,7 +43,7 @@ def test_a_repeated_layer_is_stored_once_and_keeps_its_wiring():
     index = indexer.index()
     assert len(index.blocks) == 2  # the first also reads the inputs
     model = Architecture(index, "model")
-    nodes, leaves, outputs = model.cut(range(90))
+    nodes, leaves, outputs, _ = model.cut(range(90))
     named = zip(graph.leaves, leaves, strict=True)
     leaves = tuple(replace(leaf, id=name) for leaf, name in named)
     again = replace(graph, leaves=leaves, nodes=nodes, outputs=outputs)
