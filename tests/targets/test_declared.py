@@ -1,5 +1,6 @@
 """What each target declares agrees with its makers' own words."""
 
+import contextlib
 import functools
 import math
 import runpy
@@ -16,6 +17,7 @@ from parityfuzz.ops import aten as calls
 from parityfuzz.oracles.graph import judge
 from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.catalog import find_target
+from parityfuzz.targets.from_export.openvino import require_exact_products
 from tests.graphs import normal, traced
 
 aten = torch.ops.aten
@@ -102,3 +104,16 @@ def test_litert_may_clamp_an_infinite_constant_but_not_an_input():
     assert verdict("litert", held, clamped).passed
     assert verdict("litert", held, [0.0, 0.0]).failures
     assert verdict("tvm", held, clamped).failures
+
+
+@pytest.mark.parametrize("has_vnni", [False, True])
+def test_openvino_is_not_held_to_products_that_the_cpu_saturates(monkeypatch, has_vnni):
+    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: True)
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: has_vnni)
+    dequantize = calls.resolve("dequantize_per_tensor.default")
+    graph = traced(
+        lambda x, w: aten.mm.default(x, dequantize(w, 0.5, 0, -128, 127, torch.int8)),
+        *(torch.ones(1, 1), torch.ones(1, 1, dtype=torch.int8)),
+    )
+    with contextlib.nullcontext() if has_vnni else pytest.raises(UnsupportedError):
+        require_exact_products(graph)

@@ -11,7 +11,10 @@ import torch
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED, QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
-from parityfuzz.targets.base import UnavailableError, stage
+from parityfuzz.ops import grids
+from parityfuzz.ops.op import Rounding
+from parityfuzz.ops.table import record
+from parityfuzz.targets.base import UnavailableError, UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors, without_plumbing
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.compiling.threaded import ThreadedCompiler
@@ -33,6 +36,14 @@ def import_openvino() -> Any:
 def require_no_telemetry() -> None:
     if import_openvino().tools.ovc.convert_impl.tm.__name__ != "openvino.tools.ovc.telemetry_stub":
         raise UnavailableError("its telemetry did not switch off: uninstall openvino-telemetry")
+
+
+def require_exact_products(graph: Graph) -> None:
+    """OpenVINO documents that x86 without VNNI saturates sums of two 8-bit products in 16 bits."""
+    saturates = torch.cpu._is_avx2_supported() and not torch.cpu._is_vnni_supported()
+    multiplies = any(record(node.name).rounding is Rounding.CONTRACTION for node in graph.nodes)
+    if saturates and multiplies and grids.is_quantized(graph):
+        raise UnsupportedError("this CPU saturates its products of uint8 by int8")
 
 
 def on_cpu(source: Any, threads: int, loading: str) -> Any:

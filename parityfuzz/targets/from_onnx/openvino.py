@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import onnx
 
 from parityfuzz.cases.base import replace
-from parityfuzz.cases.graph import Graph
+from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.conditions import new_path, with_conditions
 from parityfuzz.targets.from_export import openvino
@@ -36,6 +36,10 @@ class OpenVinoOnnx(OnnxTarget):
     def __init__(self) -> None:
         super().__init__()
         openvino.require_no_telemetry()
+
+    def run(self, case: Graph) -> tuple[Round, ...]:
+        openvino.require_exact_products(case)
+        return super().run(case)
 
     def steps(self, case: Graph) -> Sequence[Step]:
         return [*self.storing(case), on_openvino]
