@@ -19,6 +19,7 @@ from parityfuzz.strategies.graph import draw_graph
 from parityfuzz.strategies.graph.seeds import library, mutants, sketch
 from parityfuzz.targets import passes
 from parityfuzz.targets.base import UnsupportedError
+from parityfuzz.worker.tracer import settrace
 from tests.graphs import normal, traced
 
 onnx = pytest.importorskip("onnx")
@@ -191,6 +192,14 @@ def test_but_the_readers_own_bug_is(negated):
             return proto
 
     assert after_controls(Wrong(), negated).failures
+
+
+def test_so_the_exporters_lines_are_no_places(negated):
+    files = set()
+    with settrace(lambda frame, *_: files.add(frame.f_code.co_filename)):
+        Plain().run(negated)
+    assert any("onnxruntime_inference" in one for one in files)
+    assert not any("torchscript_exporter" in one for one in files)
 
 
 def test_a_trace_is_not_given_sizes_that_it_would_fix():

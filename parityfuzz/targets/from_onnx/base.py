@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import inspect
 import re
+import sys
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -121,7 +122,7 @@ class OnnxTarget(Target[Graph]):
             return producers.written(case)
         producers.require_a_faithful_trace(case)
         model, inputs = to_module(case), aten.input_tensors(case)
-        with self.telling_export_refusals(case):
+        with self.around_the_exporter(case):
             return producers.traced(model, inputs, sizes.dynamic_shapes(case), self._opset(case))
 
     def _opset(self, case: Graph) -> int:
@@ -130,13 +131,17 @@ class OnnxTarget(Target[Graph]):
         return min(TORCHSCRIPT_OPSETS, key=lambda opset: abs(opset - asked))
 
     @contextlib.contextmanager
-    def telling_export_refusals(self, graph: Graph) -> Iterator[None]:
-        """An error in there is torch's, and says nothing of this target."""
+    def around_the_exporter(self, graph: Graph) -> Iterator[None]:
+        """An error in there is torch's, and no line in there is the place of this target's bug."""
+        tracer = sys.gettrace()
+        sys.settrace(None)
         try:
             yield
         except Exception as error:
             reason = f"the TorchScript exporter fails: {first_line(error)}"
             raise UnsupportedError(reason, named_ops(graph, reason)) from None
+        finally:
+            sys.settrace(tracer)
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         if _AS_TRACED in case.options:
@@ -155,7 +160,7 @@ class OnnxTarget(Target[Graph]):
         if self.option(case, TORCHSCRIPT):
             if dynamic_shapes:
                 raise UnavailableError(ONLY_FIXED_SHAPES)
-            with self.telling_export_refusals(case):
+            with self.around_the_exporter(case):
                 proto, names = producers.traced(model, inputs, None, self._opset(case))
         elif importlib.util.find_spec("onnxscript"):
             proto, names = producers.exported(model, inputs, dynamic_shapes)

@@ -62,7 +62,7 @@ class OnModels(OnnxTarget):
         return super().argument(case, name)
 
     @contextlib.contextmanager
-    def telling_export_refusals(self, graph: Graph) -> Iterator[None]:
+    def around_the_exporter(self, graph: Graph) -> Iterator[None]:
         """On this target, the exporter is under test too."""
         with refusals_told(graph, TORCHSCRIPT_REFUSALS):
             yield
