@@ -27,8 +27,9 @@ FLAGS = {
     "install": "release",
     "mute": "reason link",
     "note": "title link missing-feature",
+    "reach": "timeout memory",
     "replay": "target update timeout memory json precision release path python",
-    "report": "corpus html junit markdown",
+    "report": "corpus html junit markdown model target no-run time json",
     "run": """time cases seed ops jobs timeout reduce-time memory max-findings corpus json markdown
         precision release guided scheduler
         op dtype feature from option baseline no-shortcuts path python verbose""",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from parityfuzz.cases.base import Option
 from parityfuzz.cases.verdict import Severity
 from parityfuzz.checks.architectures.exposure import Exposure, Standing
 from parityfuzz.checks.architectures.known_bugs import KnownBug
@@ -14,6 +15,11 @@ _LABELS = {"confirmed": "CONFIRMED", "matched": "only matched"}
 
 def _severity(bug: KnownBug) -> Severity:
     return bug.witnesses[0].failure.severity
+
+
+def _options(bug: KnownBug) -> dict[str, Option]:
+    """Those of the target that its own case needs."""
+    return dict(bug.witnesses[0].stored_case.get("options", {}))
 
 
 def _listed(exposure: Exposure) -> list[tuple[KnownBug, Standing]]:
@@ -29,15 +35,16 @@ def exposure_lines(exposure: Exposure) -> Iterator[str]:
     yield printable(f"{exposure.target}: {', '.join(parts) or 'no known bug matches'}{remark}")
     for bug, standing in _listed(exposure):
         kind = "missing feature" if bug.missing_feature else SEVERITIES[_severity(bug)]
-        yield printable(f"  {_LABELS[standing]}: {bug.title} [{kind}] {bug.link or bug.id}")
+        tags = ", ".join([kind, *(f"with {k}={v}" for k, v in _options(bug).items())])
+        yield printable(f"  {_LABELS[standing]}: {bug.title} [{tags}] {bug.link or bug.id}")
 
 
 def closing_line(model: str, exposures: Sequence[Exposure]) -> str:
     counts = Counter(standing for one in exposures for _, standing in one.bugs)
     return printable(
-        f"{model} meets {counted(counts['confirmed'], 'known bug')}, confirmed by running its "
-        f"pieces, and has the trigger of {counts['matched']} more. "
-        "Only `parityfuzz check` judges the whole model."
+        f"{model}: {counted(counts['confirmed'], 'known bug')} confirmed by running its pieces, "
+        f"{counts['matched']} only matched. Bugs that need a feature, such as dynamic shapes, were "
+        "not looked for. Only `parityfuzz check` judges the whole model."
     )
 
 
@@ -52,6 +59,7 @@ def exposure_json(model: str, exposures: Sequence[Exposure]) -> dict[str, Any]:
                 "title": bug.title,
                 "severity": _severity(bug).name.lower(),
                 "missing_feature": bug.missing_feature,
+                "options": _options(bug),
                 "link": bug.link or None,
                 "confirmed": standing == "confirmed",
             }

@@ -1,12 +1,15 @@
 """Which of the exported architectures meet a bug, and which known bugs a user's model meets."""
 
 import contextlib
+import io
 from pathlib import Path
 
 import pytest
 import torch
 from msgspec.structs import replace
 
+from parityfuzz.campaign import replaying
+from parityfuzz.campaign.jobs.messages import FindModels
 from parityfuzz.checks.architectures import exposure
 from parityfuzz.checks.architectures.indexing import Indexer
 from parityfuzz.checks.architectures.known_bugs import known_bugs
@@ -16,7 +19,8 @@ from parityfuzz.reports.exposure import exposure_json, exposure_lines
 from parityfuzz.reports.ranking import ranked
 from parityfuzz.sandbox.session import Session
 from parityfuzz.settings import Settings
-from parityfuzz.store.corpus import Finding
+from parityfuzz.store.corpus import Corpus, Finding
+from parityfuzz.store.entry import read_entry
 from parityfuzz.triage.graph.model_pieces import Matcher, shipped_matcher
 from parityfuzz.triage.growing import grown
 from parityfuzz.triage.investigation import Investigation
@@ -141,3 +145,16 @@ def test_a_users_model_is_told_what_was_confirmed_and_what_only_matched(session,
     assert confirmed == [True] and line.startswith("1 confirmed, 1 matched but not seen to fail")
     assert seen([gelu.target], 0) == ([False, False], "2 only matched (nothing was run)")
     assert "--target does not name it" in seen([], 600)[1]
+
+
+def test_reach_examines_only_what_lacks_its_models(session, gelu, tmp_path, monkeypatch):
+    def ask(job, info, settings, task):
+        asked.append(type(task))
+        return type(task) is FindModels and with_models(session, task.entry, task.known)
+
+    monkeypatch.setattr(replaying, "ask", ask)
+    monkeypatch.setattr(replaying, "JobProcess", io.StringIO)
+    folder, asked = Corpus(tmp_path).record(gelu).path, []
+    for _ in range(2):
+        list(replaying.add_models([folder], Settings(), pytest.fail))
+    assert "gemma" in read_entry(folder).models and asked.count(FindModels) == 1
