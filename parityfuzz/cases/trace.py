@@ -23,6 +23,7 @@ class Visit(Record, frozen=True):
 Trace = dict[Place, Visit]  # in the order of their first calls; `Place.line` is 0
 # By file, named as in a `Place`. A file with no lines has run too, but was not watched.
 Lines = dict[str, frozenset[int]]
+Line = tuple[str, int]
 
 
 class Loading(Record, frozen=True):

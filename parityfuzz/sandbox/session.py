@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import Case
 from parityfuzz.cases.change import Change
-from parityfuzz.cases.trace import Function, Lines, Trace
+from parityfuzz.cases.trace import Function, Line, Lines, Trace
 from parityfuzz.cases.verdict import Failure, Verdict
 from parityfuzz.sandbox.audit import Audit
 from parityfuzz.sandbox.baseline.choice import choose_baseline, require_other_code
@@ -64,7 +64,6 @@ class Session:
             Diff(settings.path, *against) if settings.path and against and has_diff else None
         )
         self._watched = self.diff.watched if self.diff else {}
-        self._traced_alone: set[tuple[str, int]] = set()
         self._sandbox = Sandbox(started, settings, list(self._watched))
         try:
             # Imported here, so that the family's framework loads while the target's does.
@@ -122,16 +121,19 @@ class Session:
         return self._explored(self.run_packs(cases))
 
     def watched_verdicts(
-        self, cases: Sequence[Case], watched: Lines, *, packed: bool
+        self, cases: Sequence[Case], watched: Lines, known: set[Line], *, packed: bool
     ) -> list[Watched]:
-        """`verdicts`, in groups that ran together, each with those of `watched` that it ran."""
-        groups = self._run_watched(cases, watched, packed)
+        """`verdicts`, in groups that ran together, each with those of `watched` that it ran.
+
+        A pack is split until each line that it runs is `known`, as those of a single case become.
+        """
+        groups = self._run_watched(cases, watched, known, packed)
         verdicts = iter(self._explored([run for runs, _ in groups for run in runs]))
         return [Watched([next(verdicts) for _ in runs], lines) for runs, lines in groups]
 
     def lines_of(self, case: Case) -> Lines:
         """Those of the diff that `case` runs, by the public API."""
-        return self._run_watched([case], self._watched, packed=False)[0][1]
+        return self._run_watched([case], self._watched, set(), packed=False)[0][1]
 
     def passes_without(self, undone: Sequence[Change], case: Case, *, packed: bool) -> bool:
         """Whether `case` passes once these changes of the diff have their old text."""
@@ -141,9 +143,8 @@ class Session:
         return Session(self.info, replace(self.settings, path=folder, baseline=None, guided=False))
 
     def _run_watched(
-        self, cases: Sequence[Case], watched: Lines, packed: bool
+        self, cases: Sequence[Case], watched: Lines, known: set[Line], packed: bool
     ) -> list[tuple[list[Run], Lines]]:
-        """A pack is split, too, until each line that it runs is known of a single case."""
         if len(cases) == 1 or (packed and self.ready.has_shortcuts):
             outcome = self._sandbox.run(
                 self._warm_worker(),
@@ -157,13 +158,15 @@ class Session:
             lines = {file: ran[file].intersection(watched.get(file, ())) for file in ran}
             each = [(file, line) for file in lines for line in lines[file]]
             if len(cases) == 1:
-                self._traced_alone.update(each)
+                known.update(each)
                 return [(self._judge_all(cases, outcome), lines)]
-            if isinstance(outcome, list) and self._traced_alone.issuperset(each):
+            if isinstance(outcome, list) and known.issuperset(each):
                 return [(self._judge_all(cases, outcome), lines)]
         size = math.ceil(len(cases) / _PARTS)
         parts = (cases[first : first + size] for first in range(0, len(cases), size))
-        return [group for part in parts for group in self._run_watched(part, watched, packed)]
+        return [
+            group for part in parts for group in self._run_watched(part, watched, known, packed)
+        ]
 
     def each_verdict(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict]]:
         """Of new cases, one by one and with their positions. It stops short at the deadline."""

@@ -14,14 +14,14 @@ from msgspec.structs import replace
 
 from parityfuzz.campaign.aiming.evidence import Evidence, is_compiled, telling_lines
 from parityfuzz.campaign.aiming.picking import Pick, Picker
-from parityfuzz.campaign.aiming.scent import Line, Scent
+from parityfuzz.campaign.aiming.scent import Scent
 from parityfuzz.campaign.jobs.drawing import OPTION_SHARE
 from parityfuzz.campaign.jobs.messages import Explore
 from parityfuzz.cases.base import OPTION_FACT, BadInputError, Case
 from parityfuzz.cases.change import Change
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import DYNAMIC, Odds, Plan, Seed, features_in, name_of
-from parityfuzz.cases.trace import Lines
+from parityfuzz.cases.trace import Line, Lines
 from parityfuzz.cases.verdict import Verdict
 from parityfuzz.sandbox.runs import Watched
 from parityfuzz.sandbox.session import Session
@@ -50,6 +50,7 @@ class Batch(NamedTuple):
     packed: bool  # it takes the target's shortcuts
     is_narrow: bool  # it keeps to a few ops
     watched: Lines  # none in most batches, since watching halves a target's speed
+    sought: Sequence[Line]  # it looks for further ops that run these
 
 
 class _Goal:
@@ -112,21 +113,26 @@ class Aimer:
         is_free = not (session.settings.asks_for_certain_graphs or plan.keeps_to_seeds)
         usual = _USUAL if inside else _USUAL_OUTSIDE * (goal.batches > _BY_NAMES_FIRST)
         is_narrow = self._takes_graphs and is_free and not draw.chance(usual)
+        turns = self._turns
         if is_narrow:
             plan = self._narrowed(plan, draw, goal, line)
+        sought = goal.telling * (self._turns > turns)
         packed = not (session.ready.has_shortcuts and self._leaves_shortcuts(goal, inside, draw))
         size = max(_PACK, session.traits.pack) if packed else _PUBLIC_CASES
         indices = range(task.first, task.first + min(size, task.count))
         plan = replace(plan, picks={}, pack=size * (is_narrow and session.ready.has_shortcuts))
-        return Batch(plan, indices, packed, is_narrow, self._watched(goal, draw))
+        watched = self._watched(goal) if self._is_due(goal, draw) or sought else {}
+        return Batch(plan, indices, packed, is_narrow, watched, sought)
 
     def packs(
         self, batch: Batch, evidence: Evidence, steered: Counter[tuple[str, ...]]
     ) -> Iterator[list[tuple[int | None, Case, Verdict]]]:
         """Runs the batch, and adds to `evidence`."""
+        session = self._session
         for pack in self._packs(batch, steered):
             cases, verdicts = [pick.case for pick in pack], list[Verdict]()
-            for ran in self._session.watched_verdicts(cases, batch.watched, packed=batch.packed):
+            known = self._scent.hits.keys() - batch.sought
+            for ran in session.watched_verdicts(cases, batch.watched, known, packed=batch.packed):
                 self._note(cases[len(verdicts) :][: len(ran.verdicts)], ran, batch, evidence)
                 verdicts += ran.verdicts
             for pick, verdict in zip(pack, verdicts, strict=True):
@@ -155,17 +161,18 @@ class Aimer:
         count = _DYNAMIC_CASES if DYNAMIC in first.case.features else len(indices)
         return [first, *(self._picker.pick(plan, index, steered) for index in indices[1:count])]
 
-    def _watched(self, goal: _Goal, draw: Draw) -> Lines:
-        """Until the change has run, and then less often as new lines grow rare."""
+    def _is_due(self, goal: _Goal, draw: Draw) -> bool:
+        """To be watched: until the change has run, and then less often as new lines grow rare."""
         seen = sum(bool(self._scent.hits[line]) for line in (*goal.body, *goal.telling))
         goal.quiet_batches = 0 if seen > goal.lines_seen else goal.quiet_batches + 1
         goal.lines_seen = seen
         share = max(_PATIENCE / (_PATIENCE + goal.quiet_batches), _LEAST_WATCHED)
-        if goal.is_met and not draw.chance(share):
-            return {}
-        # The lines around a function matter only to find a way in.
+        return not goal.is_met or draw.chance(share)
+
+    def _watched(self, goal: _Goal) -> Lines:
+        """The lines around a function matter only to find a way in."""
         wanted = [line for one in self._goals for line in (*one.body, *one.telling)]
-        wanted += goal.near * (goal.sets_up or not seen)
+        wanted += goal.near * (goal.sets_up or not goal.lines_seen)
         files = {one.change.file for one in self._goals}
         return {file: frozenset(line for own, line in wanted if own == file) for file in files}
 

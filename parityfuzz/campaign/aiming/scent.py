@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from parityfuzz.cases.plan import Seed
-
-Line = tuple[str, int]
+from parityfuzz.cases.trace import Line
 
 _SEEDS_KEPT = 6
 
