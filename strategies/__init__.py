@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from parityfuzz.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from parityfuzz.strategies.architecture import architectures
     from parityfuzz.strategies.blocks import quantized_blocks
     from parityfuzz.strategies.kernel import misaligned_kernels
     from parityfuzz.strategies.names import const_names
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from parityfuzz.strategies.weights import multifunction_calls, multifunction_programs
 
 __all__ = [
+    "architectures",
     "const_names",
     "layouts",
     "misaligned_kernels",
@@ -34,6 +36,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "architectures": "architecture",
     "const_names": "names",
     "layouts": "shapes",
     "misaligned_kernels": "kernel",

@@ -12,7 +12,7 @@ concurrency: nightly
 
 env:
   # pip caches the ggml that it builds, and the next runner may have an older CPU.
-  CMAKE_ARGS: -DGGML_NATIVE=OFF
+  CMAKE_ARGS: -DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF
 
 jobs:
   fuzz:
@@ -57,6 +57,8 @@ jobs:
           - sidecar-shards
           - sidecar-ggml
           - brainpy
+          - llama-cpp
+          - transformers-reload
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -105,4 +107,6 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: requirements.lock
+      - run: make setup
+      - run: .venv/bin/parityfuzz install llama-cpp transformers-reload
       - run: make test-all

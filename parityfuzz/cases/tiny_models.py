@@ -8,22 +8,23 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import re
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
 VOCABULARY, WIDTH, HEADS = 96, 64, 4
-_MOST_LAYERS, _MOST_WEIGHTS = 8, 8_000_000
+MOST_WEIGHTS, _MOST_LAYERS = 8_000_000, 8
 _LAYERS = r"num_hidden_layers|n_layers?|num_(decoder_)?layers|(en|de)coder_layers"
 _KV_HEADS = r"(swa_)?num_key_value_heads|num_kv_heads|kv_n_heads"
 # The first pattern that fits a field's whole name gives its size. Widths are for a model of WIDTH.
 _WIDTHS = {
     r"(backbone_)?hidden_size|n_embd|d_model|embed_dim|(word_embed_proj_|emb_)?dim": 64,
-    r"embedding_size|dim_model_base": 64,
+    r"embedding_size": 64,
     r"mamba_d_ssm": 128,
     r"(moe|shared)_\w*intermediate_size|\w+_lora_rank": 32,
-    r"\w*intermediate_size\w*|n_inner|d_ff|dff|\w*ffn_(hidden_size|dim)|hidden_dim": 96,
+    r"\w*intermediate_size\w*|n_inner|d_ff|dff|\w*ffn_(hidden_size|dim)|hidden_dim": 128,
     r"qk_rope_head_dim": 8,
     r"mamba_head_dim": 32,
     r"\w*head_dim|d_kv|d_head|kv_channels|query_pre_attn_scalar": 16,
@@ -85,6 +86,7 @@ def seeded_model(config: Any, seed: int = 0, auto: str = "AutoModelForCausalLM")
     import torch
     import transformers
 
+    os.environ.setdefault("USE_HUB_KERNELS", "0")  # or the `kernels` package downloads some
     with torch.random.fork_rng([]), _refusing_large_models(), torch.no_grad():
         torch.manual_seed(seed)
         model = getattr(transformers, auto).from_config(
@@ -118,11 +120,15 @@ def _refusing_large_models() -> Iterator[None]:
 
     def count(module: Any, name: str, weight: Any) -> None:
         sizes.append(weight.numel())
-        if sum(sizes) > _MOST_WEIGHTS:
+        if sum(sizes) > MOST_WEIGHTS:
             raise ValueError(f"the model is not tiny: {type(module).__name__} is too large")
 
     with torch.nn.modules.module.register_module_parameter_registration_hook(count):
         yield
+
+
+def counts_layers(field: str) -> bool:
+    return bool(re.fullmatch(_LAYERS, field))
 
 
 def _settings(full: Any, scale: int) -> dict[str, Any]:
@@ -133,7 +139,7 @@ def _settings(full: Any, scale: int) -> dict[str, Any]:
         if name in full.sub_configs and (part := getattr(full, name)) is not None:
             named = {"model_type": part.model_type} if part.model_type else {}
             settings[name] = named | _settings(part, scale)
-        elif re.fullmatch(_LAYERS, name) and type(value) is int:
+        elif counts_layers(name) and type(value) is int:
             layers.append(name)
         elif (size := _size(full, name, value, scale)) is not None:
             settings[name] = size
@@ -167,11 +173,21 @@ def _size(full: Any, name: str, value: Any, scale: int) -> int | None:
     if re.search(r"_token_(id|index)$", name):
         ids = value if isinstance(value, list) else [value or 0]
         return zlib.crc32(name.encode()) % VOCABULARY if max(ids) >= VOCABULARY else None
+    if (
+        value is None
+        and name in ("head_dim", "num_key_value_heads")
+        and vars(full).get(name) is None
+    ):
+        value = WIDTH  # nothing derives it, and every checkpoint sets it
     if type(value) is not int:
         return looked_up(_EXPERTS) if value is None else None
     if re.fullmatch(_KV_HEADS, name):
-        return HEADS if value == getattr(full, "num_attention_heads", 0) else min(value, HEADS // 2)
+        is_shared = value != vars(full).get("num_attention_heads")
+        return min(value, HEADS // 2) if is_shared else HEADS
     if width := looked_up(_WIDTHS):
+        width *= vars(full).get("expand", 1) if name == "head_dim" else 1  # a state space's heads
+        if "intermediate" in name and value == 4 * vars(full).get("hidden_size", 0):
+            width = 4 * WIDTH  # code for such a model may take that for granted
         return width * scale if value > 0 else None
     count = looked_up(_COUNTS | _EXPERTS)
     return None if count is None else min(count, value)

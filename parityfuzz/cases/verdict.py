@@ -202,6 +202,7 @@ class Traits(Record, frozen=True):
     users_options: dict[str, Option] = {}
     further_options: tuple[dict[str, Option], ...] = ()  # users meet these too, so `check` goes on
     controls: tuple[Control, ...] = ()
+    refusing_aborts: str = ""  # a pattern for the last words with which it aborts on purpose
     features: tuple[str, ...] = ()  # the sets that it supports: "dynamic", "dynamic+state"
     feature_share: dict[str, float] = {}  # of the cases, where a run has no --feature
     feature_precision: dict[str, Precision] = {}  # that holds for a graph with a feature

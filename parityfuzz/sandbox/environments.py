@@ -25,7 +25,7 @@ _HELD = "torch"
 
 class Environment:
     def __init__(self, base: Interpreter, info: TargetInfo, release: str | None = None) -> None:
-        self._base, self._never_installed = base, info.never_installed
+        self._base, self._never_installed, self._sources = base, info.never_installed, info.sources
         self.package, version = (
             releases.parse_release(info, release, base.program) if release else ("", "")
         )
@@ -60,6 +60,9 @@ class Environment:
             try:
                 self._create()
                 self._fill(require_start)
+                if self._sources:
+                    version = self.version_of(self._sources.package)
+                    releases.unpack_sources(self._sources, version, self.python, self.site)
             except BaseException:
                 shutil.rmtree(self.folder, ignore_errors=True)
                 raise
@@ -140,7 +143,8 @@ def _requirements_of(info: TargetInfo) -> list[Requirement]:
     declared = (metadata.requires("parityfuzz") or ()) if info.extra else ()
     of_extra = _applying((line for line in declared if "extra ==" in line), {"extra": info.extra})
     ranges = {need.name: need for need in of_extra}
-    return list(({name: Requirement(name) for name in info.packages} | ranges).values())
+    names = (*info.packages, *(info.sources.needs if info.sources else ()))
+    return list(({name: Requirement(name) for name in names} | ranges).values())
 
 
 def _applying(requirements: Iterable[str], facts: dict[str, str]) -> list[Requirement]:

@@ -54,7 +54,7 @@ def launch_of(info: TargetInfo, settings: Settings) -> Launch:
 
 def environment_of(info: TargetInfo, settings: Settings) -> Environment | None:
     """The cached one that the target needs, built or not. What is installed comes before it."""
-    if settings.release or (not settings.python and info.missing_packages()):
+    if settings.release or (not settings.python and (info.missing_packages() or info.sources)):
         base = interpreter(settings.python or Path(sys.executable))
         return Environment(base, info, settings.release)
     return None

@@ -4,13 +4,15 @@ import functools
 import re
 import subprocess
 import sys
-from pathlib import Path
+import tarfile
+import tempfile
+from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from parityfuzz.cases.base import BadInputError
-from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.targets.catalog import Sources, TargetInfo
 
 LATEST = "latest"
 
@@ -48,6 +50,22 @@ def available(package: str, python: str = sys.executable) -> tuple[str, ...]:
     versions = sorted(listed[1].split(", "), key=Version)
     final = [version for version in versions if not Version(version).is_prerelease]
     return (*final, *(v for v in versions if not final or Version(v) > Version(final[-1])))
+
+
+def unpack_sources(sources: Sources, version: str, python: Path, site: Path) -> None:
+    """Of that release, or else of the newest. Their folder gets the release's PKG-INFO too."""
+    wanted = f"{sources.package}=={version}" if version else sources.package
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--no-deps", "--no-binary", sources.package, "--dest", folder]
+        pip(f"the sources of {wanted}", "--python", str(python), "download", *flags, wanted)
+        with tarfile.open(next(Path(folder).iterdir())) as archive:
+            for member in archive:
+                path = PurePosixPath(member.name.partition("/")[2])
+                if path == PurePosixPath("PKG-INFO"):
+                    path = PurePosixPath(sources.paths[0].partition("/")[0], path)
+                elif not any(map(path.is_relative_to, sources.paths)):
+                    continue
+                archive.extract(member.replace(name=str(path)), site, filter="data")
 
 
 def pip_config(python: str) -> Path:

@@ -34,8 +34,10 @@ def require_installed(target: str | TargetInfo, settings: Settings) -> TargetInf
 
 
 def is_installed(info: TargetInfo, settings: Settings) -> bool:
+    """A target that lacks only its `sources` says itself what it cannot do without them."""
     environment = launching.environment_of(info, settings)
-    return environment is None or environment.is_built
+    has_packages = not settings.release and not info.missing_packages()
+    return environment is None or environment.is_built or has_packages
 
 
 def install(info: TargetInfo, settings: Settings) -> None:

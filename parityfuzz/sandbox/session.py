@@ -4,6 +4,7 @@ A `Run` is what the target did. A verdict has also passed the audit and the base
 """
 
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -327,6 +328,9 @@ class Session:
 
     def _judge(self, case: Case, result: Observed | Refused | Failure) -> Verdict:
         if isinstance(result, Failure):
+            pattern = self.traits.refusing_aborts
+            if pattern and result.kind == "crash" and re.search(pattern, result.message):
+                return Verdict(unsupported=result.message)
             return Verdict((result,))
         if isinstance(result, Refused):
             return Verdict(

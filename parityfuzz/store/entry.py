@@ -107,8 +107,8 @@ class Entry(Record, frozen=True, kw_only=True):
     def headline(self) -> str:
         """The title that a person gave it, or else one from its evidence."""
         witness = self.witness if self.studied else replace(self.witness, trigger=())
-        write = titles.graph_title if self.family == "graph" else titles.generic_title
-        return self.title or write(witness)
+        writers = {"graph": titles.graph_title, "architecture": titles.architecture_title}
+        return self.title or writers.get(self.family, titles.generic_title)(witness)
 
     @property
     def case(self) -> Any:

@@ -4,7 +4,8 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from parityfuzz.cases.base import OPTION_FACT
+from parityfuzz.cases.architecture import NOT_MODEL_FACT
+from parityfuzz.cases.base import OP_FACT, OPTION_FACT
 from parityfuzz.cases.verdict import AS_IF, REFUSED, REORDERED, SLIGHT, Failure
 from parityfuzz.store.witness import Witness
 
@@ -50,6 +51,8 @@ _WORDS = {
     "feature: aliasing": "",  # the overlap or the error says it
     "rounds: several": "a second call",
     "dtype: mixed": "mixed dtypes",
+    "calls: with the cache": "the cache",
+    "size: wide": "wider layers",
 }
 # These are true of most graphs, or the ops in the title already say them.
 _UNREMARKABLE = re.compile(
@@ -79,6 +82,21 @@ def graph_title(witness: Witness) -> str:
     if room >= _SHORTEST_QUOTE and (quote := _clipped(_own_words(witness.failure), room)):
         sentence += f": {quote}"
     return _clipped(sentence, max(LONGEST - len(ending), LONGEST // 2)) + ending[: LONGEST // 2]
+
+
+def architecture_title(witness: Witness) -> str:
+    """Such as "Mistral ignores sliding_window"."""
+    failure, subject = witness.failure, witness.ops[0]
+    error = failure.symptom if failure.kind == "mismatch" else _error(witness)
+    needed = (x for x in witness.trigger if not x.startswith((OP_FACT, NOT_MODEL_FACT)))
+    said = (_condition(fact, witness) for fact in needed)
+    named = " and ".join(words for words in said if words not in error.split())
+    sentence = f"{subject} {error}" + f" with {named}" * bool(named)
+    ending = ", as do most models" * bool(
+        witness.trigger and OP_FACT + subject not in witness.trigger
+    )
+    told = ": ".join(filter(None, [sentence, _own_words(failure)]))
+    return _clipped(told, LONGEST - len(ending)) + ending
 
 
 def generic_title(witness: Witness) -> str:

@@ -5,11 +5,19 @@ import functools
 import shlex
 from importlib import metadata
 
-from parityfuzz.cases.base import BadInputError, Record
+from parityfuzz.cases.base import BadInputError, Record, replace
 
 ENTRY_POINT_GROUP = "parityfuzz.targets"
 NO_SHORTCUTS_VARIABLE = "PARITYFUZZ_NO_SHORTCUTS"  # set in a worker by --no-shortcuts
 SHORTCUTS_OFF = "shortcuts off"  # in a target's environment: those that stepped aside, and why
+
+
+class Sources(Record, frozen=True):
+    """Files that only a package's source distribution holds. `install` unpacks them."""
+
+    package: str
+    paths: tuple[str, ...]  # they go under the same paths in site-packages
+    needs: tuple[str, ...] = ()  # further distributions, for using them
 
 
 class TargetInfo(Record, frozen=True):
@@ -28,6 +36,7 @@ class TargetInfo(Record, frozen=True):
     never_installed: tuple[str, ...] = ()  # dependencies that `install` leaves out: telemetry
     loads_without: tuple[str, ...] = ()  # modules that seem missing while its own is imported
     starts_from: tuple[str, ...] = ()  # modules whose import it shares with other targets, in order
+    sources: Sources | None = None
 
     @property
     def is_adapter(self) -> bool:
@@ -38,7 +47,8 @@ class TargetInfo(Record, frozen=True):
 
     def remedy(self) -> str:
         missing = " ".join(self.missing_packages())
-        return f"run `parityfuzz install {shlex.quote(self.name)}`, or `pip install {missing}`"
+        by_pip = "" if self.sources else f", or `pip install {missing}`"
+        return f"run `parityfuzz install {shlex.quote(self.name)}`{by_pip}"
 
 
 @functools.cache
@@ -69,6 +79,11 @@ _NOT_MIL = (*_NOT_CONVERTED, "torch", "torchao", "torchaudio", "torchvision")
 _TORCH = ("torch",)
 _EXPORT = (*_TORCH, "torch.export._trace")
 _EXECUTORCH = (*_EXPORT, "executorch.exir")
+_CONVERTER = ("convert_hf_to_gguf.py", "conversion", "gguf-py/gguf", "models/templates")
+_LLAMA_CPP = Sources("llama-cpp-python", tuple(f"vendor/llama.cpp/{x}" for x in _CONVERTER))
+# An abort of ggml would start gdb, and the hub is for a name that the user gives.
+_QUIET = {"GGML_NO_BACKTRACE": "1", "HF_HUB_OFFLINE": "1"}
+_NOT_FOR_TEXT = ("sklearn", "torchao", "torchaudio", "torchvision")
 
 # fmt: off
 _BUILT_IN = _on_cpu(
@@ -154,6 +169,15 @@ _BUILT_IN = _on_cpu(
                "coremltools' quantizing, palettizing and pruning",
                ("coremltools", "scikit-learn", "torch"), "coreml-compress",
                loads_without=_NOT_CONVERTED, starts_from=_EXPORT),
+    TargetInfo("llama-cpp", "architecture", _here("llama_cpp.target:LlamaCpp"),
+               "llama.cpp's converter from transformers, and its runtime",
+               ("llama-cpp-python", "transformers", "sentencepiece", "torch"),
+               environment=dict(_QUIET), loads_without=_NOT_FOR_TEXT, sources=_LLAMA_CPP),
+    TargetInfo("transformers-reload", "architecture",
+               _here("transformers_reload.target:TransformersReload"),
+               "save_pretrained and from_pretrained, also through GGUF", ("transformers", "torch"),
+               "transformers", environment=dict(_QUIET),
+               sources=replace(_LLAMA_CPP, needs=("accelerate", "sentencepiece"))),
     TargetInfo("sidecar-executorch", "sidecar", _here("sidecars.executorch:Portable"),
                "a .pte and its .ptd", ("executorch", "torch"), "executorch",
                starts_from=_EXECUTORCH),

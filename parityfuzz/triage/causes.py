@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol
 
+from parityfuzz.cases.architecture import ArchitectureCase
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import Plan
@@ -73,6 +74,10 @@ class Causes(Generic[C]):
         """A few that are called as `case` is, the same ones each time. See `suspects.py`."""
         return (replace(one, options=case.options) for one in self._drawn(_USUAL_CASES))
 
+    def shows_in_a_trace(self, failure: Failure, /) -> bool:
+        """Whether the lines that a case runs can tell the place of such a failure."""
+        return True
+
     def oddities(self, case: C, /) -> tuple[str, ...]:
         """What the case has that real use seldom does, in words. With none, it is ordinary."""
         return tuple(sorted(self._family.facts(case) & self._family.odd_facts))
@@ -91,6 +96,10 @@ class Causes(Generic[C]):
 
 @functools.cache
 def causes_of(family: Family[Any]) -> Causes[Any]:
+    if family.case_type is ArchitectureCase:
+        from parityfuzz.triage.architecture import ArchitectureCauses  # it loads transformers
+
+        return ArchitectureCauses(family)
     if family.case_type is not Graph:
         return Causes(family)
     from parityfuzz.triage.graph import GraphCauses  # it loads torch

@@ -49,14 +49,17 @@ def placed(witness: Witness, case: Case, trials: Trials) -> Witness:
     )
     native = list(_native_places(witness, trials))
     in_source: list[Place] = []
-    if traces := _traces(witness, case, trials):
+    if trials.causes.shows_in_a_trace(failure) and (traces := _traces(witness, case, trials)):
         ops = (fact.removeprefix(OP_FACT) for fact in witness.trigger if fact.startswith(OP_FACT))
         translating = _translating(traces.failing, trials)
         in_source = suspects(traces, {*witness.ops, *ops}, translating, witness.lowered_to)
         if _is_native(witness, traces, translating):
             in_source, native = native, in_source
     places = tuple([*in_source, *native][:_PLACES_KEPT])
-    return replace(witness, places=places, blame=_blame_by_place(witness.blame, places))
+    blamed = _blame_by_place(witness.blame, places)
+    if not trials.causes.shows_in_a_trace(failure):  # so nothing has cleared the Python code
+        blamed = replace(blamed, owner="")
+    return replace(witness, places=places, blame=blamed)
 
 
 def with_first_place(witness: Witness, place: Place) -> Witness:

@@ -1,0 +1,1 @@
+"""llama.cpp: its converter from transformers, and its runtime through llama-cpp-python."""

@@ -1,0 +1,1 @@
+"""Saving a model of transformers, and loading it again."""
