@@ -55,6 +55,10 @@ class CheckSummary(Summary):
     not_judged: int = 0  # further inputs that got no verdict
     failing_input: FailingInput | None = None
     first_other_token: int | None = None  # of a decoder, counted from 1
+    reference: str = "torch in float64"
+    # Of a GGUF file: all that is wrong with it, and its mean divergence from the model, in nats.
+    faults: list[str] = field(default_factory=list)
+    kl_divergence: float | None = None
 
     @property
     def exit_status(self) -> int:

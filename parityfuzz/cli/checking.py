@@ -25,7 +25,7 @@ _BOUNDS = ("min_cosine", "min_top1")
 @click.option(
     "--artifact",
     type=options.EXISTING_PATH,
-    help="Check this exported file against the model: .onnx, .pte, .mlpackage, or ggml's .json.",
+    help="Check this file against the model: .onnx, .pte, .mlpackage, .gguf, or ggml's .json.",
 )
 @click.option(
     "--inputs",
@@ -120,6 +120,7 @@ def _refuse(flags: dict[str, Any], names: Collection[str], reason: str) -> None:
 def _check_model(
     model: Path, flags: dict[str, Any], json_file: Path | None, is_wrong: mmap.mmap
 ) -> int:
+    from parityfuzz.checks.artifact.formats import is_for_llama_cpp
     from parityfuzz.checks.model.check import check_model
     from parityfuzz.checks.model.request import HUNT_SECONDS, Request, is_onnx
     from parityfuzz.checks.summary import CheckSummary
@@ -129,7 +130,10 @@ def _check_model(
 
     if is_onnx(model):
         _refuse(flags, ("dtype",), "is for a torch model: a .onnx has its dtypes built in")
-    if artifact := flags["artifact"] or (model if is_onnx(model) else None):
+    if flags["artifact"] and is_for_llama_cpp(flags["artifact"]):
+        unused = ("inputs", "dtype", "layers", "html", "time", "precision")
+        _refuse(flags, unused, "is not for a file of llama.cpp")
+    elif artifact := flags["artifact"] or (model if is_onnx(model) else None):
         _refuse(flags, ("option", "time"), "is for a target's own export, not for --artifact")
         if artifact.suffix.lower() not in (".onnx", ".mlpackage"):
             _refuse(flags, ("layers",), "needs a file that shows its tensors: .onnx or .mlpackage")

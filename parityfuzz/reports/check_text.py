@@ -44,7 +44,9 @@ def table_lines(title: str, rows: Sequence[OutputVerdict], *, judged: bool) -> I
 
 
 def verdict_lines(summary: CheckSummary) -> Iterator[str]:
-    yield from table_lines("against torch in float64", summary.outputs, judged=True)
+    yield from table_lines(f"against {summary.reference}", summary.outputs, judged=True)
+    if summary.kl_divergence is not None:
+        yield f"KL divergence from the model: {summary.kl_divergence:.2g} nats for each token"
     if lossy := summary.lossy:
         yield from table_lines("the layers that lose most", lossy.losses, judged=False)
         if lossy.keep_in_float32:
@@ -81,6 +83,8 @@ def check_json(summary: CheckSummary) -> dict[str, Any]:
         "tried": dict(summary.tried),
         "failing_input": summary.failing_input and text.shown_path(summary.failing_input.path),
         "first_other_token": summary.first_other_token,
+        "faults": summary.faults,
+        "kl_divergence": summary.kl_divergence,
         "outputs": [
             _figures(one) | {"judged_share": one.judged_share, "wrong": one.is_wrong}
             for one in summary.outputs

@@ -1,6 +1,7 @@
 """The kinds of exported file, and the target that runs each."""
 
 import mmap
+import struct
 from pathlib import Path
 
 from parityfuzz.cases.base import BadInputError
@@ -11,16 +12,28 @@ _TARGETS = {
     ".pte": ("executorch", "xnnpack"),
     ".mlpackage": ("coreml",),
     ".json": ("ggml", "ggml-cpp"),
+    ".gguf": ("llama-cpp",),
 }
+# Our lowering's first key, which follows 32 bytes of counts: a string of ten letters.
+_OURS = b"general.architecture" + struct.pack("<IQ", 8, 10) + b"parityfuzz"
+
+
+def is_for_llama_cpp(path: Path) -> bool:
+    """Any GGUF file but the weights of our own lowering."""
+    if path.suffix.lower() != ".gguf" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not file.read(32 + len(_OURS)).endswith(_OURS)
 
 
 def main_file(path: Path) -> Path:
     """A lowered program may be named by its weights."""
-    found = path.with_suffix(".json") if path.suffix.lower() == ".gguf" else path
+    is_ours = path.suffix.lower() == ".gguf" and not is_for_llama_cpp(path)
+    found = path.with_suffix(".json") if is_ours else path
     if found.suffix.lower() not in _TARGETS:
         raise BadInputError(
-            "--artifact takes a .onnx, a .pte, a .mlpackage or the .json of a lowered ggml "
-            f"program, and {path} is none of these"
+            "--artifact takes a .onnx, a .pte, a .mlpackage, a .gguf or the .json of a lowered "
+            f"ggml program, and {path} is none of these"
         )
     if not found.exists():
         raise BadInputError(f"there is no file {found}: check the path")

@@ -34,6 +34,18 @@ def check_model(
     artifact = artifact and formats.main_file(artifact)
     if artifact:
         named = formats.target_of(artifact, named)
+    if artifact and named and formats.is_for_llama_cpp(artifact):
+        if not is_pretrained(request.model):
+            raise BadInputError(
+                f"{artifact} is a file of llama.cpp: name the Hugging Face id or folder of its "
+                f"original, not {request.model}"
+            )
+        llama_cpp = require_installed(named, settings)
+        from parityfuzz.checks.gguf_model.check import check_gguf
+
+        summary = check_gguf(request, llama_cpp, settings, listener)
+        show(summary)
+        return summary
     info = _target(named, settings) if named else None
     # Imported only now, since torch takes seconds and a mistyped name should not.
     from parityfuzz.checks.hunt.entries import Entries

@@ -1,0 +1,1 @@
+"""`check MODEL --artifact FILE.gguf`: a file of llama.cpp against its original in transformers."""
