@@ -15,7 +15,8 @@ NAMES = {
     "parityfuzz.pytest_plugin": "share",
     "parityfuzz.strategies": """architectures const_names layouts misaligned_kernels
         misaligned_modules multifunction_calls multifunction_programs op_graphs quantized_blocks
-        runner_calls sidecar_accidents storage_layouts storage_offsets tensor_files tensor_shapes""",
+        runner_calls sidecar_accidents storage_layouts storage_offsets tensor_files
+        tensor_shapes""",
     "parityfuzz.targets": """Compiler Precision Refusal Target TargetInfo Traits UnavailableError
         UnsupportedError observe_rounds stage to_module""",
 }

@@ -5,12 +5,14 @@ also runs with the same weights in float32, where it must agree with the origina
 """
 
 import functools
+import re
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import gguf
 import torch
 from torch import Tensor
 
@@ -38,14 +40,15 @@ _AS_SHIPPED: dict[str, Option] = {"cache": "f16", "flash_attention": True}  # ll
 _IN_FLOAT32: dict[str, Option] = {"cache": "f32", "flash_attention": False}
 _COPIES_IN_MEMORY = 2  # of the model in float32, which the converter may hold
 _FAULTS_NAMED = 8
-
-
-class _LlamaCppError(Exception):
-    """llama.cpp refused an errand, or died on it."""
+_TOO_NEW_OR_BAD_OPTION = "unknown model architecture|makes no context|the context"
 
 
 class _UnjudgedError(Exception):
     pass
+
+
+class _LlamaCppError(_UnjudgedError):
+    """llama.cpp refused an errand, or died on it."""
 
 
 def check_gguf(
@@ -89,8 +92,6 @@ class GgufCheck:
         summary, doubt = self._summary, ""
         try:
             self._examine()
-        except _LlamaCppError as error:
-            self._faults.append(str(error))
         except _UnjudgedError as error:
             doubt = str(error)
         self._faults += shortfalls(summary.outputs, self._request)
@@ -131,7 +132,15 @@ class GgufCheck:
             ) from None
         if lossy := Counter(kind for kind in types.values() if kind not in ("f32", "i32")):
             self._summary.lossy = Lossy(", ".join(kind for kind, _ in lossy.most_common()), (), ())
-        shipped = self._decode(self._path, self._options)
+        if unknown := {*map(str.upper, lossy)} - gguf.GGMLQuantizationType.__members__.keys():
+            raise _UnjudgedError(f"the gguf package does not know its type {min(unknown)}")
+        try:
+            shipped = self._decode(self._path, self._options)
+        except _LlamaCppError as error:
+            if re.search(_TOO_NEW_OR_BAD_OPTION, str(error)):
+                raise
+            self._faults.append(str(error))
+            return
         self._note_figures(shipped, original.logits())
         copy = str(self._scratch / "dequantized.gguf")
         theirs = self._ask(
@@ -214,6 +223,7 @@ class GgufCheck:
         self, precise: Tensor, shipped: Tensor, types: dict[str, str], unrounded: dict[str, str]
     ) -> None:
         original, doubts = self._original, []
+        self._summary.outputs = [replace(self._summary.outputs[0], judged_share=1.0)]
         width = self._summary.outputs[0].shape[1]
 
         def run() -> Tensor:
@@ -239,7 +249,6 @@ class GgufCheck:
             raise _UnjudgedError(f"rounding may choose other experts, and {doubts[0]}")
         for doubt in doubts:
             self._notice(f"one of two runs was not judged, for its rounding: {doubt}")
-        self._summary.outputs = [replace(self._summary.outputs[0], judged_share=1.0)]
         self._compared.append(f"and the logits over a decode of {original.length} tokens")
         for name, size in original.windows.items():
             if size >= original.length:
