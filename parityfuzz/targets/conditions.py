@@ -5,9 +5,9 @@ Each default is the plainest, which is what the reducer tries and what an entry 
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from parityfuzz.cases.base import Case, Option, replace
+from parityfuzz.cases.base import OPTION_FACT, Case, Option, replace
 from parityfuzz.cases.verdict import Traits
 
 THREADS, LOADING, LAYOUT = CONDITIONS = ("threads", "loading", "layout")
@@ -48,6 +48,12 @@ def with_conditions(
         users_options=traits.users_options | own,
         further_options=(*traits.further_options, *cached),
     )
+
+
+def conditions_in(trigger: Collection[str]) -> set[str]:
+    """Those that a cause needs, by name."""
+    needed = {fact.partition("=")[0] for fact in trigger}
+    return {name for name in CONDITIONS if OPTION_FACT + name in needed}
 
 
 def threads_of(case: Case) -> int:

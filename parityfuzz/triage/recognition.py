@@ -9,11 +9,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from parityfuzz.cases.base import Case
+from parityfuzz.cases.base import Case, replace
 from parityfuzz.cases.verdict import Failure, follows
 from parityfuzz.sandbox.fork_server import OutOfTimeError
 from parityfuzz.store.codec import encode_case
 from parityfuzz.store.witness import Witness
+from parityfuzz.targets.conditions import CONDITIONS, conditions_in
 from parityfuzz.triage.suspects import lines_beyond
 from parityfuzz.triage.trials import Trials, without_options
 
@@ -117,8 +118,16 @@ class KnownCauses:
             is_bare = is_bare and encode_case(part)[0] == witness.stored_case
         if not (is_bare or (verdict and verdict.passed)):
             return False
+        if self._needs_more_conditions(witness, part):
+            return False
         recognition.hits.append((witness, part))
         rest = None if part is case else self._causes.rest(case, trigger)
         failures = () if rest is None else self._trials.run(rest).failures
         recognition.left = (rest, failures[0]) if rest is not None and failures else None
         return True
+
+    def _needs_more_conditions(self, witness: Witness, part: Case) -> bool:
+        """Whether it passes under only those conditions of a run that the known bug needs."""
+        spare = {*CONDITIONS} - conditions_in(witness.trigger)
+        options = {name: value for name, value in part.options.items() if name not in spare}
+        return options != part.options and self._trials.run(replace(part, options=options)).passed

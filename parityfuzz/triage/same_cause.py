@@ -8,6 +8,7 @@ from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.verdict import REORDERED, laws
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.witness import Witness
+from parityfuzz.targets.conditions import conditions_in
 
 # Taking these away changes a case so much that it mends unrelated bugs alike.
 _CURES_OF_MANY = {"graph: several ops", "dtype: floating", "operands: at least 2"}
@@ -69,7 +70,9 @@ def _is_instance_of(one: Witness, known: Witness) -> bool:
 
 
 def _are_told_apart(one: Witness, other: Witness) -> bool:
-    """By another pass, pattern or law, or by a feature or attribute that only one needs."""
+    """By another pass, pattern or law, or by something that only one needs, such as a feature."""
+    if conditions_in(one.trigger) != conditions_in(other.trigger):
+        return True
     if len({one.blame.guilty_pass, other.blame.guilty_pass} - {""}) > 1:
         return True
     if (one.is_long or other.is_long) and not (one.functions and other.functions):

@@ -4,6 +4,8 @@ import pytest
 import torch
 
 from benchmarks.siblings import siblings
+from parityfuzz.cases.base import replace
+from parityfuzz.cases.verdict import Verdict
 from parityfuzz.emit.torch_module import to_module
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.triage.causes import causes_of
@@ -151,3 +153,13 @@ def test_a_flag_that_has_no_default_can_be_a_cure():
     hunt = Hunt(siblings.adapter(ignores_the_flag))
     assert hunt.entry(traced(lambda x: aten.upsample_bilinear2d.default(x, [9, 9], True), IMAGE))
     assert ".align_corners: given" in hunt.witnesses[0].cures
+
+
+def test_a_failure_that_needs_a_condition_is_not_a_known_one_that_needs_none():
+    example = traced(aten.sigmoid.default, X)
+    hunt = hunt_that_knows(siblings.sigmoid_is_a_little_high, example, is_traced=False)
+    threaded = replace(example, options={"threads": 4})
+    assert hunt.known.explains(threaded, hunt.failure(threaded))
+    wrong = hunt.verdict
+    hunt.verdict = lambda graph: wrong(graph) if graph.options else Verdict()
+    assert not hunt.known.explains(threaded, hunt.failure(threaded))

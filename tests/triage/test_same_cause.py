@@ -91,6 +91,10 @@ ONE_BUG = {
     ),
 }
 TWO_BUGS = {
+    "only one needs a condition of the run": (
+        witness(WRONG, "sum"),
+        witness(WRONG, "sum", "option threads=4", cures=()),
+    ),
     "two functions for one op": (witness(WRONG, "sum", at=["a"]), witness(WRONG, "sum", at=["b"])),
     "one slip in the functions of two ops": (
         witness(WRONG, "add", ".alpha: given", manners=IGNORED, at=["add", "parse"]),
