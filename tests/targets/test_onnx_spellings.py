@@ -19,6 +19,8 @@ from parityfuzz.strategies.graph import draw_graph
 from parityfuzz.strategies.graph.seeds import library, mutants, sketch
 from parityfuzz.targets import passes
 from parityfuzz.targets.base import UnsupportedError
+from parityfuzz.targets.catalog import find_target
+from parityfuzz.targets.compiling.compiler import Compiler
 from parityfuzz.worker.tracer import settrace
 from tests.graphs import normal, traced
 
@@ -227,15 +229,21 @@ def test_a_seed_that_fired_a_pass_is_varied_under_its_own_options():
     assert sum(case.options == own for case in cases) >= 3
 
 
-def test_onnxruntime_fuses_a_seeds_embeddings_and_attention_under_one_set_of_options(monkeypatch):
-    module = pytest.importorskip("parityfuzz.targets.onnxruntime.target")
-    monkeypatch.setattr(module.OnnxRuntime, "_warm_up", lambda self: None)  # it takes seconds
-    target, seed = (
-        module.OnnxRuntime(),
-        sketch.cut(library.traced("three_embeddings_into_attention")),
-    )
-    graph = mutants.mutated(RandomDraw(1), Plan(), Counter(), seed, 0).finish()
+@pytest.mark.parametrize(
+    ("name", "seed", "fusions"),
+    [
+        ("onnxruntime", "three_embeddings_into_attention", "AttentionFusion EmbedLayerNormFusion"),
+        ("onnxslim", "reshaped_like_its_input", "EliminationReshapeAs"),
+        ("onnxslim", "decomposed_linear_with_gain_and_bias", "FusionGemmMul"),
+    ],
+)
+def test_a_seed_makes_a_rare_pass_fire_under_one_set_of_options(monkeypatch, name, seed, fusions):
+    monkeypatch.setattr(Compiler, "_warm_up", lambda self: None)  # it takes seconds
+    module, _, kind = find_target(name).factory.partition(":")
+    target = getattr(pytest.importorskip(module), kind)()
+    drawn = mutants.mutated(RandomDraw(1), Plan(), Counter(), sketch.cut(library.traced(seed)), 0)
+    graph = drawn.finish()
     with passes.watching(target.optimizers(), ()):
         for options in target.traits.option_sets:
             assert verdict(target, replace(graph, options=options)).passed
-        assert {"AttentionFusion", "EmbedLayerNormFusion"} <= {*passes.fired_in(graph)}
+        assert {*fusions.split()} <= {*passes.fired_in(graph)}

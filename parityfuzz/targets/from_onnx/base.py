@@ -30,7 +30,7 @@ from parityfuzz.targets.from_onnx import producers, spelling
 from parityfuzz.targets.from_onnx.model_ops import ops_of
 from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS, Produced
 from parityfuzz.targets.from_onnx.reference import observed_on_reference
-from parityfuzz.targets.from_onnx.spelling import EXTERNAL_DATA
+from parityfuzz.targets.from_onnx.spelling import EXTERNAL_DATA, FREE_BATCH
 from parityfuzz.targets.graph_runs import NEAR_ONE, ONNX_OPEN_FOR_NAN, observe_rounds
 
 Step = Callable[..., Any]
@@ -99,6 +99,7 @@ class OnnxTarget(Target[Graph]):
             and any(node.name in _TRANSPOSING for node in case.nodes),
             spelling.with_initializers: constants == "initializers",
             spelling.with_weights_as_nodes: constants == "weights as nodes",
+            spelling.with_a_free_batch: case.options.get(FREE_BATCH),
             spelling.with_value_info: self.option(case, "value_info"),
             spelling.with_free_axes: self.option(case, "free_axes") != "named",
         }

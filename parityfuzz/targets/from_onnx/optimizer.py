@@ -17,12 +17,16 @@ from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.refusals import Refusal
 from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step
 from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, run_with_optimizers
+from parityfuzz.targets.from_onnx.spelling import FREE_BATCH
 from parityfuzz.targets.graph_runs import RIGHT_BEFORE, UNOPTIMIZED
 
 _ON_REFERENCE = "on the reference evaluator"
 
 OPTIMIZER_TRAITS = replace(
     ONNX_TRAITS,
+    options=ONNX_TRAITS.options | {FREE_BATCH: (False, True)},
+    option_share=ONNX_TRAITS.option_share | {FREE_BATCH: 0.1},
+    option_sets=(*ONNX_TRAITS.option_sets, {"sizes": "input", FREE_BATCH: True}),
     controls=(
         RIGHT_BEFORE,
         Control(_ON_REFERENCE, False, "the optimized model is right, but not on onnxruntime"),

@@ -12,7 +12,8 @@ from parityfuzz.emit.onnx import LATEST_OPSET
 from parityfuzz.targets.conditions import new_path
 from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS
 
-EXTERNAL_DATA = "external_data"
+# Only some targets have these. A runtime may refuse a free axis for a model of one size.
+EXTERNAL_DATA, FREE_BATCH = "external_data", "free_batch"
 SPELLINGS: dict[str, tuple[Option, ...]] = {
     TORCHSCRIPT: (False, True),
     "opset": (LATEST_OPSET, *TORCHSCRIPT_OPSETS),
@@ -73,6 +74,16 @@ def with_weights_as_nodes(proto: onnx.ModelProto) -> onnx.ModelProto:
     for weight in proto.graph.initializer:
         proto.graph.node.insert(0, helper.make_node("Constant", [], [weight.name], value=weight))
     del proto.graph.initializer[:]
+    return proto
+
+
+def with_a_free_batch(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """And a free sequence, though neither changes. Some passes are left to such models."""
+    for port in proto.graph.input:
+        dims = port.type.tensor_type.shape.dim
+        for dim in dims[:2] if dims[1:] else ():
+            if dim.dim_value > 1:
+                dim.dim_param = f"of_{dim.dim_value}"
     return proto
 
 

@@ -18,14 +18,6 @@ from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT_REFUSALS
 from parityfuzz.targets.onnxruntime.session import new_session
 
 
-def with_a_free_batch(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """Some fusions are left to models that have one, though it never changes."""
-    shapes = (port.type.tensor_type.shape for port in proto.graph.input)
-    for first in [shape.dim[0] for shape in shapes if shape.dim[1:] and shape.dim[0].dim_value > 1]:
-        first.dim_param = f"batch_of_{first.dim_value}"
-    return proto
-
-
 def rewritten(proto: onnx.ModelProto) -> onnx.ModelProto:
     stage("load")
     return onnxscript.optimizer.optimize(proto)
@@ -47,10 +39,6 @@ class OnModels(OnnxTarget):
     def __init__(self, traits: Traits, refusals: tuple[Refusal, ...]) -> None:
         super().__init__()
         self.traits, self.refusals = traits, refusals
-
-    def spelling(self, case: Graph) -> list[Step]:
-        freeing: list[Step] = [with_a_free_batch] if self.option(case, "free_batch") else []
-        return [*freeing, *super().spelling(case)]
 
     def steps(self, case: Graph) -> Sequence[Step]:
         rewriting: list[Step] = [rewritten] if self.option(case, "rewrite") else []

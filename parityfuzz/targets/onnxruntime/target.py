@@ -31,7 +31,7 @@ from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, run_with_optimizers
 from parityfuzz.targets.from_onnx.model_ops import ops_of
 from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS, text_of
 from parityfuzz.targets.from_onnx.reference import observed_on_reference
-from parityfuzz.targets.from_onnx.spelling import SPELLING_SHARES, SPELLINGS
+from parityfuzz.targets.from_onnx.spelling import FREE_BATCH, SPELLING_SHARES, SPELLINGS
 from parityfuzz.targets.graph_runs import (
     EVERY_DTYPE,
     NEAR_ONE,
@@ -118,16 +118,16 @@ class OnnxRuntime(Compiler):
             "rewrite": (False, True),  # ONNX Script's optimizer, on another producer's model
             **SPELLINGS,
             "opset": (0, *TORCHSCRIPT_OPSETS),  # 0 is the producer's own choice
-            "free_batch": (False, True),
+            FREE_BATCH: (False, True),
         },
         # The exporter costs twenty times as much, so it is mostly left to the scouts.
         option_share=SPELLING_SHARES
-        | {"exporter": 0.98, "rewrite": 0.3, TORCHSCRIPT: 0.04, "free_batch": 0.1},
+        | {"exporter": 0.98, "rewrite": 0.3, TORCHSCRIPT: 0.04, FREE_BATCH: 0.1},
         option_sets=(
             {"exporter": False},
             {"exporter": False, "rewrite": True, "terse": True},
             # As torch 1 exported a transformer, which is all that some fusions know.
-            {"exporter": False, "opset": 12, "sizes": "operand", "free_batch": True},
+            {"exporter": False, "opset": 12, "sizes": "operand", FREE_BATCH: True},
         ),
         weights=EVERY_DTYPE,
         option_weights={"exporter=False": PLAN_WEIGHTS} | ONNX_TRAITS.option_weights,
