@@ -158,3 +158,10 @@ def test_reach_examines_only_what_lacks_its_models(session, gelu, tmp_path, monk
     for _ in range(2):
         list(replaying.add_models([folder], Settings(), pytest.fail))
     assert "gemma" in read_entry(folder).models and asked.count(FindModels) == 1
+
+
+def test_report_needs_no_corpus_for_a_model_type(project):
+    assert project.cli("report", "--model", "llama", "--json", "out") == 0
+    assert any(finding["confirmed"] for finding in project.summary["findings"])
+    assert "CONFIRMED" in project.output and not project.corpus.exists()
+    assert project.cli("report", "--no-run") == 2
