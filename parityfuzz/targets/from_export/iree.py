@@ -11,7 +11,7 @@ import torch
 from iree.turbine import aot
 
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_STATE, QUANTIZED, STATE
+from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED, DYNAMIC_STATE, QUANTIZED, STATE
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
@@ -59,7 +59,7 @@ class Iree(Compiler):
         Precision(dtypes={"float64": "float32"}),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
-        features=(DYNAMIC, STATE, DYNAMIC_STATE, QUANTIZED),
+        features=(DYNAMIC, STATE, QUANTIZED, DYNAMIC_STATE, DYNAMIC_QUANTIZED),
     )
     traits = with_conditions(traits, threads=0.3, loading=0.5, layout=0.05)
     refusals = (
