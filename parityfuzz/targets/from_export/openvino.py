@@ -16,6 +16,7 @@ from parityfuzz.ops.op import Rounding
 from parityfuzz.ops.table import record
 from parityfuzz.targets.base import UnavailableError, UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors, without_plumbing
+from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.compiling.threaded import ThreadedCompiler
 from parityfuzz.targets.conditions import new_path, with_conditions
@@ -112,6 +113,10 @@ class OpenVino(ThreadedCompiler):
 
     def recipe(self, case: Graph) -> Callable[..., Compiled]:
         return through_openvino
+
+    def run(self, case: Graph) -> Observation:
+        require_exact_products(case)
+        return super().run(case)
 
     def lowered_ops(self, case: Graph) -> list[str]:
         types = (
