@@ -33,7 +33,7 @@ YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "attention_factor
 SEEDED = {
     "qwen2": {},
     "gemma2": {"sliding_window": 64},
-    "qwen3_moe": {},
+    "qwen3_moe": {"norm_topk_prob": True},  # as published: llama.cpp gets the default wrong
     "phi3": {},
     "mistral": {"sliding_window": 200},
     "qwen3": {"rope_parameters": YARN, "max_position_embeddings": 256},
