@@ -191,7 +191,7 @@ def checked(session, root, model, kind, change):
     original = read_original(folder)
     if not exact.exists():
         has_tokenizer = bool(original.tokenizer)
-        saved = original.saved_again(root / f"{model} saved")
+        original.save_again(saved := root / f"{model} saved")
         made(session, Convert(path=str(saved), to=str(exact), has_tokenizer=has_tokenizer))
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "model.gguf")

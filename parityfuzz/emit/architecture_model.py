@@ -61,7 +61,8 @@ def weight_sum(model: Any) -> float:
 
 def decode(model: Any, calls: list[list[int]]) -> torch.Tensor:
     """The logits of every token. Each call gets the cache of the one before."""
-    rows, cache = [], {}
+    rows = []
+    cache: dict[str, Any] = {}
     with torch.no_grad():
         for tokens in calls:
             outputs = model(torch.tensor([tokens]), use_cache=len(calls) > 1, **cache)

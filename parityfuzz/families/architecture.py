@@ -207,7 +207,7 @@ class ArchitectureFamily(Family[ArchitectureCase]):
         for path, value in [*case.sizes.items(), *values]:
             if path.partition(".")[0] not in own - common:
                 raise BadInputError(f"{case.model_type} has no field {path!r}")
-            if tiny_models.counts_layers(path) and not 0 < value <= _MOST_LAYERS:
+            if tiny_models.counts_layers(path) and value not in range(1, _MOST_LAYERS + 1):
                 raise BadInputError(f"{path} must be from 1 to {_MOST_LAYERS}")
 
 

@@ -70,8 +70,8 @@ def choices_of(model_type: str, scale: int) -> dict[str, list[Choice]]:
         elif name not in common and not _NOT_FOR_LOGITS.search(name):
             layers = getattr(config, "num_hidden_layers", 2)
             values = _values(name, now, str(field.type), name in sizes, layers, source)
-            if others := [(Setting(name, value),) for value in values if value != now]:
-                choices[name] = others
+            if others := [value for value in values if value != now]:
+                choices[name] = [(Setting(name, value),) for value in others]
     return choices
 
 

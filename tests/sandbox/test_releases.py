@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import pytest
@@ -11,7 +12,7 @@ from parityfuzz.sandbox import releases
 from parityfuzz.sandbox.environments import Environment
 from parityfuzz.sandbox.interpreters import interpreter
 from parityfuzz.store.entry import read_entry
-from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.targets.catalog import Sources, TargetInfo
 
 
 @pytest.fixture
@@ -127,3 +128,20 @@ def test_pre_releases_count_until_a_final_release_follows_them(monkeypatch):
     info = TargetInfo("t", "graph", "", packages=("listed-once",))
     assert releases.available("listed-once") == ("1.0", "2.0b1")
     assert releases.parse_release(info, "latest") == ("listed-once", "1.0")
+
+
+def test_only_the_wanted_sources_of_the_installed_release_are_unpacked(tmp_path, monkeypatch):
+    for name in ("PKG-INFO", "vendor/tool/convert.py", "vendor/tool/huge.bin"):
+        (file := tmp_path / "toy-1.0" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(name)
+
+    def download(wanted, *arguments):
+        assert arguments[-1] == "toy==1.0"
+        with tarfile.open(f"{arguments[-2]}/toy-1.0.tar.gz", "w:gz") as archive:
+            archive.add(tmp_path / "toy-1.0", "toy-1.0")
+
+    monkeypatch.setattr(releases, "pip", download)
+    site, sources = tmp_path / "site", Sources("toy", ("vendor/tool/convert.py",))
+    releases.unpack_sources(sources, "1.0", tmp_path / "python", site)
+    unpacked = {str(x.relative_to(site)) for x in site.rglob("*") if x.is_file()}
+    assert unpacked == {"vendor/PKG-INFO", "vendor/tool/convert.py"}

@@ -4,7 +4,6 @@ The file runs twice. As it ships, rounded activations and a float16 cache hide s
 also runs with the same weights in float32, where it must agree with the original that has them too.
 """
 
-import functools
 import re
 import tempfile
 import time
@@ -179,11 +178,13 @@ class GgufCheck:
     def _fresh_conversion(self, mtp: bool) -> tuple[Header | None, str]:
         """The converter may know the model, and not its tokenizer."""
         original, to, reason = self._original, str(self._scratch / "fresh.gguf"), ""
-        again = functools.cache(lambda: original.saved_again(self._scratch / "saved"))
+        saved = self._scratch / "saved"
         for has_tokenizer in (True, False) if original.tokenizer else (False,):
-            for folder in (lambda: original.folder, again):
+            for folder in (original.folder, saved):
+                if not folder.exists():
+                    original.save_again(folder)
                 errand = errands.Convert(
-                    path=str(folder()), to=to, has_tokenizer=has_tokenizer, mtp=mtp
+                    path=str(folder), to=to, has_tokenizer=has_tokenizer, mtp=mtp
                 )
                 try:
                     return self._ask(errand), ""

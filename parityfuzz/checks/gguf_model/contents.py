@@ -98,8 +98,8 @@ def _mix_up(fresh: Header, name: str, exact: Tensor, stored: Tensor, type_name: 
     """Where it holds the right values in the wrong place."""
 
     def begins_as(other: Tensor) -> bool:
-        first = [x[:_ROWS_TO_RECOGNISE] if x.ndim > 1 else x for x in (other, stored)]
-        return other.shape == stored.shape and not why_not_rounded(*first, type_name)
+        ours, theirs = (x[:_ROWS_TO_RECOGNISE] if x.ndim > 1 else x for x in (other, stored))
+        return other.shape == stored.shape and not why_not_rounded(ours, theirs, type_name)
 
     if not begins_as(exact):
         if twin := next((x for x in fresh.tensors if begins_as(_tensor(fresh, x))), None):

@@ -40,7 +40,7 @@ class Original:
     def length(self) -> int:
         return sum(map(len, self.calls))
 
-    def saved_again(self, folder: Path) -> Path:
+    def save_again(self, folder: Path) -> None:
         """As transformers holds it. The converter rejects the buffers of some old checkpoints."""
         self.model.save_pretrained(folder)
         for file in (x for pattern in _SMALL_FILES for x in self.folder.glob(pattern)):
@@ -48,7 +48,6 @@ class Original:
                 shutil.copyfile(file, folder / file.name)
         keys = json.loads((folder / "config.json").read_bytes())
         (folder / "config.json").write_text(json.dumps(published_keys(self.model.config) | keys))
-        return folder
 
     def logits(self) -> torch.Tensor:
         ids, kept = (

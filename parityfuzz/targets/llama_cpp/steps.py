@@ -58,7 +58,7 @@ def convert(
     if not mtp and conversion.get_model_class(name).supports_mtp_export:
         command.append("--no-mtp")
 
-    def read_keys(*arguments: Any, **options: Any) -> dict[str, Any]:
+    def read_keys(*arguments: Any, **options: Any) -> Any:
         return copy.deepcopy(keys)
 
     untrusted = RuntimeError("the model's own code is not run")  # some converters would trust it

@@ -64,7 +64,8 @@ def through_gguf(model: Any, folder: Path, published: dict[str, Any]) -> Any:
 def state_of(model: Any) -> dict[str, tuple[str, str]]:
     """Each weight and buffer's digest, and the first name that shares its values."""
     weights = model.named_parameters(remove_duplicate=False)
-    state, first = {}, {}  # type: ignore[var-annotated]
+    state = {}
+    first: dict[int, str] = {}
     for name, tensor in [*weights, *model.named_buffers(remove_duplicate=False)]:
         data = tensor.detach().contiguous().view(-1).view(torch.uint8).numpy()
         digest = f"{tensor.dtype}{list(tensor.shape)} with checksum {zlib.crc32(data):08x}"
