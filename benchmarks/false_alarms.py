@@ -23,7 +23,7 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 from msgspec.structs import replace
 
-from benchmarks.honest import BACK_ENDS, QUANTIZED_BACK_ENDS, observe
+from benchmarks.honest import BACK_ENDS, QUANTIZED_BACK_ENDS, eager, observe
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.cases.plan import FEATURE_SETS, QUANTIZED, Odds, features_in
@@ -135,6 +135,10 @@ def run_batch(
                 count_shares(verdict, counts)
             if measure and not index:
                 count_garbage(graph, observation, counts)
+            if verdict.failures and conditions and first_failure(graph, eager):
+                counts["inconclusive"] += 1  # as the control of the torch targets has it
+                print(f"eager torch is wrong in batch {seed}, case {index}", flush=True)
+                continue
             for failure in verdict.failures[:1]:
                 where = f"{name}, batch {seed}, case {index}"
                 findings.append(f"{where}: {failure.symptom}\n{report(graph, step, failure)}")

@@ -17,8 +17,12 @@ from parityfuzz.families.graph.repro.literals import Literals
 from parityfuzz.ops import aten
 from parityfuzz.ops.layouts import relaid, relaid_arrays, strided_array
 from parityfuzz.oracles.graph import judge
+from parityfuzz.sandbox.controls import controlled
+from parityfuzz.sandbox.runs import Run
 from parityfuzz.targets.conditions import with_conditions
 from parityfuzz.targets.graph_runs import observe_rounds
+from parityfuzz.targets.inductor.aot_eager import AotEager
+from parityfuzz.targets.inductor.dynamo import RIGHT_EAGERLY
 from parityfuzz.targets.layouts import why_layout_matters
 from parityfuzz.triage.option_trials import try_options
 from parityfuzz.worker.scripts import run_script
@@ -67,14 +71,25 @@ def test_a_back_end_that_keeps_the_examples_strides_fails_and_so_does_its_script
     assert run_script(FAMILY.repro(graph, failure, Traits(), honest)) is None
 
 
-def test_no_compiler_is_blamed_where_eager_torch_depends_on_the_layout():
+def test_a_graph_whose_meaning_may_depend_on_its_layout_is_known():
     assert not why_layout_matters(one_op("neg.default", "permuted"))
     assert "does not take" in why_layout_matters(one_op("view.default", "permuted", size=(6,)))
     assert "share" in why_layout_matters(one_op("neg_.default", "permuted"))
+
+
+def test_no_compiler_is_blamed_for_what_eager_torch_gets_wrong_in_that_layout():
+    def verdict(graph):
+        compiled = observe_rounds(graph, lambda x: x + (not x.is_contiguous()))
+        failed = Run(graph, judge(graph, compiled, Traits()))
+        return controlled(failed, RIGHT_EAGERLY, eagerly).verdict
+
+    def eagerly(graph):
+        return Run(graph, judge(graph, AotEager.__new__(AotEager).run(graph), Traits()))
+
+    assert verdict(one_op("clone.default", "permuted")).failures
     # Its result depends on the strides, as that of a kernel with such a bug does.
-    reads_storage = one_op("as_strided.default", "permuted", size=(6,), stride=(1,))
-    assert "other results" in why_layout_matters(reads_storage)
-    assert not why_layout_matters(reads_storage, trusts_eager=False)
+    reads_storage = one_op("as_strided.default", "permuted", size=(2, 3), stride=(3, 1))
+    assert "eager torch fails" in verdict(reads_storage).inconclusive
 
 
 def test_only_cases_with_threads_get_tensors_that_torch_splits():

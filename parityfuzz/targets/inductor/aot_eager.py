@@ -13,6 +13,7 @@ from parityfuzz.targets.graph_runs import SLOW_COMPILER
 from parityfuzz.targets.inductor.dynamo import (
     FEATURES,
     PYTHON_NUMBERS,
+    RIGHT_EAGERLY,
     DynamoCompiler,
     as_users_compile,
     through_dynamo,
@@ -39,6 +40,7 @@ class AotEager(DynamoCompiler):
         weights=PYTHON_NUMBERS | SLOW_COMPILER,
         pack=4,
         stretch=16,
+        controls=RIGHT_EAGERLY,
         instrument=("torch._decomp", "torch._refs", "torch._functorch"),
         features=FEATURES,
         feature_share=dict.fromkeys(FEATURES, 0.13),

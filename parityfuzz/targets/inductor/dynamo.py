@@ -18,13 +18,23 @@ from parityfuzz.cases.plan import (
     GRADIENTS,
     STATE,
 )
+from parityfuzz.cases.verdict import Control
+from parityfuzz.emit.torch_module import to_module
 from parityfuzz.targets.base import UnsupportedError, stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import Refusal
+from parityfuzz.targets.conditions import LAYOUT, THREADS, threads_of
+from parityfuzz.targets.graph_runs import observe_rounds
 from parityfuzz.targets.layouts import why_layout_matters
 
 FEATURES = (DYNAMIC, STATE, GRADIENTS, ALIASING, DYNAMIC_STATE, DYNAMIC_GRADIENTS)
+_EAGERLY = "eagerly"
+# The oracle passes whatever eager torch gives, but runs that on one thread and in one layout.
+RIGHT_EAGERLY = tuple(
+    Control(_EAGERLY, True, f"eager torch fails with this {name} too", only_with=condition)
+    for condition, name in ((THREADS, "number of threads"), (LAYOUT, "layout"))
+)
 PYTHON_NUMBERS = {"+python_numbers": 1.0}
 
 
@@ -96,6 +106,10 @@ class DynamoCompiler(Compiler):
 
     def run(self, case: Graph) -> Observation:
         self.screen(case)
+        if _EAGERLY in case.options:
+            torch.set_num_threads(threads_of(case))
+            model = to_module(case)
+            return observe_rounds(case, model, shows_inputs=True, model=model)
         return super().run(case)
 
     @contextlib.contextmanager

@@ -28,6 +28,7 @@ from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER, observe_ro
 from parityfuzz.targets.inductor.dynamo import (
     FEATURES,
     PYTHON_NUMBERS,
+    RIGHT_EAGERLY,
     DynamoCompiler,
     as_users_compile,
     through_dynamo,
@@ -90,6 +91,7 @@ class Inductor(DynamoCompiler):
         weights=PYTHON_NUMBERS | SLOW_COMPILER | EVERY_DTYPE,
         pack=16,
         stretch=16,
+        controls=RIGHT_EAGERLY,
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),
     )
     traits = with_conditions(traits, threads=0.25, loading=0.1, layout=0.1, sources=("cache",))

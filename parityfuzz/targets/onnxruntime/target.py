@@ -39,6 +39,7 @@ from parityfuzz.targets.graph_runs import (
     export_of,
     observe_rounds,
 )
+from parityfuzz.targets.layouts import layout_at
 from parityfuzz.targets.onnxruntime.on_models import OnModels
 from parityfuzz.targets.onnxruntime.session import new_session
 from parityfuzz.targets.onnxruntime.shortcuts import ONE_REGISTRY, ONNX_EXPORT
@@ -56,6 +57,7 @@ def through_onnx(
     quantized: bool,
     has_complex: bool,
     whole: bool,
+    contiguous: bool,
     dynamic_shapes: Any = None,
 ) -> Compiled:
     if not whole:
@@ -86,13 +88,13 @@ def through_onnx(
     )
     stage("run")
     if not has_complex:
-        return lambda *tensors: program(*tensors)
+        return lambda *tensors: program(*(x.contiguous() if contiguous else x for x in tensors))
     # ONNX holds a complex number as a pair of real ones. Written inputs come first among the ends.
     ends = program.exported_program.graph.output_node().args[0]
     paired = [end.meta["val"].is_complex() for end in ends]
 
     def run(*tensors: torch.Tensor) -> list[torch.Tensor]:
-        results = program(*tensors)
+        results = program(*(x.contiguous() if contiguous else x for x in tensors))
         pairs = zip(results, paired[len(paired) - len(results) :], strict=False)
         return [torch.complex(*y.unbind(-1)) if is_pair else y for y, is_pair in pairs]
 
@@ -169,7 +171,9 @@ class OnnxRuntime(Compiler):
         options = {name: self.option(case, name) for name in _OF_EXPORTING}
         options["opset"] = self._opset(case)
         # A user's module comes with its inputs alone, and may be quantized or complex.
-        return options | {"quantized": True, "has_complex": True, "whole": not case.outputs}
+        options |= {"quantized": True, "has_complex": True, "whole": not case.outputs}
+        # Drawn inputs go as temporary copies, which shows a result that outlives its memory.
+        return options | {"contiguous": bool(case.outputs) and not layout_at(case, 1)}
 
     def _opset(self, case: Graph) -> int:
         """For the default exporter, whose translations begin at 18."""

@@ -21,7 +21,7 @@ class TorchEager(Target[Graph]):
         torch.set_num_threads(1)  # a process that has used two threads cannot fork
 
     def run(self, case: Graph) -> tuple[Round, ...]:
-        if reason := why_layout_matters(case, trusts_eager=False):
+        if reason := why_layout_matters(case):
             raise UnsupportedError(reason)
         torch.set_num_threads(threads_of(case))
         return observe_rounds(case, to_module(case))
