@@ -68,9 +68,9 @@ def _by_promise(left: list[Match], settled: Collection[str]) -> Iterator[Match]:
     """From `left`, that of the most further models. Until one fails, by turns with the likest."""
     wants_likeness = True
 
-    def promise(match: Match) -> tuple[int, int]:
+    def promise(match: Match) -> tuple[int, ...]:
         further = len(match.models.difference(settled))
-        return (match.likeness, further) if wants_likeness else (further, match.likeness)
+        return (*match.likeness, further) if wants_likeness else (further, *match.likeness)
 
     while further := [match for match in left if match.models.difference(settled)]:
         left.remove(best := max(further, key=promise))

@@ -120,10 +120,11 @@ def test_a_bug_that_does_not_show_here_stays_unexamined(session, gelu):
     assert with_models(session, replace(gelu, witness=other), ()).models is None
 
 
-def test_a_size_that_only_the_shrinking_made_is_no_match(gelu):
+def test_neither_dead_code_nor_a_size_that_only_the_shrinking_made_is_a_match(gelu):
     indexer = Indexer()
     indexer.add("real", traced(tanh_gelu, normal(1, 4)))
     indexer.add("shrunk", traced(tanh_gelu, normal(1, 4)), vouch=lambda path, shape: False)
+    indexer.add("dead", traced(lambda x: (tanh_gelu(x), aten.neg.default(x))[1], normal(1, 4)))
     [match] = Matcher(indexer.index()).matches([gelu.witness])
     assert match.models == {"real"}
 

@@ -76,6 +76,7 @@ class Indexer:
     def _calls_of(self, graph: Graph, vouch: Vouch) -> list[int]:
         leaves = {leaf.id: replace(leaf, name="") for leaf in graph.leaves}
         values, varying, calls = aten.leaf_tensors(graph), aten.varying_values(graph), []
+        live = {node.results for node in aten.live_nodes(graph.nodes, graph.outputs)}
         for node in graph.nodes:
             ids = list(dict.fromkeys(node.operands()))
             is_plain = not node.branches and node.name not in opaque.BY_NAME
@@ -89,9 +90,10 @@ class Indexer:
                 keys.append((exact, is_parameter))
             aten.run_nodes([node], values)
             shapes = (tuple(values[name].shape) for name in (*ids, *node.results))
-            is_evidence = is_plain and all(vouch(node.origin, shape) for shape in shapes)
+            has_real_sizes = all(vouch(node.origin, shape) for shape in shapes)
             fact_set = self._fact_sets.number(tuple(map(self._facts.number, facts)))
-            call = Call(_bare(node, ids, is_plain), (), fact_set, is_evidence)
+            is_usable = is_plain and node.results in live
+            call = Call(_bare(node, ids, is_plain), (), fact_set, is_usable, has_real_sizes)
             known = len(self._calls.rows)
             calls.append(self._calls.number(call, key=(call, keys)))
             if calls[-1] == known:

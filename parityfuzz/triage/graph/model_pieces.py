@@ -35,7 +35,7 @@ class Match:
     architecture: Architecture
     positions: Collection[int]
     witness: Witness
-    likeness: int  # how many facts they share with the witness
+    likeness: tuple[int, int]  # how many ops, as they are spelled, and facts the witness has too
     models: set[str] = field(default_factory=set)
 
     @functools.cached_property
@@ -69,7 +69,7 @@ class Match:
         return self._runnable({*own, *model.producers(own), *readers})
 
     def _runnable(self, positions: set[int]) -> set[int]:
-        return {at for at in positions if self.architecture.call(at).node.op}
+        return {at for at in positions if self.architecture.call(at).is_usable}
 
     def _graph(self, positions: Collection[int], *, in_floats: bool = False) -> Graph:
         nodes, operands, outputs, handed_on = self.architecture.cut(positions)
@@ -119,7 +119,8 @@ class Matcher:
         for model, site in self._sites(wanted[0], own_ops, models or self._index.models):
             if positions := self._calls_like(witness, own_ops, wanted, model, site):
                 if (form := self._form_at(model, positions)) not in found:
-                    likeness = len(self._facts_at(model, site).intersection(witness.facts))
+                    spelled = {model.call(at).node.name for at in positions} & {*witness.ops}
+                    likeness = len(spelled), len(self._facts_at(model, site) & {*witness.facts})
                     found[form] = Match(model, positions, witness, likeness)
                 found[form].models.add(model.name)
         return list(found.values())
@@ -162,7 +163,8 @@ class Matcher:
                 break
             kept, seen = kept | newest, seen | facts
         is_whole = own_ops <= seen or not witness.is_long
-        return sorted(kept) if is_whole and all(model.call(at).is_evidence for at in kept) else []
+        is_real = all(call.is_usable and call.has_real_sizes for call in map(model.call, kept))
+        return sorted(kept) if is_whole and is_real else []
 
     def _facts_at(self, model: Architecture, position: int) -> frozenset[str]:
         return self._facts[model.call(position).facts]

@@ -29,8 +29,8 @@ class Call(Record, frozen=True, array_like=True):
     node: Node  # its operands are "0", "1" and so on
     operands: tuple[int, ...]  # in `Index.operands`
     facts: int  # in `Index.fact_sets`
-    # Whether a piece can hold it, and the full-size model has its odd sizes and sizes of 1 too.
-    is_evidence: bool
+    is_usable: bool  # a graph can hold it, and the model's outputs depend on it
+    has_real_sizes: bool  # the full-size model has its odd sizes and sizes of 1 too
 
 
 class SeedBlock(Record, frozen=True, array_like=True):
