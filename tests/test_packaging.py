@@ -61,4 +61,6 @@ def test_an_installed_copy_runs_replays_and_reports(tmp_path):
     assert status == 1, output
     assert call(command, "replay", "corpus", cwd=work)[0] == 1
     assert call(command, "report", "--html", "report.html", cwd=work)[0] == 0
+    status, output = call(command, "report", "--model", "gemma", cwd=tmp_path)
+    assert status == 0 and "CONFIRMED" in output
     assert {path: path.stat().st_mtime_ns for path in packages.rglob("*")} == before

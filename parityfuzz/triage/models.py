@@ -95,9 +95,11 @@ def _is_met(
         return any(witness in own for witness in causes) if causes else match.witness.is_long
 
     alike = (failure for failure in verdict.failures if its_cause.resembles(part, failure))
-    if not any(map(has_its_cause, alike)):
+    if not (failure := next(filter(has_its_cause, alike), None)):
         return False
-    for piece in match.in_place():
+    # A reader may broadcast a wrong shape away, or promote a wrong dtype, so only it can tell.
+    lasts = failure.kind != "mismatch" or "elements" in failure.detail
+    for piece in match.in_place(alone_too=lasts):
         verdict = trials.run(own_case(trials.session, piece))
         if verdict.passed or any(verdict.like(witness.failure) for witness in own):
             return not verdict.passed

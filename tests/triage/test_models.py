@@ -162,7 +162,7 @@ def test_reach_examines_only_what_lacks_its_models(session, gelu, tmp_path, monk
 
 
 def test_report_needs_no_corpus_for_a_model_type(project):
-    assert project.cli("report", "--model", "llama", "--json", "out") == 0
+    assert project.cli("report", "--model", "gemma", "--json", "out") == 0
     assert any(finding["confirmed"] for finding in project.summary["findings"])
     assert "CONFIRMED" in project.output and not project.corpus.exists()
     assert project.cli("report", "--no-run") == 2

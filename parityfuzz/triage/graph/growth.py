@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import torch
 from msgspec.structs import replace
@@ -88,16 +88,19 @@ def in_use(graph: Graph) -> Iterator[Graph]:
     fractions = (leaf_edits.mapped(leaf, lambda x: x + _FRACTION) for leaf in floats)
     with contextlib.suppress(*aten.REJECTIONS):
         small = edits.with_leaves(graph, fractions)
-        yield from filter(is_sound, [_read_on(small)])
+        yield from filter(is_sound, [read_on(small, small.outputs)])
         if (larger := enrichment.grown(small)) != small:
-            yield from filter(is_sound, [_read_on(larger)])
+            yield from filter(is_sound, [read_on(larger, larger.outputs)])
 
 
-def _read_on(graph: Graph) -> Graph:
-    """With `.float() * 2` after each output."""
+def read_on(graph: Graph, chosen: Collection[str]) -> Graph:
+    """With `.float() * 2` after each of these outputs."""
     values, nodes, outputs = aten.run_eagerly(graph), list(graph.nodes), list[str]()
     ids = (f"v{number}" for number in itertools.count(int(edits.fresh_id(graph)[1:])))
     for output in graph.outputs:
+        if output not in chosen:
+            outputs.append(output)
+            continue
         last = Ref(output)
         if not values[output].is_floating_point():
             nodes.append(

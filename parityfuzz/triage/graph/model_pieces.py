@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from parityfuzz.cases.array import Array, dtype_name
-from parityfuzz.cases.base import OP_FACT, replace
-from parityfuzz.cases.graph import Graph, Leaf, Node, Ref, TorchConstant
+from parityfuzz.cases.base import OP_FACT
+from parityfuzz.cases.graph import Graph, Leaf
 from parityfuzz.families.graph.editing import edits
 from parityfuzz.families.graph.editing.soundness import is_sound
 from parityfuzz.ops import aten
@@ -18,6 +18,7 @@ from parityfuzz.ops.table import computation
 from parityfuzz.store.witness import Witness
 from parityfuzz.strategies.graph.architectures.index import Architecture, Index, Operand, shipped
 from parityfuzz.strategies.graph.seeds.resizing import SIZES
+from parityfuzz.triage.graph.growth import read_on
 from parityfuzz.triage.graph.sites import holds
 from parityfuzz.triage.trials import without_options
 
@@ -48,12 +49,12 @@ class Match:
                     return piece
         return None
 
-    def in_place(self) -> Iterator[Graph]:
-        """With its neighbours, and then without. A model's inner integers stay inside both.
+    def in_place(self, *, alone_too: bool) -> Iterator[Graph]:
+        """With its neighbours, and perhaps then without. A model's inner integers stay inside.
 
         Many bugs need a value to be an input or an output, which only the cutting has made it.
         """
-        for positions in (self._with_neighbours(), self.positions):
+        for positions in (self._with_neighbours(), *[self.positions] * alone_too):
             kept, newest = set(positions), set(positions)
             for _ in range(_STEPS_TO_FLOATS):
                 before = map(self.architecture.producers_of_exact_operands, newest)
@@ -77,18 +78,10 @@ class Match:
         leaves = (_leaf(*one, seed, reruns) for seed, one in enumerate(operands.items()))
         options = self.witness.stored_case.get("options", {})
         graph = Graph(tuple(leaves), nodes, outputs, options=options)
-        return edits.renumbered(_returning_floats(graph, handed_on) if in_floats else graph)
-
-
-def _returning_floats(graph: Graph, outputs: Collection[str]) -> Graph:
-    values, dtype = aten.run_eagerly(graph), TorchConstant("float32")
-    casts = {
-        name: Node("to.dtype", {"self": Ref(name), "dtype": dtype}, (f"f{name}",))
-        for name in graph.outputs
-        if name in outputs and dtype_name(values[name].dtype) in EXACT
-    }
-    returned = (casts[name].results[0] if name in casts else name for name in graph.outputs)
-    return replace(graph, nodes=(*graph.nodes, *casts.values()), outputs=tuple(returned))
+        if in_floats:
+            values = aten.run_eagerly(graph)
+            graph = read_on(graph, {x for x in handed_on if dtype_name(values[x].dtype) in EXACT})
+        return edits.renumbered(graph)
 
 
 def _leaf(name: str, operand: Operand, seed: int, reruns: bool) -> Leaf:
