@@ -76,3 +76,10 @@ def test_a_fault_of_the_translation_is_neither_a_finding_nor_a_pass(monkeypatch)
 )
 def test_the_control_does_not_share_a_bug_in_a_single_op(graph):
     assert run(replace(graph, options={OP_BY_OP: True})).verdict.passed
+
+
+def test_a_native_bug_is_placed_by_the_ops_that_xla_got():
+    graph = traced(
+        lambda x: A.slice_scatter.default(x, A.slice.Tensor(x, 0, 0, 2), 0, 1), [1.0, 2.0, 3.0]
+    )
+    assert Xla().lowered_ops(graph) == ["slice", "scatter"]

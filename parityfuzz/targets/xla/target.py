@@ -3,8 +3,9 @@
 import ast
 import contextlib
 import platform
+import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -28,6 +29,7 @@ from parityfuzz.targets.xla import loading, transformations
 # XLA's passes, by the option of ours that turns them off when it is false.
 _PASSES = {"simplify": "algsimp", "fuse": "fusion", "libraries": "dot-library-rewriter"}
 _SWITCHES = (*_PASSES, "llvm_optimize")
+_PLUMBING = ("constant", "convert", "broadcast_in_dim", "reshape")
 
 OP_BY_OP = "op by op"
 # Our translation can give wrong values or an error, but it cannot excuse a crash.
@@ -77,6 +79,7 @@ class Xla(Target[Graph]):
         users_options={},
         further_options=(),
     )
+    projects = ("", "jaxlib")
 
     def __init__(self) -> None:
         torch.set_num_threads(1)
@@ -87,7 +90,7 @@ class Xla(Target[Graph]):
             return _observe_op_by_op(translation)
         with translation.names(self._caller(case, translation)) as names, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some donated buffers were not usable")
-            stage("trace")
+            stage("lower")
             with _refusals():
                 lowered = names["function"].lower(*names["arguments"](translation.inputs(0)))
             stage("compile")
@@ -105,6 +108,13 @@ class Xla(Target[Graph]):
             caller += f"\n\nrun_all, parameters = run_model, [{', '.join(parameters)}]\n"
             caller += "run_model = lambda *inputs: run_all(*inputs, *parameters)\n"
         return STANDALONE + translation.source(caller)
+
+    def lowered_ops(self, case: Graph) -> Sequence[str]:
+        translation = self._translation(case)
+        with translation.function() as model:
+            text = jax.jit(model).lower(*translation.inputs(0)).as_text()
+        names = dict.fromkeys(re.findall(r'= "?(?:stable|c)hlo\.(\w+)', text))
+        return [name for name in names if name not in _PLUMBING]
 
     def environment(self) -> dict[str, str]:
         return {"cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"}
