@@ -24,6 +24,7 @@ aten = torch.ops.aten
 NOT_NEEDED = (
     *("iree", "iree.compiler", "iree.runtime", "iree.turbine", "litert_torch"),
     *("tvm", "tvm.relax.frontend.torch", "coreai.runtime", "coreai_torch", "tract"),
+    "ai_edge_litert.interpreter",
 )
 
 
