@@ -101,6 +101,6 @@ def _is_met(
     lasts = failure.kind != "mismatch" or "elements" in failure.detail
     for piece in match.in_place(alone_too=lasts):
         verdict = trials.run(own_case(trials.session, piece))
-        if verdict.passed or any(verdict.like(witness.failure) for witness in own):
+        if verdict.passed or verdict.like(failure):
             return not verdict.passed
     return None  # the calls around it are refused, or fail first
