@@ -8,9 +8,10 @@ from parityfuzz.cases.base import Option
 from parityfuzz.cases.verdict import Severity
 from parityfuzz.checks.architectures.exposure import Exposure, Standing
 from parityfuzz.checks.architectures.known_bugs import KnownBug
-from parityfuzz.reports.text import SEVERITIES, counted, printable
+from parityfuzz.reports.text import SEVERITIES, printable
+from parityfuzz.units import counted
 
-_LABELS = {"confirmed": "CONFIRMED", "matched": "only matched"}
+_LABELS: dict[Standing, str] = {"confirmed": "CONFIRMED", "matched": "only matched"}
 
 
 def _severity(bug: KnownBug) -> Severity:
