@@ -77,19 +77,30 @@ def test_a_graph_whose_meaning_may_depend_on_its_layout_is_known():
     assert "share" in why_layout_matters(one_op("neg_.default", "permuted"))
 
 
+def eagerly(graph):
+    seen = AotEager.__new__(AotEager).run(replace(graph, options=graph.options | {"eagerly": True}))
+    return Run(graph, judge(graph, seen, Traits()))
+
+
 def test_no_compiler_is_blamed_for_what_eager_torch_gets_wrong_in_that_layout():
     def verdict(graph):
         compiled = observe_rounds(graph, lambda x: x + (not x.is_contiguous()))
         failed = Run(graph, judge(graph, compiled, Traits()))
         return controlled(failed, RIGHT_EAGERLY, eagerly).verdict
 
-    def eagerly(graph):
-        return Run(graph, judge(graph, AotEager.__new__(AotEager).run(graph), Traits()))
-
     assert verdict(one_op("clone.default", "permuted")).failures
     # Its result depends on the strides, as that of a kernel with such a bug does.
     reads_storage = one_op("as_strided.default", "permuted", size=(2, 3), stride=(3, 1))
     assert "eager torch fails" in verdict(reads_storage).inconclusive
+
+
+def test_torchs_own_cancellation_in_a_channels_last_norm_is_no_compilers_fault():
+    x = Array.of(torch.tensor([300.64, 300.15, 299.63, 300.8]).reshape(1, 2, 2, 1))
+    node = Node("group_norm.default", {"input": Ref("x0"), "num_groups": 2}, ("v0",))
+    graph = Graph((Leaf("x0", x, reruns=(x,)),), (node,), ("v0",), options={"layout": "permuted"})
+    failed = eagerly(graph)
+    assert failed.verdict.failures
+    assert controlled(failed, RIGHT_EAGERLY, eagerly).verdict.inconclusive
 
 
 def test_only_cases_with_threads_get_tensors_that_torch_splits():

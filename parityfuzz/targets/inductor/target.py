@@ -122,7 +122,8 @@ class Inductor(DynamoCompiler):
 
     def run(self, case: Graph) -> Observation:
         """Workers share the cache's folder, and no case may find what another one has left."""
-        with torch.compiler.config.patch(cache_key_tag=uuid.uuid4().hex):
+        tag = uuid.uuid4().hex
+        with torch.compiler.config.patch(cache_key_tag=tag):  # type: ignore[attr-defined]
             if self.option(case, LOADING) != "cache":
                 return super().run(case)
             with (  # the shortcuts and the watch on patterns turn these off
