@@ -196,6 +196,14 @@ def test_but_the_readers_own_bug_is(negated):
     assert after_controls(Wrong(), negated).failures
 
 
+def test_a_model_of_ours_needs_no_such_control(negated):
+    failed = Run(
+        replace(negated, options={}), FAMILY.judge(negated, Plain().run(HEADS), Plain.traits)
+    )
+    assert failed.verdict.failures
+    assert controlled(failed, Plain.traits.controls, lambda case: failed).verdict.failures
+
+
 def test_so_the_exporters_lines_are_no_places(negated):
     files = set()
     with settrace(lambda frame, *_: files.add(frame.f_code.co_filename)):

@@ -49,7 +49,9 @@ ONNX_TRAITS = Traits(
     features=(DYNAMIC, QUANTIZED, DYNAMIC_QUANTIZED),
     feature_share={DYNAMIC: 0.12},
     feature_options={QUANTIZED: {TORCHSCRIPT: False}},  # it knows none of PT2E's ops
-    controls=(Control(_AS_TRACED, True, "torch's exporter may be at fault", TORCHSCRIPT),),
+    controls=(
+        Control(_AS_TRACED, True, "torch's exporter may be at fault", only_with=TORCHSCRIPT),
+    ),
 )
 _COMPILE_MODEL = """\
 def compile_model(model, inputs, dynamic_shapes=None):

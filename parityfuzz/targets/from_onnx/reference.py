@@ -12,10 +12,10 @@ from parityfuzz.targets.base import UnsupportedError
 from parityfuzz.targets.graph_runs import observe_rounds
 
 
-class Clip(OpRun):
+class Clip(OpRun):  # type: ignore[misc]
     """A bound that is left out is the last finite number. ONNX's own evaluator forgets that."""
 
-    def _run(self, x: Any, low: Any = None, high: Any = None) -> tuple[Any]:  # type: ignore[override]
+    def _run(self, x: Any, low: Any = None, high: Any = None) -> tuple[Any]:
         limits: Any = np.iinfo(x.dtype) if x.dtype.kind in "iu" else np.finfo(x.dtype)
         low, high = limits.min if low is None else low, limits.max if high is None else high
         return (np.asarray(np.clip(x, low, high), x.dtype),)
