@@ -190,29 +190,32 @@ def from_json(content: bytes, name: str) -> Entry:
         raise damaged(name, f"{error} (in {ENTRY_FILE})") from error
     if entry.format < 1 or not re.fullmatch(r"[\w-]+", entry.id, re.ASCII):
         raise damaged(name, f"the format or the id in {ENTRY_FILE} is not valid")
-    witnesses = tuple(map(_opened, entry.witnesses))
-    return replace(entry, format=FORMAT, witness=_opened(entry.witness), witnesses=witnesses)
+    witnesses = tuple(map(_with_floats, entry.witnesses))
+    return replace(entry, format=FORMAT, witness=_with_floats(entry.witness), witnesses=witnesses)
 
 
 def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 repeated some of a trigger in `sets_apart`, and only its own case had a `blame`."""
+    """Format 2 repeated some of a trigger in `sets_apart`, and only its own case had a `blame`.
+
+    A graph had one `feature`.
+    """
     if fields.get("format") == 2:
         further = msgspec.convert(fields.get("witnesses", []), list[dict[str, Any]])
         for witness in (fields, *further):
             witness.pop("sets_apart", None)
             if "guilty_pass" in witness:
                 witness["blame"] = {"guilty_pass": witness.pop("guilty_pass")}
+            if fields.get("family") == "graph":
+                case = witness["case"] = msgspec.convert(witness.get("case"), dict[str, Any])
+                if feature := case.pop("feature", ""):
+                    case["features"] = [feature]
         fields["witnesses"] = further
     return fields
 
 
-def _opened(witness: Witness) -> Witness:
-    """Up to format 2, a case had one `feature`."""
-    case = dict(witness.stored_case)
-    if feature := case.pop("feature", ""):
-        case["features"] = [feature]
+def _with_floats(witness: Witness) -> Witness:
     detail = codec.read_floats(witness.failure.detail)
-    return replace(witness, failure=replace(witness.failure, detail=detail), stored_case=case)
+    return replace(witness, failure=replace(witness.failure, detail=detail))
 
 
 def _check_nesting(data: Any) -> None:

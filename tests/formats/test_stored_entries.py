@@ -60,6 +60,12 @@ def test_format_2_keeps_the_pass_and_the_trigger_of_a_further_witness():
     assert witness.places is None
 
 
+def test_the_case_of_a_plug_in_may_have_a_field_named_feature():
+    stored = json.loads((HERE / "2/graph/entry.json").read_bytes())
+    stored |= {"family": "theirs:FAMILY", "case": {"feature": "mel"}}
+    assert from_json(json.dumps(stored).encode(), "old").stored_case == {"feature": "mel"}
+
+
 def test_format_2_keeps_the_feature_of_each_case():
     stored = json.loads((HERE / "2/graph/entry.json").read_bytes())
     stored["case"]["feature"] = "gradients"
