@@ -154,7 +154,9 @@ def _toss_ups(
             continue
         ranked = scores.sort(descending=True).values
         spread = (moved - scores).nan_to_num(0.0, 0.0, 0.0).square().mean(-1).sqrt()
-        is_close = ranked[..., count - 1] - ranked[..., count] <= _SPREADS * spread
-        is_close &= ranked[..., count] > torch.finfo(scores.dtype).min / 2  # not masked anyway
+        last, first_out = ranked[..., count - 1], ranked[..., count]
+        is_close = (last == first_out) | (last - first_out <= _SPREADS * spread)
+        if scores.shape[-1] == tokens:  # it ranks keys, and one that is masked counts for nothing
+            is_close &= first_out > torch.finfo(scores.dtype).min / 2
         for index in is_close.nonzero().tolist():
             yield index[is_close.shape.index(tokens)] if tokens in is_close.shape else 0

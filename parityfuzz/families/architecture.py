@@ -34,6 +34,7 @@ import contextlib
 import os
 import tempfile
 import zlib
+from math import inf
 from pathlib import Path
 
 os.environ["HF_HUB_OFFLINE"] = "1"

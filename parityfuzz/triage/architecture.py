@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from parityfuzz.cases.architecture import ArchitectureCase
 from parityfuzz.cases.base import OP_FACT, replace
 from parityfuzz.cases.verdict import Failure
-from parityfuzz.emit.architecture_model import effective, without
+from parityfuzz.emit.architecture_model import effective, in_one_call, logits_of, without
 from parityfuzz.families.architecture import (
     WIDE,
     default_fact,
@@ -23,6 +23,7 @@ from parityfuzz.triage.causes import Causes, KnownApart, Study
 # models that get the field right, so that one of those which stops doing so is a new finding.
 _LEAST_ALIKE = 3
 _TELLING_PROMPT = 24  # with the reduced one, a fault of positions may be too small to show
+_PLAIN_CHANGE = 0.01  # of the largest logit: past any tolerance of float32 weights
 _DECIDING_LEAD = 5  # of models that get it right, after which no more are tried
 
 
@@ -96,13 +97,22 @@ def _few_that_are_right(
     alike, right = 0, []
     for other in _with_other_models(case):
         verdict = run(other)
-        if verdict.passed and effective(other) == other:
+        if verdict.passed and _each_setting_shows(other):
             right.append(other.model_type)
         elif same := verdict.like(failure):
             alike += effective(other) == other and not known.resembles(other, same)
         if len(right) - alike >= _DECIDING_LEAD:
             return None
     return right if alike >= max(_LEAST_ALIKE, len(right)) else None
+
+
+def _each_setting_shows(case: ArchitectureCase) -> bool:
+    """Or it may pass only because a setting does too little, as one GELU for another does."""
+    fewer = (without(case, one.path) for one in case.settings)
+    if (logits := logits_of(in_one_call(case))) is None:
+        return False
+    others = (x for one in fewer if (x := logits_of(in_one_call(one))) is not None)
+    return all((logits - x).abs().max() > _PLAIN_CHANGE * logits.abs().max() for x in others)
 
 
 def _with_other_models(case: ArchitectureCase) -> Iterator[ArchitectureCase]:

@@ -110,6 +110,12 @@ def test_a_weight_may_be_rounded_and_nothing_else(type_name):
         assert why_not_rounded(exact, quantized(wrong, type_name), type_name)
 
 
+def test_a_router_that_must_choose_among_masked_experts_is_not_judged():
+    settings = Setting("n_routed_experts", 4), Setting("num_experts_per_tok", 3)
+    case = case_of(*settings, model_type="deepseek_v3")  # a group has only two
+    assert "other experts" in judge(case, observed(case, ["num_experts_per_tok"])).inconclusive
+
+
 def test_a_tie_that_is_lost_fails_though_the_logits_agree():
     before = {"embed": ("1", "embed"), "head": ("1", "embed")}
     seen = observed(case := case_of(), states=(before, before | {"head": ("1", "head")}))
