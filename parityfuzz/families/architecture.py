@@ -27,7 +27,8 @@ from parityfuzz.strategies.architecture import Mix, draw_architecture, language_
 from parityfuzz.strategies.architecture.fields import choices_of, sizes_of
 from parityfuzz.strategies.draw import Draw
 
-_STEPS, WIDE, _DEFAULT = "calls: with the cache", "size: wide", ": default"
+WIDE, NARROW = "size: wide", "size: narrow"
+_STEPS, _DEFAULT = "calls: with the cache", ": default"
 _MOST_TOKENS, _MOST_SETTINGS, _MOST_LAYERS = 256, 16, 32
 _HEAD = """\
 import contextlib
@@ -91,6 +92,7 @@ def situation(case: ArchitectureCase) -> frozenset[str]:
     """Its facts, the fields that it leaves at their defaults, and the models that it is not."""
     unset = set(map(default_fact, choices_of(case.model_type, case.scale)))
     unset -= {default_fact(one.path) for one in case.settings}
+    unset |= {NARROW} if case.scale == 1 else set()
     return FAMILY.facts(case) | unset | _other_model_facts(case.model_type)
 
 

@@ -52,7 +52,8 @@ _WORDS = {
     "rounds: several": "a second call",
     "dtype: mixed": "mixed dtypes",
     "calls: with the cache": "the cache",
-    "size: wide": "wider layers",
+    "size: wide": "heads of 32",
+    "size: narrow": "heads of 16",
 }
 # These are true of most graphs, or the ops in the title already say them.
 _UNREMARKABLE = re.compile(

@@ -7,6 +7,7 @@ from parityfuzz.cases.base import OP_FACT, replace
 from parityfuzz.cases.verdict import Failure
 from parityfuzz.emit.architecture_model import effective, in_one_call, logits_of, without
 from parityfuzz.families.architecture import (
+    NARROW,
     WIDE,
     default_fact,
     fact_of,
@@ -40,11 +41,15 @@ class ArchitectureCauses(Causes[ArchitectureCase]):
         /,
     ) -> Study:
         facts = self._family.facts(case)
-        if not case.settings and (path := _field_that_mends(case, run)):
+        if case.options and not case.settings:  # a block of a quantized type may need the width
+            wide = replace(case, scale=2, sizes=sizes_of(case.model_type, 2))
+            facts |= {NARROW} if run(wide).passed else set()
+        elif not case.settings and (path := _field_that_mends(case, run)):
             facts |= {default_fact(path)}
         needed = facts - {WIDE} if case.settings else facts  # width only lets a field show
         cures = frozenset(fact for fact in needed if not fact.startswith(OP_FACT))
-        if case.settings and (right := _few_that_are_right(case, failure, run, known)) is not None:
+        may_be_general = case.settings or case.options
+        if may_be_general and (right := _few_that_are_right(case, failure, run, known)) is not None:
             needed = cures = cures | set(map(other_model_fact, right))
         return Study(facts | needed, needed, cures)
 
