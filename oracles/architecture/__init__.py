@@ -1,5 +1,6 @@
 """Judges a target's logits against those of the model in transformers."""
 
+import functools
 import itertools
 import math
 import re
@@ -29,6 +30,7 @@ from parityfuzz.oracles.architecture.weights import round_weights, why_not_round
 
 WRONG_LOGITS, IGNORES = "gives wrong logits", "ignores "
 CHANGES_STATE, CHANGES_TIES = "comes back with another ", "comes back with other ties"
+_FAR = 0.05  # of the largest logit: such a result is not worth a replica
 
 
 def judge(case: ArchitectureCase, seen: Decoded) -> Verdict:
@@ -50,16 +52,14 @@ def judge(case: ArchitectureCase, seen: Decoded) -> Verdict:
 
 @quietly()
 def _judge_closely(case: ArchitectureCase, seen: Decoded, logits: Tensor, exact: Tensor) -> Verdict:
-    model, calls = model_of(case), in_one_call(case).calls()
+    model = model_of(case)
     if not math.isclose(weight_sum(model), seen.weight_sum, rel_tol=1e-5):
         return Verdict(inconclusive="the target's transformers builds other weights than ours")
     stored = (
         (name, x.exact.torch(), x.rounded.torch(), x.type) for name, x in seen.tensors.items()
     )
     unrounded = round_weights(model, stored) if seen.tensors else {}
-    tolerance = tolerance_of(
-        model, lambda: decode(model, calls), logits, len(exact), seen.arithmetic, unrounded
-    )
+    tolerance = _tolerance(model, case, seen, logits, unrounded)
     right = tolerance.right
     if not (wrong := tolerance.wrong_rows(logits)):
         masked = int((~tolerance.is_useful).sum()) * right.shape[1]
@@ -75,26 +75,39 @@ def _judge_closely(case: ArchitectureCase, seen: Decoded, logits: Tensor, exact:
         return Verdict(inconclusive="transformers gives other logits with its cache than without")
     if warning := next((x for x in seen.warnings if _names_any(x, case.settings)), None):
         return Verdict(unsupported=f"it warns: {warning.strip()}")
-    ignored = " and ".join(_ignored(case, seen, logits, tolerance))
+    ignored = " and ".join(_ignored(case, seen, logits))
     message = tolerance.describe(logits, range(len(logits)))
     # repro.py compares with the model as it is, so its bound includes what lossy weights cost.
     detail = {"tolerance": (tolerance.by_row + errors_by_row(right, exact)).tolist()}
     return Verdict((_mismatch(IGNORES + ignored if ignored else WRONG_LOGITS, message, detail),))
 
 
-def _ignored(
-    case: ArchitectureCase, seen: Decoded, logits: Tensor, tolerance: Tolerance
-) -> list[str]:
+def _ignored(case: ArchitectureCase, seen: Decoded, logits: Tensor) -> list[str]:
     """The fewest settings without which transformers gives what the target gave."""
     for count in range(1, 0 if seen.tensors else len(case.settings) + 1):
-        matches = []
-        for some in itertools.combinations(case.settings, count):
-            other = logits_of(in_one_call(without(case, *(one.path for one in some))))
-            if other is not None and not tolerance.wrong_rows(logits, other):
-                matches.append([one.label for one in some])
+        matches = [
+            [one.label for one in some]
+            for some in itertools.combinations(case.settings, count)
+            if _is_right_for(without(case, *(one.path for one in some)), seen, logits)
+        ]
         if matches:  # of a switch and the value that it switches on, the value has the shorter name
             return min(matches, key=lambda labels: len("".join(labels)))
     return []
+
+
+def _is_right_for(case: ArchitectureCase, seen: Decoded, logits: Tensor) -> bool:
+    """By that model's own tolerance, since it may have a GELU that the drawn one lacks."""
+    right = logits_of(in_one_call(case))
+    if right is None or errors_by_row(logits, right).max() > _FAR * right.abs().max():
+        return False
+    return not _tolerance(model_of(case), case, seen, logits, {}).wrong_rows(logits)
+
+
+def _tolerance(
+    model: Any, case: ArchitectureCase, seen: Decoded, logits: Tensor, unrounded: dict[str, str]
+) -> Tolerance:
+    run = functools.partial(decode, model, in_one_call(case).calls())
+    return tolerance_of(model, run, logits, len(logits), seen.arithmetic, unrounded)
 
 
 def _names_any(warning: str, settings: tuple[Setting, ...]) -> bool:

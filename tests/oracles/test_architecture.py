@@ -55,6 +55,19 @@ def test_the_field_that_a_target_ignores_is_named():
     assert symptoms(case, observed(case, ["sliding_window"])) == ["ignores sliding_window"]
 
 
+def test_an_ignored_activation_is_named_though_the_one_in_its_place_rounds():
+    def table(model):
+        for layer in model.model.layers:
+            layer.mlp.act_fn.register_forward_hook(lambda *given: given[-1].half().float())
+
+    case = replace(
+        case_of(Setting("hidden_act", "relu")),
+        sizes=sizes_of("mistral", 1) | {"hidden_act": "gelu"},
+    )
+    seen = observed(case, ["hidden_act"], table, arithmetic=Arithmetic(gelu="f16"))
+    assert symptoms(case, seen) == ["ignores hidden_act"]
+
+
 def test_only_a_warning_that_names_the_field_excuses_it():
     case = case_of(WINDOW)
     seen = observed(case, ["sliding_window"], warnings=("Unknown RoPE type: default",))
