@@ -98,9 +98,14 @@ def logits_of(case: ArchitectureCase) -> torch.Tensor | None:
 @quietly()
 def _computed(case: ArchitectureCase) -> torch.Tensor | None:
     try:
-        logits = decode(model_of(case), case.calls())
+        logits = decode(model := model_of(case), case.calls())
     except Exception:  # a config is checked by whichever line trips over it
         return None
+    config = vars(model.config)
+    if config.get("sliding_window") == 0 and "sliding_attention" in (
+        config.get("layer_types") or ()
+    ):
+        return None  # such a layer masks every key, and then attends to all of them
     return logits if len(logits) == case.prompt + case.steps and logits.isfinite().all() else None
 
 

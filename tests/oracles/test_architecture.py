@@ -78,6 +78,8 @@ def test_only_a_warning_that_names_the_field_excuses_it():
 def test_a_field_that_transformers_ignores_or_rejects_makes_no_case():
     assert effective(case_of(Setting("attention_dropout", 0.5), GELU)) == case_of(GELU)
     assert effective(case_of(Setting("num_key_value_heads", 3))) is None
+    no_window = Setting("layer_types", ["full_attention", "sliding_attention"])
+    assert effective(case_of(no_window, model_type="qwen2_moe")) is None
 
 
 def test_values_come_from_the_config_class():
