@@ -123,6 +123,10 @@ def _each_setting_shows(case: ArchitectureCase) -> bool:
 def _with_other_models(case: ArchitectureCase) -> Iterator[ArchitectureCase]:
     for model_type in RandomDraw("models").shuffled(list(language_models())):
         choices = choices_of(model_type, case.scale)
-        if model_type != case.model_type and all(x.path in choices for x in case.settings):
+        if (
+            choices
+            and model_type != case.model_type
+            and all(x.path in choices for x in case.settings)
+        ):
             sizes, prompt = sizes_of(model_type, case.scale), max(case.prompt, _TELLING_PROMPT)
             yield replace(case, model_type=model_type, sizes=sizes, prompt=prompt)
