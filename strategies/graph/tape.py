@@ -243,7 +243,7 @@ def _split(arguments: dict[str, Any]) -> tuple[dict[str, Argument], list[Value],
                 holders.append(name)
             else:
                 stored[name] = tuple(argument)
-        elif kind is torch.dtype or kind is torch.memory_format:
+        elif kind is torch.dtype or kind is torch.memory_format or kind is torch.layout:
             stored[name] = TorchConstant(str(argument).removeprefix("torch."))
         else:
             stored[name] = argument

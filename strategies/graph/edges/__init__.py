@@ -32,6 +32,7 @@ _MOST_ELEMENTS = 1 << 14  # of a result
 _ALWAYS: dict[Edit, float] = {arguments.edge_value: 9, wiring.shown_inside: 0.5}
 _PLAIN: dict[Edit, float] = {
     **_ALWAYS,
+    arguments.other_overload: 2,
     arguments.other_pieces: 1,
     arguments.one_operand_twice: 0.3,
     leaves.other_side: 4,

@@ -125,6 +125,24 @@ def _edge_integer(s: Subject, node: Node, key: str, old: int) -> int:
     return draw.choice(draw.choice(groups))
 
 
+def other_overload(s: Subject) -> Graph | None:
+    """With the arguments that the two share, and new ones for any others that are no tensors."""
+    node = s.node()
+    if not (others := [op for op in aten.overloads(node.name) if op != node.op]):
+        return None
+    op, arguments = s.draw.choice(others), dict[str, Argument]()
+    for key, kind in aten.parameter_types(op).items():
+        if key in node.args:
+            arguments[key] = node.args[key]
+        elif key not in aten.defaults(op):
+            if "Tensor" in kind or key in UNTOUCHED:
+                return None
+            atom = _edge_atom(s, node, key, kind, None)
+            arguments[key] = (atom,) if "List" in kind else atom
+    nodes = (replace(one, op=op, args=arguments) if one is node else one for one in s.graph.nodes)
+    return replace(s.graph, nodes=tuple(nodes))
+
+
 def other_pieces(s: Subject) -> Graph | None:
     """Of a list of tensors: one alone, one twice, an empty one more, or gaps in other places."""
     node, draw = s.node(), s.draw

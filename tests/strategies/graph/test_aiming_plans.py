@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from parityfuzz.cases.base import replace
+from parityfuzz.cases.graph import Node, Ref, TorchConstant
 from parityfuzz.cases.plan import Edges, Plan
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
@@ -10,6 +11,8 @@ from parityfuzz.sandbox.baseline.python_changes import python_changes
 from parityfuzz.strategies.clues import Clues
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.strategies.graph import aiming
+from parityfuzz.strategies.graph.seeds.mutants import mutated
+from parityfuzz.strategies.graph.seeds.sketch import Blank, Sketch
 
 
 @pytest.mark.parametrize(
@@ -63,3 +66,15 @@ def test_a_number_in_the_changed_lines_becomes_an_argument():
     assert change.edges == Edges((41.5,), ("alpha",))
     nodes = (node for graph in aimed_graphs("celu", 100, change.edges) for node in graph.nodes)
     assert any(node.args.get("alpha") == 41.5 for node in nodes)
+
+
+def test_an_overload_with_arguments_of_its_own_is_drawn():
+    ops = {node.op for graph in aimed_graphs("view_copy", 100) for node in graph.nodes}
+    assert "view_copy.dtype" in ops
+
+
+def test_a_seed_whose_call_names_a_layout_gives_a_valid_mutant():
+    arguments = {"self": Ref("x0"), "layout": TorchConstant("strided")}
+    node = Node("_to_copy.default", arguments, ("v1",))
+    sketch = Sketch({"x0": Blank((3,), "float32", False, 0, 1)}, (node,), ("v1",))
+    assert mutated(RandomDraw(0), Plan(), Counter(), sketch, 0).finish().nodes[0].args == arguments
