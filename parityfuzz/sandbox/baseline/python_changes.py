@@ -124,7 +124,9 @@ def _differing(
             changed += new[k:m]
         if tag == "delete" and new:
             is_in_its_block = k < len(new) and new[k].path == old[i].path
-            changed.append(new[k if is_in_its_block else max(k - 1, 0)])
+            # One in another branch would not run in the cases that ran the deleted ones.
+            before = (one for one in reversed(new[:k]) if one.path == old[i].path[: len(one.path)])
+            changed.append(new[k] if is_in_its_block else next(before, new[0]))
     return gone, changed
 
 

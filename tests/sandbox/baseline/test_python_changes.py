@@ -84,3 +84,9 @@ def test_an_old_function_comes_back_alone_and_with_what_it_needs():
     names = {}
     exec(with_old_text(old.encode(), new.encode(), "f"), names)
     assert (names["f"](1.5), names["g"]()) == (1, 2)
+
+
+def test_a_deleted_branch_is_not_stood_for_by_the_branch_beside_it():
+    new = b"def f(x):\n    if x:\n        x = 1\n    return x\n"
+    old = new.replace(b"    return", b"    else:\n        x = 2\n    return")
+    assert [change.lines for change in python_changes("a.py", old, new)] == [[2]]
