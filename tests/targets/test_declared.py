@@ -49,6 +49,7 @@ def target_of(name):
         ("litert", ValueError("error: failed to legalize operation 'tfl.minimum'"), True),
         ("litert", ValueError("Didn't find op for builtin opcode 'STABLEHLO_SORT'"), True),
         ("litert", ValueError("error: 'func.call' op incorrect number of operands"), False),
+        ("coreai", ValueError("unable to handle call function op: target: copy_strided"), True),
         ("tvm", TypeError("Only Op(support_level=10) requires a float input"), False),
         ("tract", RuntimeError("Square does not support I64"), False),  # it made that op itself
         ("tract", RuntimeError("Unsupported DatumType in the public API TDim"), False),

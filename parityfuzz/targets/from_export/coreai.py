@@ -16,7 +16,7 @@ from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_STATE, STATE
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Tensors
-from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED
+from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.compiling.threaded import ThreadedCompiler
 from parityfuzz.targets.graph_runs import IN_32_BITS, NEAR_ONE, SLOW_COMPILER
 
@@ -69,7 +69,7 @@ class CoreAI(ThreadedCompiler):
         features=(DYNAMIC, STATE, DYNAMIC_STATE),
         instrument=("coreai_torch",),
     )
-    refusals = (NOT_SUPPORTED,)
+    refusals = (NOT_SUPPORTED, Refusal("unable to handle call function op"))
     refused_dtypes = ("bfloat16",)
     threads_start_in = "load"
     projects = ("coreai-torch", "coreai-core")
