@@ -23,6 +23,6 @@ def step_of(values: Tensor, type_name: str) -> Tensor:
     block = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[type_name.upper()]][0]
     width = values.shape[-1]
     padded = torch.nn.functional.pad(values.abs(), (0, -width % block))
-    largest = padded.unflatten(-1, (math.ceil(width / block), block)).amax(-1)
+    largest: Tensor = padded.unflatten(-1, (math.ceil(width / block), block)).amax(-1)
     levels: int = max(2 ** (bits_of(type_name) - 1) - 1, 1)
     return largest.repeat_interleave(block, -1)[..., :width] / levels
