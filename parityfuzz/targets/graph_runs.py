@@ -72,7 +72,8 @@ def _with_feature(
         return replace(seen, buffers_after=aten.arrays(buffers))
     if GRADIENTS in graph.features:
         stage("backward")
-        leaves = [x for x in (*inputs, *model.parameters()) if x.requires_grad]
+        tensors = filter(torch.is_tensor, (*inputs, *model.parameters()))
+        leaves = [x for x in tensors if x.requires_grad]
         seen = replace(seen, gradients=aten.arrays(gradients_of(outputs, leaves)))
         stage("run")
     elif ALIASING in graph.features and all(isinstance(x, torch.Tensor) for x in outputs):

@@ -140,6 +140,22 @@ def test_a_cache_is_written_at_a_position_that_moves():
     assert writes & {"index_put_", "index_copy_"}
 
 
+def test_a_python_number_has_no_gradient(tmp_path):
+    graph = traced(ATEN.mul.Tensor, normal(3), torch.tensor(2.0, dtype=torch.float64))
+    (x, number), (node,) = graph.leaves, graph.nodes
+    graph = replace(
+        graph,
+        leaves=(x, replace(number, is_number=True)),
+        nodes=(replace(node, args=node.args | {"other": Size(number.id, None)}),),
+        features=("dynamic", "gradients"),
+    )
+    doubled = adapter(tmp_path, "return [2 * y - y.detach() for y in module(*inputs)]")
+    failure = failure_of(doubled, graph)
+    assert failure.detail["gradient"] == 0
+    with pytest.raises(AssertionError):
+        run_repro(tmp_path, graph, failure, doubled)
+
+
 def test_one_export_serves_every_size():
     graph = next(g for g in drawn("dynamic", 30) if any([*n.sizes()] for n in g.nodes))
     shapes = sizes.dynamic_shapes(graph)

@@ -170,7 +170,9 @@ class Writer:
             yield f"outputs, gradients = run_model(*{inputs})"
             return
         yield f"outputs = run_model(*(given := {inputs}))"
-        yield "leaves = [x for x in (*given, *model.parameters()) if x.requires_grad]"
+        has_numbers = any(leaf.is_number for leaf in self._graph.inputs)
+        tensors = "filter(torch.is_tensor, given)" if has_numbers else "given"
+        yield f"leaves = [x for x in (*{tensors}, *model.parameters()) if x.requires_grad]"
         yield "gradients = " * names_gradients + "gradients_of(outputs, leaves)"
 
     def _compare(self, style: Style) -> Iterator[str]:
