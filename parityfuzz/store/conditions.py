@@ -13,7 +13,7 @@ from parityfuzz.cases.verdict import Failure
 from parityfuzz.settings import Settings
 
 _VECTOR_FLAGS = {"avx512f": "avx512", "avx2": "avx2", "sve": "sve", "asimd": "neon"}  # widest first
-_SETTING = ("platform", "simd", "release", "checkout", "interpreter")
+_SETTING = ("platform", "simd", "release", "checkout", "interpreter", "converter")
 
 
 class Difference(Record, frozen=True):

@@ -147,7 +147,9 @@ def test_a_read_only_corpus_hides_no_regression(tmp_path, monkeypatch):
     assert ["Read-only" in error for error in summary.errors] == [True] * 2
 
 
-@pytest.mark.parametrize("seen_with", [{"release": "toy==0.9"}, {"interpreter": "other/python"}])
+@pytest.mark.parametrize(
+    "seen_with", [{"release": "toy==0.9"}, {"interpreter": "other/python"}, {"converter": "any"}]
+)
 def test_a_pass_as_installed_does_not_fix_what_was_seen_elsewhere(found, seen_with):
     edit(found, seen_with)
     found.plant({})

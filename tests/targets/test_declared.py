@@ -95,7 +95,7 @@ def test_a_sum_past_int32_is_open_where_integers_are_narrowed(name):
 def test_litert_converts_as_by_default_and_is_held_to_int64_where_that_is_asked_for():
     graph = traced(aten.sum.default, [2**30, 2**30])
     assert verdict("litert", graph, -(2**31), enable_x64=True).failures
-    assert target_of("litert").arguments(graph) == {"enable_x64": False}
+    assert target_of("litert").arguments(graph)["enable_x64"] is False
 
 
 def test_litert_may_clamp_an_infinite_constant_but_not_an_input():
