@@ -169,7 +169,7 @@ def _branches(functions: list[ast.AST]) -> Iterator[Branch]:
 def _edges(statements: list[ast.AST]) -> Edges:
     nodes = [node for statement in statements for node in ast.walk(statement)]
     constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
-    numbers = {one for one in constants if type(one) in (int, float) and abs(one) < 2**63}
+    numbers = {one for one in constants if isinstance(one, int | float) and abs(one) < 2**63}
     words = {*map(_own_name, nodes), *(one for one in constants if isinstance(one, str))}
     return Edges(
         tuple(sorted(numbers - {0, 1})[:_MOST_EDGES]),  # those two are tried anyway

@@ -43,9 +43,10 @@ class Match:
     def part(self) -> Graph | None:
         """The smallest piece that has the trigger, with values drawn for it."""
         trigger = without_options(self.witness.trigger)
-        for make in (lambda: self.positions, self._with_neighbours):
+        for is_wider in (False, True):
             with contextlib.suppress(*aten.REJECTIONS):  # drawn values need not suit every op
-                if holds(piece := self._graph(make()), trigger) and is_sound(piece):
+                positions = self._with_neighbours() if is_wider else self.positions
+                if holds(piece := self._graph(positions), trigger) and is_sound(piece):
                     return piece
         return None
 

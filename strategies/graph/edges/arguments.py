@@ -155,8 +155,8 @@ def other_pieces(s: Subject) -> Graph | None:
     nothing = Array.of(s.values[one.id].new_zeros(0))
     empty = Leaf(next(fresh_ids(s.graph)), nothing, draw.choice(("input", "buffer")))
     gap = None if "Optional" in aten.parameter_types(node.op)[key] else Ref(empty.id)
-    edited = draw.choice(([one], [*pieces, one], [*pieces, gap], [gap, *pieces], [gap, gap]))
-    graph = s.with_arguments(node, node.args | {key: tuple(edited)})
+    edits: list[list[Any]] = [[one], [*pieces, one], [*pieces, gap], [gap, *pieces], [gap, gap]]
+    graph = s.with_arguments(node, node.args | {key: tuple(draw.choice(edits))})
     return replace(graph, leaves=(*graph.leaves, empty))
 
 
