@@ -35,7 +35,9 @@ The triage that kept them as real and distinct is model-labelled, as are most ti
 maintainer has confirmed one unless its link says so.
 
 A bug is listed under the package that experiments blame. Where they cannot tell, that
-is the package which its target tests."""
+is the package which its target tests. A wrong sign in `bias - x @ W` is ordinary, and a crash on an
+empty tensor is exotic. That is a mechanical rule about values, shapes and dtypes. It also calls
+every field of a language model's config ordinary, whether or not a published model sets it."""
 COLUMNS = {
     "ordinary": "Ordinary bugs",
     "ordinary wrong": "of which silently wrong",
@@ -86,7 +88,17 @@ def tally(findings: Sequence[Finding]) -> Counter[str]:
     return Counter([*(e.reach for e in entries), *(f"{e.reach} wrong" for e in wrong), *met])
 
 
-def headline(findings: Sequence[Finding]) -> Iterator[str]:
+def headline(findings: Sequence[Finding]) -> str:
+    groups = by_package(findings)
+    total = tally([finding for group in groups.values() for finding in group])
+    return (
+        f"Runs have found [{total['ordinary'] + total['exotic']} bugs in {len(groups)} packages]"
+        f"(docs/bugs.md) unaided, and {total['met']} of them are confirmed in pieces of\n"
+        "[common architectures](docs/models.md).\n"
+    )
+
+
+def counts_by_package(findings: Sequence[Finding]) -> Iterator[str]:
     groups = by_package(findings)
     total = tally([finding for group in groups.values() for finding in group])
     rows = {name: tally(group) for name, group in groups.items()} | {"**All**": total}
@@ -110,7 +122,7 @@ def table(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def bugs_page(findings: Sequence[Finding]) -> Iterator[str]:
-    yield INTRODUCTION
+    yield from (INTRODUCTION, "", *counts_by_package(findings))
     for package, group in by_package(findings).items():
         versions = {f.entry.versions.get(package, LOCKED.get(package, "")) for f in group}
         heading = f"## {package} {', '.join(sorted(filter(None, versions)))}"
@@ -125,7 +137,7 @@ def bugs_page(findings: Sequence[Finding]) -> Iterator[str]:
 
 def pages() -> dict[Path, str]:
     findings, readme = ranked(Corpus(ROOT / "corpus").findings()), ROOT / "README.md"
-    counts = "\n".join(headline(findings)) + "\n"
+    counts = headline(findings)
     known = known_bugs.known_bugs(finding.entry for finding in findings)
     return {
         ROOT / "parityfuzz/checks/architectures" / known_bugs.FILE.name: known_bugs.as_text(known),
