@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import replace
