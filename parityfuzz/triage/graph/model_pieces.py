@@ -5,13 +5,12 @@ import functools
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from parityfuzz.cases.array import Array, dtype_name
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.graph import Graph, Leaf
 from parityfuzz.families.graph.editing import edits
 from parityfuzz.families.graph.editing.soundness import is_sound
 from parityfuzz.ops import aten
-from parityfuzz.ops.dtypes import EXACT
 from parityfuzz.ops.facts import SEVERAL_OPS, topic
 from parityfuzz.ops.situations import DEPTH, split
 from parityfuzz.ops.table import computation
@@ -51,7 +50,7 @@ class Match:
         return None
 
     def in_place(self, *, alone_too: bool) -> Iterator[Graph]:
-        """With its neighbours, and perhaps then without. A model's inner integers stay inside.
+        """With its neighbours, and perhaps then without. A model's inner values stay inside.
 
         Many bugs need a value to be an input or an output, which only the cutting has made it.
         """
@@ -62,7 +61,7 @@ class Match:
                 newest = self._runnable(set[int]().union(*before)) - kept
                 kept |= newest
             with contextlib.suppress(*aten.REJECTIONS):
-                if is_sound(piece := self._graph(kept, in_floats=True)):
+                if is_sound(piece := self._graph(kept, is_read_on=True)):
                     yield piece
 
     def _with_neighbours(self) -> set[int]:
@@ -73,16 +72,13 @@ class Match:
     def _runnable(self, positions: set[int]) -> set[int]:
         return {at for at in positions if self.architecture.call(at).is_usable}
 
-    def _graph(self, positions: Collection[int], *, in_floats: bool = False) -> Graph:
+    def _graph(self, positions: Collection[int], *, is_read_on: bool = False) -> Graph:
         nodes, operands, outputs, handed_on = self.architecture.cut(positions)
         reruns = _CALLED_AGAIN in self.witness.trigger
         leaves = (_leaf(*one, seed, reruns) for seed, one in enumerate(operands.items()))
         options = self.witness.stored_case.get("options", {})
         graph = Graph(tuple(leaves), nodes, outputs, options=options)
-        if in_floats:
-            values = aten.run_eagerly(graph)
-            graph = read_on(graph, {x for x in handed_on if dtype_name(values[x].dtype) in EXACT})
-        return edits.renumbered(graph)
+        return edits.renumbered(read_on(graph, handed_on) if is_read_on else graph)
 
 
 def _leaf(name: str, operand: Operand, seed: int, reruns: bool) -> Leaf:
