@@ -20,6 +20,6 @@ def run(model, inputs):
         session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
         return session.run(None, inputs)
     except Exception as error:
-        if isinstance(error, NoKernelError) or "not supported" in str(error):
+        if isinstance(error, NoKernelError) or "not support" in str(error):
             raise NotImplementedError(str(error)) from error
         raise

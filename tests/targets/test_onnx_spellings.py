@@ -187,6 +187,24 @@ def test_nor_is_a_bound_that_it_leaves_out():
     assert after_controls(Plain(), replace(graph, options={"torchscript": True})).inconclusive
 
 
+def chunks(size):
+    return traced(lambda x: aten.chunk.default(x, 4)[1], normal(size))
+
+
+def scattered(size):
+    return traced(lambda x, i, y: aten.scatter.src(x, 0, i, y), normal(2), [1], normal(size))
+
+
+@pytest.mark.parametrize(("graph", "allowed", "forbidden"), [(chunks, 8, 2), (scattered, 1, 2)])
+def test_nor_are_operands_whose_sizes_onnx_forbids(graph, allowed, forbidden):
+    def on_the_reference(size):
+        return Plain().run_as_exported(replace(graph(size), options={"torchscript": True}))
+
+    assert on_the_reference(allowed)[0].outputs[0].shape == (2,)
+    with pytest.raises(UnsupportedError, match="needs"):
+        on_the_reference(forbidden)
+
+
 def test_but_the_readers_own_bug_is(negated):
     class Wrong(Plain):
         def keep(self, proto):

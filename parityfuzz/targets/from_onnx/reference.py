@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
+from onnx.reference.ops import op_scatter_elements, op_split_to_sequence
 
 from parityfuzz.cases.graph import Graph, Round
 from parityfuzz.targets.base import UnsupportedError
@@ -21,6 +22,21 @@ class Clip(OpRun):  # type: ignore[misc]
         return (np.asarray(np.clip(x, low, high), x.dtype),)
 
 
+# The checker cannot see these sizes, and ONNX's own evaluator takes any that NumPy does.
+class ScatterElements(op_scatter_elements.ScatterElements):  # type: ignore[misc]
+    def _run(self, data: Any, indices: Any, updates: Any, **attributes: Any) -> Any:
+        if indices.shape != updates.shape:
+            raise ValueError("ScatterElements needs as many updates as indices")
+        return super()._run(data, indices, updates, **attributes)
+
+
+class SplitToSequence(op_split_to_sequence.SplitToSequence):  # type: ignore[misc]
+    def _run(self, x: Any, split: Any = None, axis: int = 0, **attributes: Any) -> Any:
+        if np.ndim(split) and (split.sum() != x.shape[axis] or (split < 0).any()):
+            raise ValueError("SplitToSequence needs sizes that add up to its axis")
+        return super()._run(x, split, axis=axis, **attributes)
+
+
 def observed_on_reference(
     case: Graph, proto: onnx.ModelProto, names: list[str]
 ) -> tuple[Round, ...]:
@@ -29,7 +45,8 @@ def observed_on_reference(
 
     def evaluate(*tensors: Any) -> Any:
         feeds = {name: x.numpy() for name, x in zip(names, tensors, strict=True) if name}
-        return ReferenceEvaluator(proto, new_ops=[Clip]).run(None, feeds)
+        stricter = [Clip, ScatterElements, SplitToSequence]
+        return ReferenceEvaluator(proto, new_ops=stricter).run(None, feeds)
 
     try:
         return observe_rounds(case, evaluate)
