@@ -273,3 +273,17 @@ def test_a_seed_makes_a_rare_pass_fire_under_one_set_of_options(monkeypatch, nam
         for options in target.traits.option_sets:
             assert verdict(target, replace(graph, options=options)).passed
         assert {*fusions.split()} <= {*passes.fired_in(graph)}
+
+
+def test_a_model_that_does_not_load_fails_in_the_same_words_from_a_file(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 18]>
+        model (float[2] x, float[3] y) => (float[2] z) { z = Add(x, y) }""")
+    onnx.save(model, path := tmp_path / "my model.onnx")
+    headlines = set()
+    for source in (model.SerializeToString(), path):
+        with pytest.raises(Exception, match="Incompatible") as raised:
+            runtime.InferenceSession(source)
+        headlines.add(Plain().headline(str(raised.value)))
+    assert len(headlines) == 1

@@ -27,6 +27,7 @@ from parityfuzz.targets.compiling.function_source import needs_of
 from parityfuzz.targets.compiling.refusals import Refusal, first_line, named_ops, refusals_told
 from parityfuzz.targets.conditions import LOADING
 from parityfuzz.targets.from_onnx import producers, spelling
+from parityfuzz.targets.from_onnx.kernels import headline
 from parityfuzz.targets.from_onnx.model_ops import ops_of
 from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS, Produced
 from parityfuzz.targets.from_onnx.reference import observed_on_reference
@@ -152,6 +153,9 @@ class OnnxTarget(Target[Graph]):
         proto, names = self.model_of(case)
         with self.telling_refusals(case):
             return observe_rounds(case, on_tensors(self.load_onnx(case, proto), names))
+
+    def headline(self, message: str) -> str:
+        return headline(message)
 
     def run_as_exported(self, case: Graph) -> tuple[Round, ...]:
         return observed_on_reference(case, *self.model_of(case))

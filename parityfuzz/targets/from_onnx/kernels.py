@@ -1,5 +1,6 @@
-"""Whose fault it is when ONNX Runtime refuses an optimized model."""
+"""ONNX Runtime's errors, and whose fault it is when it refuses an optimized model."""
 
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,6 +13,11 @@ T = TypeVar("T")
 
 NO_KERNEL = Refusal(r"\bNOT_IMPLEMENTED\b")
 _RUNTIME = "onnxruntime.capi."
+
+
+def headline(message: str) -> str:
+    """An error of ONNX Runtime's, in the same words whether the model came from a file or not."""
+    return re.sub(r"Load model from .*? failed:", "", message.partition("\n")[0])
 
 
 def run_with_optimizers(

@@ -27,7 +27,7 @@ from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.compiling.shortcuts import taking
 from parityfuzz.targets.conditions import LOADING, THREADS, new_path, with_conditions
 from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, reading_files
-from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, run_with_optimizers
+from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, headline, run_with_optimizers
 from parityfuzz.targets.from_onnx.model_ops import ops_of
 from parityfuzz.targets.from_onnx.producers import TORCHSCRIPT, TORCHSCRIPT_OPSETS, text_of
 from parityfuzz.targets.from_onnx.reference import observed_on_reference
@@ -209,6 +209,9 @@ class OnnxRuntime(Compiler):
             given["has_complex"] = any(tensors[name].is_complex() for name in case.outputs)
         source = quoted(through_onnx, "compile_model", [*given.values(), None])
         return "\n".join([*needs_of(through_onnx), source])
+
+    def headline(self, message: str) -> str:
+        return headline(message)
 
     def optimizers(self) -> list[Optimizer]:
         from parityfuzz.targets.onnxruntime import exporter_passes, passes
