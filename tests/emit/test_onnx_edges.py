@@ -57,6 +57,10 @@ def test_a_bound_is_left_out_as_exporters_do_unless_some_round_has_an_infinity()
     assert_means_the_same(replace(graph, leaves=(replace(leaf, reruns=(Array.of(INFINITIES),)),)))
 
 
+def test_an_open_end_of_a_slice_is_the_one_that_exporters_write():
+    assert f"{{{2**63 - 1}}}" in to_text(traced(lambda x: aten.slice.Tensor(x, 0, 1), normal(3)))
+
+
 def test_a_window_that_overhangs_is_not_said_to_count_padding():
     graph = traced(lambda x: aten.avg_pool1d.default(x, [2], ceil_mode=True), normal(1, 3))
     settings = {one.name: one.i for one in node_of(graph, "AveragePool").attribute}

@@ -10,6 +10,7 @@ from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Size
 from parityfuzz.cases.plan import Odds, Plan, Seed
+from parityfuzz.cases.verdict import Failure, Severity, Verdict
 from parityfuzz.emit.onnx import PLAN_WEIGHTS, to_text
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.sandbox.controls import controlled
@@ -214,6 +215,44 @@ def test_but_the_readers_own_bug_is(negated):
     assert after_controls(Wrong(), negated).failures
 
 
+def after_changing(graph, kind, change):
+    def node_of(proto, kind):
+        return next(node for node in proto.graph.node if node.op_type == kind)
+
+    class Changing(optimizer.OnnxOptimizer):
+        def optimizer(self):
+            return lambda proto: change(node_of(proto, kind).input) or proto
+
+    def run(case):
+        try:
+            return Run(case, verdict(Changing(), case))
+        except Exception as error:
+            return Run(
+                case, Verdict(failures=(Failure("error", "run", str(error), Severity.ERROR),))
+            )
+
+    return controlled(run(graph), Changing.traits.controls, run).verdict
+
+
+def test_an_optimizer_answers_for_a_bound_that_it_leaves_out():
+    def drop_the_upper_bound(inputs):
+        del inputs[2:]
+
+    graph = traced(lambda x: aten.clamp_min.default(x, 0.5), [float("inf")])
+    assert after_changing(graph, "Clip", drop_the_upper_bound).failures
+
+
+def test_and_for_a_model_that_only_the_reference_still_runs():
+    def skip_the_expand(inputs):
+        inputs[0] = "x0"
+
+    def gathered(x, index):
+        return aten.gather.default(aten.expand.default(x, [2, 3]), 1, index)
+
+    graph = traced(gathered, normal(1, 3), [[0], [2]])
+    assert after_changing(graph, "GatherElements", skip_the_expand).failures
+
+
 def test_a_model_of_ours_needs_no_such_control(negated):
     failed = Run(
         replace(negated, options={}), FAMILY.judge(negated, Plain().run(HEADS), Plain.traits)
@@ -287,3 +326,10 @@ def test_a_model_that_does_not_load_fails_in_the_same_words_from_a_file(tmp_path
             runtime.InferenceSession(source)
         headlines.add(Plain().headline(str(raised.value)))
     assert len(headlines) == 1
+
+
+def test_the_reference_reads_the_bounds_that_old_opsets_give_as_attributes():
+    graph = traced(lambda x: aten.clamp.default(x, -0.5, 0.5), normal(9))
+    old = replace(graph, options={"opset": 9})
+    assert "min: float" in said(graph, opset=9)
+    assert FAMILY.judge(old, Plain().run_as_exported(old), Plain.traits).passed

@@ -4,7 +4,7 @@ from parityfuzz.emit.onnx.rules import ANY, NUMBERS, Call, literal, require, rul
 from parityfuzz.emit.onnx.text import TYPES
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-_FAR = 2**62
+_FAR = 2**63 - 1  # an open end as exporters write it, which some optimizers look for
 
 
 @rule("reshape view flatten.using_ints unflatten.int squeeze squeeze.dim squeeze.dims", ANY)

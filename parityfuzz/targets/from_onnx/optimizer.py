@@ -3,12 +3,12 @@
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before it loads: its Linux wheels call home
 
 import onnx
 import onnxruntime
-from onnx.reference import ReferenceEvaluator
 
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.graph import Graph, Round
@@ -17,6 +17,7 @@ from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.refusals import Refusal
 from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step
 from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, run_with_optimizers
+from parityfuzz.targets.from_onnx.reference import evaluated
 from parityfuzz.targets.from_onnx.spelling import FREE_BATCH
 from parityfuzz.targets.graph_runs import RIGHT_BEFORE, UNOPTIMIZED
 
@@ -52,8 +53,14 @@ def on_onnxruntime(proto: onnx.ModelProto) -> Loaded:
 
 
 def _on_reference(proto: onnx.ModelProto) -> Loaded:
-    on_onnxruntime(proto)  # the right values do not excuse a model that no longer loads
-    return lambda feeds: ReferenceEvaluator(proto).run(None, feeds)
+    """It takes any sizes that NumPy does, so it cannot excuse a model that no longer runs."""
+    on_the_runtime = on_onnxruntime(proto)
+
+    def run(feeds: dict[str, Any]) -> Any:
+        on_the_runtime(feeds)
+        return evaluated(proto, feeds)
+
+    return run
 
 
 def runtime_of(case: Graph) -> Step:

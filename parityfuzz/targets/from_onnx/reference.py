@@ -1,4 +1,4 @@
-"""ONNX's reference evaluator, which tells whether an exporter's model means what torch does."""
+"""ONNX's reference evaluator, which tells whether a tool's model means what torch does."""
 
 from typing import Any
 
@@ -16,8 +16,9 @@ from parityfuzz.targets.graph_runs import observe_rounds
 class Clip(OpRun):  # type: ignore[misc]
     """A bound that is left out is the last finite number. ONNX's own evaluator forgets that."""
 
-    def _run(self, x: Any, low: Any = None, high: Any = None) -> tuple[Any]:
+    def _run(self, x: Any, low: Any = None, high: Any = None, **before_11: Any) -> tuple[Any]:
         limits: Any = np.iinfo(x.dtype) if x.dtype.kind in "iu" else np.finfo(x.dtype)
+        low, high = before_11.get("min", low), before_11.get("max", high)
         low, high = limits.min if low is None else low, limits.max if high is None else high
         return (np.asarray(np.clip(x, low, high), x.dtype),)
 
@@ -37,6 +38,11 @@ class SplitToSequence(op_split_to_sequence.SplitToSequence):  # type: ignore[mis
         return super()._run(x, split, axis=axis, **attributes)
 
 
+def evaluated(proto: onnx.ModelProto, feeds: dict[str, Any]) -> Any:
+    stricter = [Clip, ScatterElements, SplitToSequence]
+    return ReferenceEvaluator(proto, new_ops=stricter).run(None, feeds)
+
+
 def observed_on_reference(
     case: Graph, proto: onnx.ModelProto, names: list[str]
 ) -> tuple[Round, ...]:
@@ -45,8 +51,7 @@ def observed_on_reference(
 
     def evaluate(*tensors: Any) -> Any:
         feeds = {name: x.numpy() for name, x in zip(names, tensors, strict=True) if name}
-        stricter = [Clip, ScatterElements, SplitToSequence]
-        return ReferenceEvaluator(proto, new_ops=stricter).run(None, feeds)
+        return evaluated(proto, feeds)
 
     try:
         return observe_rounds(case, evaluate)
