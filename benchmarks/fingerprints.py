@@ -1,4 +1,6 @@
-"""Adds the installed packages' code to what the shortcuts know. See docs/compilers.md.
+"""Adds the installed packages' code to what the shortcuts know.
+
+Read how the imitated code has changed first. Afterwards, run the tests and a campaign.
 
 python benchmarks/fingerprints.py
 """

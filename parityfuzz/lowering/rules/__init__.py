@@ -1,4 +1,7 @@
-"""One rule for each ATen op, by group. Importing a group registers its rules."""
+"""One rule for each ATen op, by group. Importing a group registers its rules.
+
+tests/lowering/wrong_rules.py has the known mistakes of such lowerings, which the fuzzer must find.
+"""
 
 from parityfuzz.lowering.rules import (  # noqa: F401
     activations,

@@ -36,7 +36,7 @@ def decomposed_as_users_do(
 
 class AotEager(DynamoCompiler):
     traits = Traits(
-        Precision(error_of_one=("celu", "elu", "selu")),
+        Precision(error_of_one=("celu", "elu", "selu")),  # torch defines them by exp(x) - 1
         weights=PYTHON_NUMBERS | SLOW_COMPILER,
         pack=4,
         stretch=16,
