@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from parityfuzz.cli import _group
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 FOLDERS = [path for path in ROOT.glob("*/") if path.name[0] != "." or path.name == ".github"]
 
 
@@ -31,6 +31,12 @@ def blocks(page):
 def inline(page, kind):
     tokens = MarkdownIt().enable("table").parse(page.read_text())
     return [child for token in tokens for child in token.children or () if child.type == kind]
+
+
+def anchors(page):
+    """Of its headings, as GitHub spells them."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings}
 
 
 def quotations(page):
@@ -74,9 +80,12 @@ def test_commands_have_the_flags_that_the_page_gives_them(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     for link in (token.attrs["href"] for token in inline(page, "link_open")):
-        assert "://" in link or (page.parent / link.partition("#")[0]).exists(), link
+        if "://" not in link:
+            name, _, anchor = link.partition("#")
+            linked = page.parent / name if name else page
+            assert linked.exists() and (not anchor or anchor in anchors(linked)), link
 
 
 @pytest.fixture(scope="module")

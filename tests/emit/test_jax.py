@@ -275,6 +275,6 @@ def test_the_drawn_ops_without_a_rule_are_those_that_the_docs_list():
     known = {name.partition(".")[0] for name in RULES} | CONTROL.keys()
     common = (name for name in ALL_OPS if RECIPES[name].flavour not in NOT_TRANSLATED)
     lacking = {name for name in common if not {name, name.removesuffix("_")} & known}
-    page = (Path(__file__).parents[2] / "docs/jax.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/compilers.md").read_text()
     listed = page.partition("These common ops have none either:")[2].partition(".\n")[0]
     assert set(re.findall(r"`(\w+)`", listed)) == lacking

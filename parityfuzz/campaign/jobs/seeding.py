@@ -1,4 +1,4 @@
-"""Which seeds a batch mutates, and which of its cases become seeds. See docs/passes.md."""
+"""Which seeds a batch mutates, and which of its cases become seeds. See docs/strategies.md."""
 
 from collections.abc import Sequence
 

@@ -1,1 +1,1 @@
-"""Graphs that are worth varying, and their mutants. See docs/passes.md."""
+"""Graphs that are worth varying, and their mutants. See docs/strategies.md."""
