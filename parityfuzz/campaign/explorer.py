@@ -65,8 +65,8 @@ class Explorer:
         session.renew_if_worn()
         until = time.monotonic() + task.seconds
         steered: Counter[tuple[str, ...]] = Counter()
-        tours = not (self._aimer or self._guide)
-        plan = with_seeds(self._plan(task), session, task.first, task.seeds, tours=tours)
+        stops = () if self._aimer or self._guide else task.tour
+        plan = with_seeds(self._plan(task), session, task.first, task.seeds, stops)
         if self._aimer:
             counts.diff = Evidence()
             batch = self._aimer.batch(plan, task)

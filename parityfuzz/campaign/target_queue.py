@@ -25,7 +25,7 @@ from parityfuzz.campaign.jobs.messages import (
     Suspect,
     Task,
 )
-from parityfuzz.campaign.jobs.seeding import seeds_per_batch
+from parityfuzz.campaign.jobs.seeding import Tour, seeds_per_batch
 from parityfuzz.campaign.lost_cases import LostCases
 from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.campaign.target_findings import TargetFindings, is_unfinished
@@ -71,6 +71,7 @@ class TargetQueue:
         resume = settings.cases is None and not settings.model_seeds
         cache = Cache(corpus, info.name)
         self._seeds = KeptSeeds(cache, settings.seed, resume=resume)
+        self._tour = Tour()
         self._lost = LostCases(cache, settings)
         self._replays = deque(self._in_order_of_replay())
         self._stored_before = frozenset(finding.path for finding in self._replays)
@@ -273,15 +274,15 @@ class TargetQueue:
             seconds = min(seconds, _SLICE_SECONDS)
             count = min(count, _FIRST_BATCHES[self._batches_begun]) if self.is_opening else count
         seeds = self._seeds.chosen(seeds_per_batch(traits), self.counts.passes_fired)
-        task = Explore(
-            self._next_index, count, self.found.known(), seconds, seeds, self._lost.wanted
-        )
+        known, stops = self.found.known(), self._tour.next_stops(traits)
+        task = Explore(self._next_index, count, known, seconds, seeds, self._lost.wanted, stops)
         self._next_index += batch
         self._batches_begun += 1
-        return Assignment(task, lambda explored: self._explored(task, explored))
+        return Assignment(task, lambda explored: self._explored(task, explored, traits))
 
-    def _explored(self, task: Explore, explored: Explored) -> None:
+    def _explored(self, task: Explore, explored: Explored, traits: Traits) -> None:
         self.counts += explored.counts
+        self._tour.note(task.tour, explored.counts.cases, traits)
         self._seeds.offer(explored.seeds)
         self._lost.offer(explored.passed)
         if cases := self._lost.to_recheck(self.counts):

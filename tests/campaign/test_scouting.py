@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.campaign.jobs.scouting import Scouts
+from parityfuzz.campaign.jobs.seeding import Tour, with_seeds
 from parityfuzz.cases.base import replace
-from parityfuzz.cases.plan import Focus, Odds
+from parityfuzz.cases.plan import Focus, Odds, Plan
 from parityfuzz.cases.verdict import Traits, Verdict
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
@@ -54,6 +55,25 @@ def test_a_tour_runs_its_seeds_as_they_are_in_place_of_scouts():
         calls = [node.op for node in decode(sketch).nodes]
         assert [node.op for node in case.nodes[: len(calls)]] == calls
     assert list(plan.scouts) == [4]
+
+
+def test_a_tour_meets_each_idiom_under_each_set_of_options_though_batches_end_early():
+    sets = ({}, {"exporter": False})
+    traits = replace(TRAITS, option_sets=sets, stretch=12)
+    ready = SimpleNamespace(passes={"fusion": None})
+    session = SimpleNamespace(family=FAMILY, traits=traits, settings=Settings(seed=1), ready=ready)
+    tour, met = Tour(), []
+    for first in range(0, 48, 12):
+        stops = tour.next_stops(traits)
+        plan = with_seeds(Plan(), session, first, (), stops)
+        for index in (first, first + 1):
+            met.append(
+                (plan.tour[index], draw_case(FAMILY, traits, plan, 1, index, Counter()).options)
+            )
+        tour.note(stops, 2, traits)
+    assert sorted(map(str, met)) == sorted(
+        str((idiom, options)) for idiom in FAMILY.idioms(1, range(4)) for options in sets
+    )
 
 
 def test_an_option_that_the_user_fixes_is_kept():

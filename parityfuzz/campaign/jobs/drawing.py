@@ -55,7 +55,9 @@ def draw_case(
     features = "" if is_seed else _feature_set(traits, plan.focus, seed, index)
     if traits.options:
         options = _options(traits, RandomDraw(pack))
-        if traits.option_sets and not plan.option_share:
+        if traits.option_sets and index in plan.tour:  # which has each seed once for each set
+            options = traits.option_sets[index % len(traits.option_sets)]
+        elif traits.option_sets and not plan.option_share:
             options, plan = _together(options, features, plan, traits, RandomDraw(f"{pack}:set"))
         options = focused_options(options, plan.focus, traits, f"{pack}:op")
         options = with_fixed(options, needed_options(traits, features), traits)

@@ -51,6 +51,7 @@ class Explore(Record, frozen=True):
     seconds: float  # start no case after this long
     seeds: tuple[Seed, ...] = ()  # some of those that the run has kept
     keep: int = 0  # how many passing cases to bring back
+    tour: tuple[int, ...] = ()  # the stops of the `Tour` with which it begins
 
 
 class Explored(Record, frozen=True):

@@ -1,6 +1,8 @@
 """Which seeds a batch mutates, and which of its cases become seeds. See docs/strategies.md."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -21,14 +23,36 @@ def seeds_per_batch(traits: Traits) -> int:
     return max(1, min(traits.stretch // 4, _MOST_SEEDS))
 
 
-def with_seeds(
-    plan: Plan, session: Session, first: int, kept: Sequence[Seed], *, tours: bool
-) -> Plan:
-    """For the batch that begins at the index `first`.
+class Tour:
+    """Each idiom runs as it is, under each of the target's sets of options, early in a run.
 
-    With `tours`, each built-in seed first runs once as it is. Left to chance, a slow target would
-    meet most of them only as mutants, and the pass that one stands for might never fire.
+    Left to chance, a slow target would meet most of them only as mutants, and the pass that one
+    stands for might never fire. This hands out their numbers, which a job knows the end of.
     """
+
+    def __init__(self) -> None:
+        self._stops: Iterator[int] = itertools.count()
+        self._missed: list[int] = []
+
+    def next_stops(self, traits: Traits) -> tuple[int, ...]:
+        """For half of a batch."""
+        count = max(1, traits.stretch // 2 // _cases_per_stop(traits))
+        again, self._missed = self._missed[:count], self._missed[count:]
+        return (*again, *itertools.islice(self._stops, count - len(again)))
+
+    def note(self, stops: Sequence[int], cases: int, traits: Traits) -> None:
+        """A batch ends at its first new failure, which may come after few `cases`."""
+        self._missed += stops[math.ceil(cases / _cases_per_stop(traits)) :]
+
+
+def _cases_per_stop(traits: Traits) -> int:
+    return len(traits.option_sets) or 1
+
+
+def with_seeds(
+    plan: Plan, session: Session, first: int, kept: Sequence[Seed], stops: Sequence[int]
+) -> Plan:
+    """For the batch that begins at the index `first`, and with these `stops` of the `Tour`."""
     settings = session.settings
     if session.family.case_type is not Graph or settings.asks_for_certain_graphs:
         return plan
@@ -39,8 +63,10 @@ def with_seeds(
         seeds = tuple(map(Seed, dict.fromkeys(own[turn % len(own)] for turn in turns)))
         return replace(plan, seeds=seeds, mutant_share=1.0, keeps_to_seeds=True)
     sketches = graph_family().built_in_seeds(draw, run, turns)
-    if session.ready.passes and turns.start < graph_family().turns_of_seeds() and tours:
-        plan = replace(plan, tour=dict(enumerate(sketches, first)))
+    if session.ready.passes:
+        idioms = graph_family().idioms(run, stops)
+        tour = (one for one in idioms for _ in range(_cases_per_stop(session.traits)))
+        plan = replace(plan, tour=dict(enumerate(tour, first)))
     share = _WHERE_PASSES_SHOW if session.ready.passes else _USUALLY
     seeds = (*map(Seed, dict.fromkeys(sketches)), *kept)
     return replace(plan, seeds=seeds, mutant_share=share) if seeds else plan

@@ -76,9 +76,9 @@ class GraphFamily(Family[Graph]):
         """Those whose turn it is, in the run with the seed `run`."""
         return [sketch.encode(library.built_in(draw, run, turn)) for turn in turns]
 
-    def turns_of_seeds(self) -> int:
-        """After so many, each built-in seed has had one."""
-        return library.turn_count()
+    def idioms(self, run: int, numbers: Sequence[int]) -> list[bytes]:
+        """The built-in seeds that passes look for. A number past the last gives none."""
+        return [sketch.encode(one) for one in library.idioms(run, numbers)]
 
     def judge(self, case: Graph, observation: Any, traits: Traits) -> Verdict:
         drawn, eager = self._drawn.pop(id(case.nodes), (None, ()))

@@ -2,6 +2,7 @@
 
 import functools
 import random
+from collections.abc import Sequence
 
 import torch
 
@@ -34,6 +35,12 @@ def built_in(draw: Draw, run: int, turn: int) -> Sketch:
     return cut(traced(name)) if name else drawn_block(draw, is_piece=draw.chance(0.5))
 
 
+def idioms(run: int, numbers: Sequence[int]) -> list[Sketch]:
+    """Numbered from the last turn, so that those which wait longest for one come first."""
+    names = [name for name in reversed(_turns(run)) if name]
+    return [cut(traced(names[number])) for number in numbers if number < len(names)]
+
+
 @functools.cache
 def named() -> dict[str, Sketch]:
     """Each idiom, and the blocks that most models have."""
@@ -46,7 +53,3 @@ def _turns(run: int) -> list[str]:
     turns = [*MODELS, *[""] * _TURNS_OF_BLOCKS]
     random.Random(run).shuffle(turns)
     return turns
-
-
-def turn_count() -> int:
-    return len(_turns(0))

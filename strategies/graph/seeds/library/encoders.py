@@ -133,3 +133,8 @@ def projection_into_written_gelu(x: Tensor) -> Tensor:
 def projection_into_approximate_gelu(x: Tensor) -> Tensor:
     y = linear(x, 8)
     return y * 0.5 * (((y + y.pow(3.0) * 0.044715) * 0.7978845608).tanh() + 1.0)
+
+
+@idiom(_TOKENS)
+def learnt_positions(x: Tensor) -> Tensor:
+    return x + functional.embedding(torch.arange(x.shape[1]), weight(4, 8))

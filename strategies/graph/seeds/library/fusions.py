@@ -166,6 +166,16 @@ def linear_with_bias(x: Tensor) -> Tensor:
     return (linear(x, 7) + weight(7)).relu()
 
 
+@idiom(_IMAGE)
+def classifier_head(x: Tensor) -> Tensor:
+    return linear(x.flatten(1), 7).relu()
+
+
+@idiom(_IMAGE, (2, 2, 3, 3))
+def residual_conv_with_a_given_kernel(x: Tensor, kernel: Tensor) -> Tensor:
+    return (torch.conv2d(x, kernel, weight(2), padding=1) + x).relu()
+
+
 @idiom(_TOKENS)
 def decomposed_linear_with_gain_and_bias(x: Tensor) -> tuple[Tensor, Tensor]:
     scaled, shifted = (linear(x.reshape(6, 5), 7).reshape(2, 3, 7) for _ in range(2))
