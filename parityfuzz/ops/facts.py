@@ -42,26 +42,39 @@ def node_facts(
     leaves: Mapping[str, Leaf] | None = None,
 ) -> frozenset[str]:
     """The facts of one call. `values` needs only its operands; `leaves` adds their roles."""
-    name, ids = computed_by(node), list(node.operands())
-    facts = {f"op: {name}", *(f"op: {group}" for group in groups_of(name))}
-    if not node.branches:
-        facts.add(f"spelling: {node.name.strip('_')}")
-        facts.add("op writes: in place" if node.name.endswith("_") else "op writes: a new value")
-        facts.update(_attribute_facts(node, name, values))
-    facts.update(operand_facts([values[operand] for operand in ids]))
-    if ids and lacks_batch_axis(node, values[ids[0]].ndim):
-        facts.add("shape: no batch axis")
-    if len(set(ids)) < len(ids):
-        facts.add("operands: one value twice")
-    for operand in ids:
+    name = computed_by(node)
+    facts = {*op_facts(node), *attribute_facts(node, values), *form_facts(node, values, leaves)}
+    for operand in node.operands():
+        facts.update(value_facts(values[operand]))
         if operand in producers:
             source = computed_by(producers[operand])
             facts.update((f"edge: {source}>{name}", f"edge: {source}>*", f"edge: *>{name}"))
-        elif leaves and operand in leaves:
-            facts.update(leaf_facts(leaves[operand]))
-    if ids and leaves and all(one in leaves and leaves[one].role != "input" for one in ids):
-        facts.add("role: only consts")
     return frozenset(facts)
+
+
+def op_facts(node: Node) -> Iterator[str]:
+    name = computed_by(node)
+    yield from (f"op: {scope}" for scope in (name, *groups_of(name)))
+    if not node.branches:
+        yield f"spelling: {node.name.strip('_')}"
+        yield "op writes: in place" if node.name.endswith("_") else "op writes: a new value"
+
+
+def form_facts(
+    node: Node, values: Mapping[str, torch.Tensor], leaves: Mapping[str, Leaf] | None
+) -> Iterator[str]:
+    """Of a call's operands, without reading their elements."""
+    ids = list(node.operands())
+    yield from _tensor_facts([values[operand] for operand in ids])
+    if ids and lacks_batch_axis(node, values[ids[0]].ndim):
+        yield "shape: no batch axis"
+    if len(set(ids)) < len(ids):
+        yield "operands: one value twice"
+    given = [leaves[operand] for operand in ids if leaves and operand in leaves]
+    for leaf in given:
+        yield from leaf_facts(leaf)
+    if ids and len(given) == len(ids) and all(leaf.role != "input" for leaf in given):
+        yield "role: only consts"
 
 
 def graph_facts(graph: Graph) -> frozenset[str]:
@@ -144,6 +157,12 @@ def _name_facts(name: str) -> Iterator[str]:
 
 
 def operand_facts(operands: Sequence[torch.Tensor]) -> Iterator[str]:
+    yield from _tensor_facts(operands)
+    for operand in operands:
+        yield from value_facts(operand)
+
+
+def _tensor_facts(operands: Sequence[torch.Tensor]) -> Iterator[str]:
     if not operands:
         return
     rank = max(operand.ndim for operand in operands)
@@ -159,7 +178,6 @@ def operand_facts(operands: Sequence[torch.Tensor]) -> Iterator[str]:
     for operand in operands:
         yield from _dtype_facts("dtype", operand.dtype)
         yield from _shape_facts(operand)
-        yield from _value_facts(operand)
 
 
 def _dtype_facts(about: str, dtype: torch.dtype) -> Iterator[str]:
@@ -191,7 +209,7 @@ def _shape_facts(tensor: torch.Tensor) -> Iterator[str]:
         yield "layout: offset"
 
 
-def _value_facts(tensor: torch.Tensor) -> Iterator[str]:
+def value_facts(tensor: torch.Tensor) -> Iterator[str]:
     if not tensor.numel() or tensor.dtype == torch.bool or tensor.is_complex():
         return
     few = tensor.numel() <= 64
@@ -216,7 +234,10 @@ def _value_facts(tensor: torch.Tensor) -> Iterator[str]:
         yield "values: past 2^24"
 
 
-def _attribute_facts(node: Node, name: str, values: Mapping[str, torch.Tensor]) -> Iterator[str]:
+def attribute_facts(node: Node, values: Mapping[str, torch.Tensor]) -> Iterator[str]:
+    if node.branches:
+        return
+    name = computed_by(node)
     defaults, names = aten.defaults(node.op), aten.parameter_names(node.op)
     if grids.has_grid(node):
         names = tuple(one for one in names if one not in grids.ARGUMENTS)

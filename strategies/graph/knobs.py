@@ -1,5 +1,6 @@
 """A plan, with the defaults filled in and the tables that drawing needs."""
 
+import copy
 import functools
 import itertools
 import operator
@@ -7,13 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
 
-from parityfuzz.cases.base import OP_FACT
 from parityfuzz.cases.plan import FEATURES, Plan
 from parityfuzz.ops.dtypes import ALL_DTYPES, ON_REQUEST
-from parityfuzz.ops.situations import split
-from parityfuzz.ops.table import groups_of
 from parityfuzz.strategies.graph.recipe import RECIPES, Recipe
 from parityfuzz.strategies.graph.themes import THEMES
+from parityfuzz.strategies.graph.triggers import Triggers
 from parityfuzz.strategies.shapes import MAX_RANK
 
 # The share of graphs with each flavour. A graph with none is contiguous float32 of rank 4 or less.
@@ -78,20 +77,14 @@ class Knobs:
             producer: [(RECIPES[name], share) for name, share in consumers.items()]
             for producer, consumers in odds.followers.items()
         }
-        self.triggers_read_values = any("values: " in f for t in plan.avoid for f in t)
-        self._triggers: dict[str, list[tuple[tuple[str, ...], int]]] = {}
+        self.triggers = Triggers(plan.avoid)
         self._tables: dict[frozenset[str], Table] = {}
 
-    def triggers_of(self, name: str) -> list[tuple[tuple[str, ...], int]]:
-        """Those that a node of this computation may have, and how far back each one looks."""
-        if name not in self._triggers:
-            own = {OP_FACT + scope for scope in (name, *groups_of(name))}
-            self._triggers[name] = [
-                (trigger, max(split(fact)[0] for fact in trigger))
-                for trigger in self.plan.avoid
-                if trigger and all(fact in own for fact in trigger if fact.startswith(OP_FACT))
-            ]
-        return self._triggers[name]
+    def for_plan(self, plan: Plan) -> "Knobs":
+        """For one with the same odds and focus. The two share their tables."""
+        knobs = copy.copy(self)
+        knobs.plan, knobs.triggers = plan, Triggers(plan.avoid)
+        return knobs
 
     def allows(self, name: str) -> bool:
         """Whether a recipe may use this op as glue."""
@@ -137,13 +130,17 @@ def _emphases(theme: str) -> dict[str, float]:
     return {name: THEMES[theme].emphasis(recipe) for name, recipe in RECIPES.items()}
 
 
-_latest: list[Knobs] = []
+_parsed: list[Knobs] = []  # the latest to be used comes first
 
 
 def knobs_of(plan: Plan) -> Knobs:
-    """Parsed once for a whole batch. A Plan holds a dict, so it cannot key a cache."""
-    for knobs in _latest:
-        if knobs.plan is plan or knobs.plan == plan:
-            return knobs
-    _latest[:] = [Knobs(plan), *_latest[:7]]  # each choice of options has its own plan
-    return _latest[0]
+    """Each choice of options has its own plan, but few have their own odds.
+
+    A Plan holds a dict, so it cannot key a cache.
+    """
+    if not _parsed or _parsed[0].plan is not plan:
+        alike = (k for k in _parsed if (k.plan.odds, k.plan.focus) == (plan.odds, plan.focus))
+        old = next(alike, None)
+        others = [knobs for knobs in _parsed[:7] if knobs is not old]
+        _parsed[:] = [old.for_plan(plan) if old else Knobs(plan), *others]
+    return _parsed[0]

@@ -1,6 +1,7 @@
 """The case at one index of a run, with its options."""
 
 import bisect
+import functools
 import itertools
 from collections import Counter
 from typing import Any, cast
@@ -117,10 +118,9 @@ def _under(options: dict[str, Option], features: str, plan: Plan, traits: Traits
     key = (features, *settings)
     if key not in _variants or _variants[key][0] is not plan:
         odds, facts = plan.odds, {OPTION_FACT + setting for setting in settings}
-        for setting in settings:
-            odds |= Odds.parse(traits.option_weights.get(setting, {}))
-        avoid = (tuple(fact for fact in trigger if fact not in facts) for trigger in plan.avoid)
-        ours = (t for t in avoid if not any(fact.startswith(OPTION_FACT) for fact in t))
+        for weights in filter(None, map(traits.option_weights.get, settings)):
+            odds |= _parsed(tuple(weights.items()))
+        ours = [rest for needed, rest in map(_options_apart, plan.avoid) if needed <= facts]
         seeds = tuple(_weighed(seed, options) for seed in plan.seeds)
         variant = replace(
             plan, odds=odds, avoid=tuple(ours), features=features_in(features), seeds=seeds
@@ -129,6 +129,17 @@ def _under(options: dict[str, Option], features: str, plan: Plan, traits: Traits
             _variants.clear()
         _variants[key] = plan, variant
     return _variants[key][1]
+
+
+@functools.lru_cache(_MOST_VARIANTS)
+def _parsed(weights: tuple[tuple[str, float], ...]) -> Odds:
+    return Odds.parse(dict(weights))
+
+
+@functools.lru_cache(4096)
+def _options_apart(trigger: tuple[str, ...]) -> tuple[frozenset[str], tuple[str, ...]]:
+    options = frozenset(fact for fact in trigger if fact.startswith(OPTION_FACT))
+    return options, tuple(fact for fact in trigger if fact not in options)
 
 
 def _weighed(seed: Seed, options: dict[str, Option]) -> Seed:
