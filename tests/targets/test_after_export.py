@@ -44,6 +44,16 @@ def test_a_respelled_model_is_valid_and_keeps_its_meaning(opset, constants):
     assert FAMILY.judge(graph, target.run(graph), target.traits).passed
 
 
+def test_ops_kept_in_float32_are_added_to_those_that_the_converter_keeps():
+    from parityfuzz.targets.after_export.transformers import OnnxTransformers
+
+    graph = traced(lambda x: aten.add.Tensor(x, aten.arange.start(0.5, 3.0)), normal(3))
+    graph = replace(graph, options={"float16": True, "in_float32": "Add Softmax"})
+    target = object.__new__(OnnxTransformers)
+    assert FAMILY.judge(graph, target.run(graph), target.traits).passed
+    assert "import DEFAULT_OP_BLOCK_LIST" in target.repro(graph)
+
+
 def test_each_compression_of_coreml_passes_and_fails_with_another_weight():
     weight = normal(8, 12, seed=1)
     right, other = (

@@ -13,6 +13,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnx
 from onnxruntime.transformers import optimizer
+from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST
 from onnxruntime.transformers.fusion_options import FusionOptions
 from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -52,8 +53,8 @@ def halved(
 ) -> onnx.ModelProto:
     stage("float16")
     model = OnnxModel(proto)
-    blocked = {"op_block_list": in_float32.split()} if in_float32 else {}
-    model.convert_float_to_float16(symbolic_shapes, keep_io_types=keep_io_types, **blocked)
+    kept = [*DEFAULT_OP_BLOCK_LIST, *in_float32.split()]  # some of its own take no float16
+    model.convert_float_to_float16(symbolic_shapes, keep_io_types=keep_io_types, op_block_list=kept)
     model.topological_sort()
     return model.model
 

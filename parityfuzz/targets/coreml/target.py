@@ -80,6 +80,7 @@ class CoreML(Compiler):
         Refusal(NOT_SUPPORTED.words, _DELIBERATE),
         Refusal(_LIMITS, _DELIBERATE),
         Refusal("deployment target", ("TypeError",)),
+        Refusal("is not defined for", ("RuntimeError",)),
         # Before release 9, an unknown op in a trace is no NotImplementedError.
         Refusal("convert function for op.* not implemented", ("RuntimeError",)),
     )

@@ -112,6 +112,11 @@ def test_a_stated_limit_is_a_refusal(target, tensor, op, reason, ops):
     assert refusal.value.ops == ops
 
 
+def test_a_matrix_norm_that_it_does_not_define_is_a_refusal(target):
+    with pytest.raises(UnsupportedError, match="not defined"):
+        verdict(target, graph([torch.ones(2, 2)], ("linalg_norm.default", {"self": X0, "ord": 2})))
+
+
 def test_a_size_that_cannot_be_symbolic_is_a_refusal(target):
     attention = "scaled_dot_product_attention.default", dict.fromkeys(("query", "key", "value"), X0)
     leaf = Leaf("x0", Array.of(torch.ones(1, 2, 3)), reruns=(Array.of(torch.ones(1, 2, 4)),))
