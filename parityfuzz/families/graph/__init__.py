@@ -1,5 +1,6 @@
 """The graph family: ATen op graphs, judged against torch in float64."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -18,7 +19,9 @@ from parityfuzz.families.base import (
 )
 from parityfuzz.families.graph import listing, reducer, repro, validation
 from parityfuzz.families.graph.differences import differing_outputs
-from parityfuzz.ops.aten import Values, run_eagerly
+from parityfuzz.families.graph.editing import edits
+from parityfuzz.families.graph.editing.soundness import is_sound
+from parityfuzz.ops.aten import REJECTIONS, Values, run_eagerly
 from parityfuzz.ops.facts import graph_facts
 from parityfuzz.oracles.graph import judge
 from parityfuzz.oracles.graph.lossy.rounds import judge_rounded
@@ -92,6 +95,14 @@ class GraphFamily(Family[Graph]):
     def differing_parts(self, case: Graph, ours: Any, theirs: Any) -> Iterable[tuple[Any, Any]]:
         """For each output in which two observations differ: both, with all else made right."""
         return differing_outputs(case, ours, theirs)
+
+    def single_nodes(self, case: Graph) -> Iterator[Graph]:
+        """Each as a graph of its own, which is fed the right values."""
+        for position in range(len(case.nodes)):
+            with contextlib.suppress(*REJECTIONS):
+                alone = edits.keeping(case, [position])
+                if is_sound(alone := edits.without_leaves(alone, edits.unused_leaves(alone))):
+                    yield alone
 
     def shrinks(self, case: Graph) -> Iterator[Graph]:
         return reducer.shrinks(case)

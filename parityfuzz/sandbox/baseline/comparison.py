@@ -1,4 +1,4 @@
-"""A failure counts only where the baseline gets the same case right.
+"""A failure counts only where the baseline gets the same case right, or at least fails loudly.
 
 Every verdict of a session passes through here. What both get wrong comes out as inconclusive,
 so nothing downstream confirms, reduces or stores it.
@@ -85,6 +85,8 @@ class Baseline:
             return ours.verdict
         if failures := self._in_a_part_that_was_right(ours, theirs):
             return replace(ours.verdict, failures=failures)
+        if self._is_newly_silent(ours, theirs):
+            return ours.verdict
         reason = BASELINE_WRONG if theirs.verdict.failures else BASELINE_REFUSES
         return counted(Verdict(inconclusive=reason, counts=ours.verdict.counts), reason)
 
@@ -98,6 +100,23 @@ class Baseline:
                 if failures and family.judge(theirs.case, old, self.session.traits).passed:
                     return failures
         return ()
+
+    def _is_newly_silent(self, ours: Run, theirs: Run) -> bool:
+        """Whether a change that adds an op, or ends an error, gives a wrong result in its place.
+
+        One node must show that by itself. Else the refusal may have hidden an old bug beside it.
+        """
+        if not (self._refusals_count and _went_silent(theirs.verdict, ours.verdict)):
+            return False
+        if not isinstance(ours.case, Graph) or len(ours.case.nodes) == 1:
+            return True
+        own, other = self._own.run_warm, self._other().run_warm
+        wrong = ((x, own(x).verdict) for x in graph_family().single_nodes(ours.case))
+        return any(
+            _went_silent(other(self._for_other(part)).verdict, verdict)
+            for part, verdict in wrong
+            if verdict.failures
+        )
 
     def _mended_failure(self, case: Case, *, fresh: bool) -> Failure | None:
         """How the baseline fails a case that the target passes."""
@@ -118,6 +137,11 @@ class Baseline:
         offered = self.session.traits.options
         options = {k: v for k, v in case.options.items() if v in offered.get(k, ())}
         return replace(case, options=options)
+
+
+def _went_silent(before: Verdict, now: Verdict) -> bool:
+    was_loud = before.unsupported or any(one.kind != "mismatch" for one in before.failures)
+    return bool(was_loud) and any(one.kind == "mismatch" for one in now.failures)
 
 
 def _failures(verdict: Verdict) -> tuple[Failure, ...]:

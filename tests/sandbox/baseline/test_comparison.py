@@ -1,10 +1,15 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from parityfuzz.cases.array import Array
 from parityfuzz.cases.graph import Graph, Leaf, Node, Ref
+from parityfuzz.cases.verdict import Failure, Severity, Traits, Verdict
+from parityfuzz.families.graph import FAMILY
+from parityfuzz.sandbox.baseline.comparison import Baseline
+from parityfuzz.sandbox.runs import Run
 from parityfuzz.sandbox.session import Session
 from parityfuzz.settings import Settings
 
@@ -50,7 +55,7 @@ def test_an_idle_change_passes_beside_old_bugs_and_their_entries(project, plant)
 
 
 def test_a_baseline_that_gets_nothing_right_is_no_pass(project, plant):
-    plant(before={"": "raise"}, after={"ant": "wrong"})
+    plant(before={"": "wrong"}, after={"ant": "wrong"})
     assert project.run(*CHANGE, cases=30) == 2
     assert "the baseline got only 0 of 30 cases right" in project.output
 
@@ -97,12 +102,33 @@ before, after = swapping(sin=torch.tanh), swapping(sin=torch.tanh, cos=torch.exp
 """
 
 
-def test_an_old_bug_in_one_output_hides_no_new_bug_in_another(tmp_path):
-    def side_by_side(*ops):
-        nodes = [Node(f"{op}.default", {"self": Ref("x0")}, (f"v{i}",)) for i, op in enumerate(ops)]
-        leaf = Leaf("x0", Array.of(torch.arange(4.0)))
-        return Graph((leaf,), tuple(nodes), tuple(node.results[0] for node in nodes))
+def side_by_side(*ops):
+    nodes = [Node(f"{op}.default", {"self": Ref("x0")}, (f"v{i}",)) for i, op in enumerate(ops)]
+    leaf = Leaf("x0", Array.of(torch.arange(4.0)))
+    return Graph((leaf,), tuple(nodes), tuple(node.results[0] for node in nodes))
 
+
+def test_a_new_op_that_is_wrong_is_a_finding_but_an_old_bug_beside_a_right_one_is_not():
+    def version(wrong, lacking=()):
+        def run_warm(case):
+            ops = {*FAMILY.ops(case)}
+            failure = Failure("mismatch", "run", "wrong values", Severity.WRONG_RESULT)
+            verdict = Verdict((failure,) * bool(ops & wrong))
+            return Run(case, Verdict(unsupported="no") if ops & {*lacking} else verdict, None)
+
+        info = SimpleNamespace(name="one")
+        return SimpleNamespace(
+            info=info, family=FAMILY, traits=Traits(), deadline=0, run_warm=run_warm
+        )
+
+    after = version({"sin", "cos"})
+    baseline = Baseline(after, version({"sin"}, lacking={"cos", "neg"}))
+    for ops, is_found in (("cos", "abs"), True), (("sin", "neg"), False):
+        run = after.run_warm(side_by_side(*ops))
+        assert bool(baseline.verdict(run, lambda one, x: one.run_warm(x)).failures) == is_found
+
+
+def test_an_old_bug_in_one_output_hides_no_new_bug_in_another(tmp_path):
     (file := tmp_path / "adapters.py").write_text(ADAPTERS)
     with Session(f"torch:{file}:after", Settings(baseline=f"torch:{file}:before")) as session:
         assert session.verdict(side_by_side("sin", "neg")).inconclusive
