@@ -19,8 +19,12 @@ def with_pass_graphs(session: Session, entry: Entry) -> Entry:
     if not entry.lacks_pass_graphs:
         return entry
     names = tuple(entry.witness.blame.guilty_pass.split(", "))
-    seen = session.observe(ListPass(case=own_case(session, entry.case), names=names), fresh=True)
-    graphs = seen.observation if isinstance(seen, Observed) else ()
+    case, graphs = own_case(session, entry.case), ()
+    for quickly in (True, False) if session.ready.has_shortcuts else (False,):
+        seen = session.observe(ListPass(case=case, names=names, quickly=quickly), fresh=True)
+        graphs = seen.observation if isinstance(seen, Observed) else ()
+        if any(graphs):
+            break
     return replace(entry, pass_graphs=PassGraphs(*map(_clipped, graphs)))
 
 

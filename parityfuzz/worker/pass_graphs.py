@@ -10,6 +10,7 @@ from parityfuzz.targets import passes
 class ListPass(Errand, frozen=True, kw_only=True):
     case: Case
     names: tuple[str, ...]  # of the guilty passes
+    quickly: bool = False  # by the target's shortcuts
 
     def run(self, target: Any) -> tuple[list[str], list[str]]:
         """The lines before and after. The case fails, so an error is no surprise."""
@@ -18,5 +19,8 @@ class ListPass(Errand, frozen=True, kw_only=True):
             passes.listing(self.names) as listed,
             contextlib.suppress(Exception),
         ):
-            target.run(self.case)
+            if self.quickly:
+                target.run_packed([self.case])
+            else:
+                target.run(self.case)
         return listed.before, listed.after
