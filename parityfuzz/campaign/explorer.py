@@ -11,9 +11,9 @@ from parityfuzz.campaign.aiming.aimer import Aimer
 from parityfuzz.campaign.aiming.evidence import Evidence
 from parityfuzz.campaign.focus import focus_of
 from parityfuzz.campaign.guided.guide import Guide
+from parityfuzz.campaign.jobs.choosing import Chooser
 from parityfuzz.campaign.jobs.lines import LineCount
 from parityfuzz.campaign.jobs.messages import Encoded, Explore, Explored, Suspect
-from parityfuzz.campaign.jobs.scouting import Scouts
 from parityfuzz.campaign.jobs.seeding import Harvest, with_seeds
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.cases.base import Case
@@ -32,7 +32,7 @@ from parityfuzz.triage.regressions import is_known_regression
 from parityfuzz.triage.trials import Trials
 from parityfuzz.worker import symptoms
 
-_DRAWS_PER_BATCH = 2  # cases drawn in a row cost a third less than between runs
+_IN_A_ROW = 16  # cases that are drawn so cost a third less, but a new failure ends their batch
 _VISITED_BY_A_BATCH = 16  # known bugs, since every plan is kept in a journal
 _PASSES_NOTED = 12  # of each batch: a case's facts cost as much as a fast target's run
 # Each known failure costs experiments, so fewer triggers are let through where many cases have one.
@@ -53,10 +53,10 @@ class Explorer:
         self._aimer = Aimer(session, changes) if changes else None
         is_guided = session.settings.guided and not changes
         self._lines = LineCount(session) if session.settings.counts_lines and not changes else None
-        self._scouts = Scouts(session, self._lines.worth if self._lines else None)
-        self._feedback.promise = self._scouts.promise if session.traits.scouts else None
+        self._chooser = Chooser(session, self._lines.worth if self._lines else None)
+        self._feedback.promise = self._chooser.promise if session.traits.scouts else None
         self._guide = (
-            Guide(session, self._lines, self._scouts) if self._lines and is_guided else None
+            Guide(session, self._lines, self._chooser) if self._lines and is_guided else None
         )
         self._runs_packs = session.traits.pack > 1 or is_guided  # a reward is for a few cases
 
@@ -67,6 +67,14 @@ class Explorer:
         steered: Counter[tuple[str, ...]] = Counter()
         stops = () if self._aimer or self._guide else task.tour
         plan = with_seeds(self._plan(task), session, task.first, task.seeds, stops)
+        self._chooser.recall(task.experience)
+        positions: list[int] = []  # among the loans, of those that suit the target
+        if task.loans:
+            from parityfuzz.campaign.jobs.borrowing import fitted  # it loads torch
+
+            loans = dict(fitted(session, plan, task.first, task.loans))
+            positions, task = list(loans), replace(task, count=len(loans))
+            plan = replace(plan, loans=dict(enumerate(loans.values(), task.first)))
         if self._aimer:
             counts.diff = Evidence()
             batch = self._aimer.batch(plan, task)
@@ -99,7 +107,13 @@ class Explorer:
         counts.passes_known.update(self._passes)
         counts.steered = steered.total()
         self._adjust_let_through(counts)
-        return Explored(plan, counts, tuple(suspects), harvest.seeds(), tuple(passed))
+        tried, learnt = (
+            [*positions[counts.cases :], len(task.loans)][0],
+            self._chooser.take_learnt(),
+        )
+        return Explored(
+            plan, counts, tuple(suspects), harvest.seeds(), tuple(passed), tried, learnt
+        )
 
     def _unless_known(
         self, case: Case, failure: Failure, index: int | None, known: tuple[Witness, ...]
@@ -142,8 +156,7 @@ class Explorer:
         for indices, cases in self._drawn(task, plan, steered):
             for ran in self._runs(cases, counts):
                 for position, verdict in ran:
-                    if indices[position] in plan.scouts:
-                        self._scouts.note(cases[position], verdict)
+                    self._chooser.note(plan, indices[position], cases[position], verdict)
                 # A guided case comes from libFuzzer's bytes, so its index does not give it again.
                 yield [(None if self._guide else indices[i], cases[i], one) for i, one in ran]
 
@@ -152,11 +165,12 @@ class Explorer:
     ) -> Iterator[tuple[range, list[Case]]]:
         """A pack, or else cases in a row up to a scout: the batch often ends at one."""
         traits, first, end = self._session.traits, task.first, task.first + task.count
-        ahead = traits.pack if self._runs_packs else max(1, traits.stretch // _DRAWS_PER_BATCH)
+        in_a_row = max(1, min(_IN_A_ROW, traits.stretch // 2) // traits.candidates)
+        ahead = traits.pack if self._runs_packs else in_a_row
         while indices := range(first, min(first + ahead, end)):
             cases = self._guide.pack(plan, indices, steered) if self._guide else []
             for index in indices[len(cases) :]:
-                cases.append(self._scouts.case(plan, index, steered))
+                cases.append(self._chooser.case(plan, index, steered))
                 if index in plan.scouts and not self._runs_packs:
                     break
             yield indices, cases

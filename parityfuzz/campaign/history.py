@@ -77,14 +77,13 @@ class History:
         """Whether they were kept."""
         return self._cache.write("postponed", suspects)
 
-    def replayed(self) -> dict[str, int]:
-        """The entries that runs have replayed, by id. A higher number is more recent."""
-        return {name: n for n, name in enumerate(self._cache.read("replayed", list[str]) or ())}
+    def replayed(self) -> dict[str, str]:
+        """The entries that runs have replayed, the latest last. Each id has that run's setup."""
+        return self._cache.read("replayed", dict[str, str]) or {}
 
-    def note_replayed(self, ids: Sequence[str]) -> None:
-        if ids:
-            order = [*(name for name in self.replayed() if name not in ids), *ids]
-            self._cache.write("replayed", order)
+    def note_replayed(self, setups: dict[str, str]) -> None:
+        earlier = {name: setup for name, setup in self.replayed().items() if name not in setups}
+        self._cache.write("replayed", earlier | setups)
 
     def add_coverage(self, counts: Counts, findings: Iterable[Finding]) -> None:
         before = self._cache.read("coverage", Coverage) or Coverage(self._target)

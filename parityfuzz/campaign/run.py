@@ -31,8 +31,9 @@ __all__ = ["Settings", "run_campaign"]
 
 DEFAULT_SECONDS = 60.0
 _CLOSING_SECONDS = 0.5
-_TAIL_SHARE, _TAIL_SECONDS = 0.05, 30.0  # kept free of new cases, for the last reductions
+_TAIL_SHARE, _TAIL_SECONDS = 0.05, 30.0  # for the last reductions, and else for replays
 _LONGEST_TAIL_SHARE = 0.15  # where reductions have been slow
+_LAST_CASE_SECONDS = 1.0  # the tail of a target on which nothing fails
 _COLD_START_SECONDS = 30.0  # what it counts against a job to load a target that another has warm
 _FAULTS_IN_A_ROW = 10
 _JOBLESS_SECONDS = 60.0
@@ -159,13 +160,13 @@ class _Campaign:
             min(seconds * _TAIL_SHARE, _TAIL_SECONDS),
             min(2 * self._slowest_reduction, seconds * _LONGEST_TAIL_SHARE),
         )
-        explore_seconds = seconds - tail - elapsed
         # Nothing is written until every target has started and every entry has opened.
         starting = [queue for queue in self._active if queue.traits is None]
         wanted = starting or sorted(self._active, key=lambda queue: self._cost(queue, slot))
         wanted = [q for q in wanted if (worker_of(slot), q.info.name) not in self._unfit]
         for queue in wanted:
-            if assignment := queue.next_assignment(explore_seconds, may_replay=explore_seconds > 0):
+            kept_free = tail if queue.expects_failures else min(tail, _LAST_CASE_SECONDS)
+            if assignment := queue.next_assignment(seconds - elapsed - kept_free):
                 self._submit(pool, slot, queue, assignment)
                 return
         if (

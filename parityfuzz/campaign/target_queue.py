@@ -1,13 +1,13 @@
 """One target's part in a campaign: what to ask for next, and what each answer means."""
 
 import math
-import random
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from parityfuzz.campaign.batches import Batches
 from parityfuzz.campaign.events import WAITING, Listener
 from parityfuzz.campaign.focus import focus_of
 from parityfuzz.campaign.history import History
@@ -25,22 +25,20 @@ from parityfuzz.campaign.jobs.messages import (
     Suspect,
     Task,
 )
-from parityfuzz.campaign.jobs.seeding import Tour, seeds_per_batch
 from parityfuzz.campaign.lost_cases import LostCases
+from parityfuzz.campaign.replay_queue import ReplayQueue
 from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.campaign.target_findings import TargetFindings, is_unfinished
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.settings import Settings
 from parityfuzz.store.cache import Cache
 from parityfuzz.store.corpus import Corpus, Finding
-from parityfuzz.store.kept_seeds import KeptSeeds
 from parityfuzz.store.lifecycle import Replayed
 from parityfuzz.targets.catalog import TargetInfo
 from parityfuzz.units import counted
 
 _MAX_WEIGHT = 4.0  # so a barren target still gets a quarter of a fruitful one's time
 _SLICE_SECONDS = 10.0
-_REPLAY_SHARE = 0.5
 _FIRST_BATCHES = (1, 2, 4, 8)  # cases, until one is judged: a user should soon see that it works
 
 
@@ -48,12 +46,6 @@ _FIRST_BATCHES = (1, 2, 4, 8)  # cases, until one is judged: a user should soon 
 class Assignment:
     task: Task
     on_answer: Callable[[Any], None]
-
-
-def _is_urgent(finding: Finding) -> bool:
-    """Its bug is not among the known causes, so a case that met it first would count as new."""
-    entry = finding.entry
-    return entry.state == "fixed" or (entry.state == "open" and not entry.reduced)
 
 
 class TargetQueue:
@@ -64,26 +56,17 @@ class TargetQueue:
         # What another release or a checkout does says nothing of the state of an entry.
         self.found = TargetFindings(corpus, info, listener, stores=settings.as_installed)
         self.traits: Traits | None = None  # known once it has started
+        self._batches: Batches | None = None  # likewise
         self.faults = 0  # in a row
-        self._settings = settings
+        self._settings, self._corpus = settings, corpus
         self._history = History(corpus, info.name)
-        # A run of so many cases can be repeated, and one around a model keeps to that model.
-        resume = settings.cases is None and not settings.model_seeds
-        cache = Cache(corpus, info.name)
-        self._seeds = KeptSeeds(cache, settings.seed, resume=resume)
-        self._tour = Tour()
-        self._lost = LostCases(cache, settings)
-        self._replays = deque(self._in_order_of_replay())
-        self._stored_before = frozenset(finding.path for finding in self._replays)
-        self._unreplayed = set(self._stored_before)
+        self._lost = LostCases(Cache(corpus, info.name), settings)
+        self._replays = ReplayQueue(self.found.findings, self._history, settings)
+        self._stored_before = frozenset(self._replays.unreplayed)
         self._suspects = deque(self._history.postponed())
-        self._ready = deque(
-            [Assignment(Start(tuple(f.entry for f in self._replays)), self._started)]
-        )
+        entries = tuple(finding.entry for finding in self.found.findings)
+        self._ready = deque([Assignment(Start(entries), self._started)])
         self._running: list[Assignment] = []
-        self._next_index = 0
-        self._batches_begun = 0
-        self._replay_seconds = 0.0
         self._undecided: Counter[str] = Counter()
         self._found_at: list[float] = []  # on this target's own clock
 
@@ -97,15 +80,16 @@ class TargetQueue:
     @property
     def is_opening(self) -> bool:
         """Until it has judged a case, or has been seen to refuse the first few."""
-        return not self.counts.compared and self._batches_begun < len(_FIRST_BATCHES)
+        begun = self._batches.begun if self._batches else 0
+        return not self.counts.compared and begun < len(_FIRST_BATCHES)
 
     @property
     def activity(self) -> str:
         """What its jobs are doing, other than running new cases."""
-        total = len(self._stored_before)
+        total, left = self._replays.total, len(self._replays.unreplayed)
         words = {
             Start: "starting",
-            Replay: f"replaying the corpus ({total - len(self._unreplayed)} of {total} done)",
+            Replay: f"replaying the corpus ({total - left} of {total} done)",
             Recheck: "trying cases that passed in the last run",
             Confirm: "confirming a failure",
             Reduce: "reducing a failure",
@@ -114,35 +98,35 @@ class TargetQueue:
         doing = (words.get(type(assignment.task)) for assignment in self._running)
         return ", ".join(dict.fromkeys(filter(None, doing))) or WAITING * (self.traits is None)
 
-    def next_assignment(self, explore_seconds: float, may_replay: bool) -> Assignment | None:
+    @property
+    def expects_failures(self) -> bool:
+        """Then a run keeps its last seconds free of new cases, to examine what they have shown."""
+        return bool(self.counts.failed or self.found.known())
+
+    def next_assignment(self, explore_seconds: float) -> Assignment | None:
         """After a first case, what is already found comes before looking for more."""
         assignment = self._ready.popleft() if self._ready else None
-        if assignment is None and self.traits:
-            assignment = self._next_work(self.traits, explore_seconds, may_replay)
+        if assignment is None and self._batches:
+            assignment = self._next_work(self._batches, explore_seconds)
         if assignment:
             self._running.append(assignment)
         return assignment
 
-    def _next_work(self, traits: Traits, seconds: float, may_replay: bool) -> Assignment | None:
-        if self.is_opening and (first := self._explore_assignment(traits, seconds)):
+    def _next_work(self, batches: Batches, seconds: float) -> Assignment | None:
+        if self.is_opening and (first := self._explore_assignment(batches, seconds)):
             return first
-        replay = self._replay_assignment if may_replay else lambda: None
+        is_replaying = seconds > 0 and self._replays.has_its_turn(self.counts.seconds)
         return (
-            (replay() if self._is_replay_due() else None)
+            (self._replay_assignment() if is_replaying else None)
             or self._suspect_assignment()
-            or self._explore_assignment(traits, seconds)
-            or replay()
+            or self._explore_assignment(batches, seconds)
+            or self._replay_assignment()
         )
-
-    def _is_replay_due(self) -> bool:
-        """They get half of the time. With no limit on it they go first, so that a seed repeats."""
-        is_urgent = any(map(_is_urgent, self._replays))
-        has_credit = self._replay_seconds <= self.counts.seconds * _REPLAY_SHARE
-        return is_urgent or has_credit or self._settings.time is None
 
     def spent(self, assignment: Assignment, seconds: float) -> None:
         self.counts.seconds += seconds
-        self._replay_seconds += seconds * isinstance(assignment.task, Replay)
+        if isinstance(assignment.task, Replay):
+            self._replays.spent(seconds)
 
     def warm_up_assignment(self) -> Assignment:
         """For a job that would idle while another starts the target."""
@@ -170,13 +154,13 @@ class TargetQueue:
         unfinished = filter(is_unfinished, self.found.findings) if may_be_known else ()
         newcomers = [finding for finding in unfinished if finding.path not in self._stored_before]
         waiting = [*(Suspect.of(finding.entry) for finding in newcomers), *left]
-        if self.counts.compared:
+        if self._batches and self.counts.compared:
             if self._history.postpone(waiting):  # or else they stay entries
                 left = waiting
                 for finding in newcomers:
                     self.found.discard(finding.path)
             self._history.add_coverage(self.counts, self.found.findings)
-            self._seeds.save()
+            self._batches.save()
             summary.once_reported.append(lambda: self._lost.save(self.counts))
         summary.errors += self.found.errors
         self.found.announce_unfinished()
@@ -202,10 +186,10 @@ class TargetQueue:
             yield "no case passed, so the known causes may hide any other"
 
     def _report_unreplayed(self, summary: Summary) -> None:
-        left = [f for f in self.found.findings if f.path in self._unreplayed]
-        for finding in left:
+        unreplayed = [f for f in self.found.findings if f.path in self._replays.unreplayed]
+        for finding in unreplayed:
             self.found.note_unreplayed(finding.path)
-        if left:
+        if left := list(filter(self._replays.is_due, unreplayed)):
             text = f"no time was left to replay {counted(len(left), 'entry', 'entries')}"
             summary.notices.append(f"{self.info.name}: {text}. The next run starts there")
         if fixed := sum(finding.status == "fixed" and not finding.entry.muted for finding in left):
@@ -213,30 +197,25 @@ class TargetQueue:
                 f"{self.info.name}: {counted(fixed, 'fixed entry', 'fixed entries')} may fail "
                 "again, and no time was left to see: give it more --time"
             )
-        self._history.note_replayed(
-            [f.entry.id for f in self.found.findings if f.path not in self._unreplayed]
-        )
-
-    def _in_order_of_replay(self) -> list[Finding]:
-        """After the urgent ones, those that have waited longest."""
-        findings, recent = self.found.findings, self._history.replayed()
-        random.Random(self._settings.seed).shuffle(findings)  # for runs that keep no state
-        return sorted(findings, key=lambda f: (not _is_urgent(f), recent.get(f.entry.id, -1)))
+        self._replays.save()
 
     def _started(self, started: Started) -> None:
         focus_of(self._settings, self.info, started.traits, started.ops)  # refuses a wrong name
         self.traits, self.counts.ops_known = started.traits, set(started.ops)
         self.counts.setup, self.counts.diff = started.setup, started.diff
+        self._replays.note_setup(self.info, started.setup)
+        self._batches = Batches(
+            self.info, started.traits, started.setup, self._settings, self._corpus
+        )
 
     def _replay_assignment(self) -> Assignment | None:
-        if not self._replays:
+        if not (finding := self._replays.next()):
             return None
-        finding = self._replays.popleft()
         task = Replay(finding.entry, with_variants=True)
         return Assignment(task, lambda replayed: self._replayed(finding, replayed))
 
     def _replayed(self, before: Finding, replayed: Replayed) -> None:
-        self._unreplayed.discard(before.path)
+        self._replays.note_replayed(before)
         entry, path = self.found.note_replay(before.path, replayed).entry, before.path
         if replayed.result == "differs":
             self._suspects.append(Suspect.of(entry, replayed.failure))
@@ -258,32 +237,27 @@ class TargetQueue:
 
         self._ready.append(Assignment(task, on_answer))
 
-    def _explore_assignment(self, traits: Traits, seconds: float) -> Assignment | None:
-        batch = math.ceil(traits.stretch / traits.pack) * traits.pack
-        count = batch
+    def _explore_assignment(self, batches: Batches, seconds: float) -> Assignment | None:
+        count = batches.size
         if self._settings.cases is not None:
             asked = sum(
                 assignment.task.count
                 for assignment in self._running
                 if isinstance(assignment.task, Explore)
             )
-            count = min(batch, self._settings.cases - self.counts.cases - asked)
+            count = min(count, self._settings.cases - self.counts.cases - asked)
         if count <= 0 or seconds <= 0:
             return None
         if self._settings.time is not None:
             seconds = min(seconds, _SLICE_SECONDS)
-            count = min(count, _FIRST_BATCHES[self._batches_begun]) if self.is_opening else count
-        seeds = self._seeds.chosen(seeds_per_batch(traits), self.counts.passes_fired)
-        known, stops = self.found.known(), self._tour.next_stops(traits)
-        task = Explore(self._next_index, count, known, seconds, seeds, self._lost.wanted, stops)
-        self._next_index += batch
-        self._batches_begun += 1
-        return Assignment(task, lambda explored: self._explored(task, explored, traits))
+            count = min(count, _FIRST_BATCHES[batches.begun]) if self.is_opening else count
+        fired, known = self.counts.passes_fired, self.found.known()
+        task = batches.begin(count, seconds, known, fired, self._lost.wanted)
+        return Assignment(task, lambda explored: self._explored(batches, task, explored))
 
-    def _explored(self, task: Explore, explored: Explored, traits: Traits) -> None:
+    def _explored(self, batches: Batches, task: Explore, explored: Explored) -> None:
         self.counts += explored.counts
-        self._tour.note(task.tour, explored.counts.cases, traits)
-        self._seeds.offer(explored.seeds)
+        batches.note(task, explored)
         self._lost.offer(explored.passed)
         if cases := self._lost.to_recheck(self.counts):
             self._ready.append(Assignment(Recheck(cases, _SLICE_SECONDS), self._lost.note_recheck))

@@ -158,5 +158,6 @@ class Plan(Record, frozen=True):
     scouting: Odds = Odds()  # laid over `odds` for a scout
     scouts: dict[int, tuple[int, ...]] = {}  # by the index of each: the candidates that it joins
     picks: dict[int, int] = {}  # likewise, of cases that were chosen under this plan as it is
+    loans: dict[int, dict[str, Any]] = {}  # by index: a stored case that another target got wrong
     edges: Edges | None = None  # with these, a graph is edited towards the limits of its ops
     pack: int = 0  # in place of the target's own: the cases in a row that share their options

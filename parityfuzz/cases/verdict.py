@@ -195,6 +195,7 @@ class Traits(Record, frozen=True):
     stretch: int = 64  # the cases of a batch, which share one plan; aim at a few seconds of work
     weights: dict[str, float] = {}  # laid over each plan's, such as {"=max_ops": 40} for graphs
     instrument: tuple[str, ...] = ()  # prefixes of the modules that translate and rewrite ops
+    candidates: int = 1  # that are drawn for a case, of which it gets the most promising
     scouts: float = 0.0  # the most of its cases that are chosen for calling ops in new forms
     scout_options: dict[str, Option] = {}  # those under which a case meets its translations
     option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`

@@ -35,7 +35,7 @@ def of_run(settings: Settings, precision: float, failure: Failure) -> dict[str, 
     """Those that a target's own environment does not hold."""
     interpreter = {"interpreter": str(settings.python)} if settings.python else {}
     limits = {name: str(value) for name, value in limits_of(settings, precision, failure).items()}
-    return {**_machine(), **interpreter, **limits}
+    return {**machine(), **interpreter, **limits}
 
 
 def limits_of(settings: Settings, precision: float, failure: Failure) -> dict[str, float]:
@@ -51,7 +51,7 @@ def differences(
     recorded: Mapping[str, str], here: Mapping[str, str], default_limits: Mapping[str, float]
 ) -> tuple[Difference, ...]:
     """An entry that names no machine was seen on any, and one that names no limit, the default."""
-    there = {**_machine(), **recorded}
+    there = {**machine(), **recorded}
     found = [
         Difference(name, there.get(name, ""), here.get(name, ""))
         for name in _SETTING
@@ -65,7 +65,7 @@ def differences(
 
 
 @functools.cache
-def _machine() -> Mapping[str, str]:
+def machine() -> Mapping[str, str]:
     """Kernels, and so their bugs, differ by CPU."""
     try:
         flags = set(Path("/proc/cpuinfo").read_text().split())

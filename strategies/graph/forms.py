@@ -47,6 +47,8 @@ def _kinds(argument: Argument, rounds: Sequence[Values], folded: Collection[str]
         yield f"{min(tensor.numel(), 2)} elements"
         if not tensor.is_contiguous():
             yield "strided"
+        if not tensor.isfinite().all():
+            yield "not finite"
         sides = enumerate(zip(tensor.shape, last.shape, strict=True), -tensor.ndim)
         yield from (f"axis {axis} varies" for axis, (one, other) in sides if one != other)
     elif isinstance(argument, TorchConstant):

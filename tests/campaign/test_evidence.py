@@ -81,9 +81,9 @@ def test_entries_that_time_did_not_reach_are_named_and_go_first_next_time(tmp_pa
 
     def night(count):
         queue, summary, seen = TargetQueue(info, Settings(seed=1), corpus, ignore), Summary(), []
-        queue.finish(queue.next_assignment(0, True), Started(Traits(), (), {}))
+        queue.finish(queue.next_assignment(0), Started(Traits(), (), {}))
         for _ in range(count):
-            entry = (assignment := queue.next_assignment(0, True)).task.entry
+            entry = (assignment := queue.next_assignment(0)).task.entry
             queue.finish(assignment, Replayed("reproduces" if entry.state == "open" else "passes"))
             seen += entry.ops
         queue.close(summary)
@@ -100,9 +100,9 @@ def test_a_case_is_judged_before_any_replay_and_replays_get_half_of_the_time(tmp
     for name in "abcdef":
         corpus.record(entry_of(name, Severity.CRASH, state="open" if name < "e" else "fixed"))
     queue, done = TargetQueue(info, Settings(time=60), corpus, ignore), []
-    queue.finish(queue.next_assignment(60, True), Started(Traits(), (), {}))
+    queue.finish(queue.next_assignment(60), Started(Traits(), (), {}))
     for _ in range(7):
-        task = (assignment := queue.next_assignment(60, True)).task
+        task = (assignment := queue.next_assignment(60)).task
         queue.spent(assignment, 1)
         if isinstance(task, Explore):
             done.append(task.count)
@@ -112,6 +112,32 @@ def test_a_case_is_judged_before_any_replay_and_replays_get_half_of_the_time(tmp
             assert queue.activity.startswith("replaying the corpus")
             queue.finish(assignment, Replayed("not run"))
     assert done == [1, "fixed", "fixed", 64, "open", 64, "open"]
+
+
+def test_an_entry_is_replayed_at_once_only_if_its_target_has_changed_since_its_last_replay(
+    tmp_path,
+):
+    corpus, info = Corpus(tmp_path), TargetInfo("ggml", "graph", "", packages=("slow",))
+    for name in "abcd":
+        corpus.record(entry_of(name, Severity.CRASH, studied=True, versions={"slow": "1"}))
+
+    def replays_of_a_night(setup):
+        queue, count = TargetQueue(info, Settings(time=60), corpus, ignore), 0
+        queue.finish(queue.next_assignment(60), Started(Traits(), (), setup))
+        for _ in range(10):
+            task = (assignment := queue.next_assignment(60)).task
+            queue.spent(assignment, 1)
+            explored = Explored(Plan(), Counts(cases=1, compared=1), ())
+            count += not isinstance(task, Explore)
+            queue.finish(
+                assignment, explored if isinstance(task, Explore) else Replayed("reproduces")
+            )
+        queue.close(summary := Summary())
+        assert not summary.notices
+        return count
+
+    setups = [{"slow": version} for version in "122"] + [{"slow": "2", "slow checkout": "c0"}] * 2
+    assert list(map(replays_of_a_night, setups)) == [1, 4, 1, 4, 4]
 
 
 def test_a_format_1_entry_is_studied_by_an_update_and_keeps_its_name(project):

@@ -141,7 +141,7 @@ def test_a_read_only_corpus_hides_no_regression(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "_write", read_only)
     queue = TargetQueue(TargetInfo("ggml", "graph", ""), Settings(), corpus, ignore)
     for answer in Started(Traits(), (), {}), Replayed("reproduces"), Replayed("reproduces"):
-        queue.finish(queue.next_assignment(0, True), answer)
+        queue.finish(queue.next_assignment(0), answer)
     queue.close(summary := Summary())
     assert [finding.status for finding in queue.found.findings] == ["regressed"] * 2
     assert ["Read-only" in error for error in summary.errors] == [True] * 2

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from parityfuzz.campaign.focus import offered_features
 from parityfuzz.campaign.guided import driver
 from parityfuzz.campaign.guided.sources import Sources
+from parityfuzz.campaign.jobs.choosing import Chooser
 from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.campaign.jobs.lines import LineCount
-from parityfuzz.campaign.jobs.scouting import Scouts
 from parityfuzz.cases.base import Case, Option, Record
 from parityfuzz.cases.graph import Graph
 from parityfuzz.cases.plan import FEATURE_SETS, Focus, Plan, Seed, name_of
@@ -50,14 +50,14 @@ class _Offer(NamedTuple):
 
 
 class Guide:
-    def __init__(self, session: Session, lines: LineCount, scouts: Scouts) -> None:
+    def __init__(self, session: Session, lines: LineCount, chooser: Chooser) -> None:
         if not importlib.util.find_spec("atheris"):
             raise TargetError("--guided needs atheris, and that runs on Linux x86-64")
         if not lines.total:
             raise TargetError(
                 f"{session.info.name} has no Python code for --guided to follow: leave the flag out"
             )
-        self._session, self._lines, self._scouts = session, lines, scouts
+        self._session, self._lines, self._chooser = session, lines, chooser
         self._credits: dict[bytes, Sequence[int]] = {}  # of inputs that are to come again
         self._to_hand_back: list[bytes] = []
         settings = session.settings
@@ -92,7 +92,7 @@ class Guide:
         features = offered_features(self._session.traits, plan.focus.options)
         return [
             *[_BUILT_IN, _KEPT] * bool(plan.seeds),
-            *[_SCOUTS] * bool(self._scouts.share(plan)),
+            *[_SCOUTS] * bool(self._chooser.scout_share(plan)),
             _DRAWN,
             *features * (not plan.focus.feature_sets),
         ]
@@ -123,8 +123,8 @@ class Guide:
             varied = Seed(offer.parent.sketch, offer.parent.options)
         if varied:
             plan = replace(plan, seeds=(varied,), mutant_share=1.0, visits=())
-        elif source != _DRAWN and self._scouts.share(plan):
-            return self._scouts.scout(plan, index, steered, draw)
+        elif source != _DRAWN and self._chooser.scout_share(plan):
+            return self._chooser.scout(plan, index, steered, draw)
         return draw_case(session.family, session.traits, plan, seed, index, steered, draw)
 
     def reward(self, cases: Sequence[Case], verdicts: Sequence[Verdict], lines: list[int]) -> None:

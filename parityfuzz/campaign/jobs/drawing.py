@@ -13,6 +13,7 @@ from parityfuzz.cases.base import OPTION_FACT, Case, Option
 from parityfuzz.cases.plan import DYNAMIC, Focus, Odds, Plan, Seed, features_in
 from parityfuzz.cases.verdict import Traits
 from parityfuzz.families.base import Family
+from parityfuzz.store import codec
 from parityfuzz.strategies.draw import Draw, RandomDraw
 from parityfuzz.targets.conditions import CONDITIONS
 
@@ -40,6 +41,8 @@ def draw_case(
 
     `draw` makes all other choices, in place of the index's own.
     """
+    if index in plan.loans:
+        return cast(Case, codec.decode_case(family.case_type, plan.loans[index], {}))
     if index in plan.scouts:
         small = for_pieces(plan, traits)
         draws = (candidate_draw(seed, index, number) for number in plan.scouts[index])
@@ -55,7 +58,7 @@ def draw_case(
     is_seed = plan.keeps_to_seeds or index in plan.tour
     features = "" if is_seed else _feature_set(traits, plan.focus, seed, index)
     if traits.options:
-        options = _options(traits, RandomDraw(pack))
+        options = drawn_options(traits, seed, index)
         if traits.option_sets and index in plan.tour:  # which has each seed once for each set
             options = traits.option_sets[index % len(traits.option_sets)]
         elif traits.option_sets and not plan.option_share:
@@ -87,6 +90,7 @@ def for_pieces(plan: Plan, traits: Traits) -> Plan:
         seeds=(),
         visits=(),
         scouts={},
+        picks={},
     )
 
 
@@ -162,7 +166,8 @@ def _together(
     return draw.choice(traits.option_sets) if draw.chance(_SET_SHARE) else drawn, plan
 
 
-def _options(traits: Traits, draw: Draw) -> dict[str, Option]:
+def drawn_options(traits: Traits, seed: int, index: int) -> dict[str, Option]:
+    draw = RandomDraw(f"{seed}:options:{index // traits.pack}")
     return {
         name: draw.choice(values[1:])
         for name, values in traits.options.items()

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from parityfuzz.campaign.aiming.evidence import Evidence
+from parityfuzz.campaign.experience import Experience
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.cases.base import Record
 from parityfuzz.cases.plan import Plan, Seed
@@ -52,6 +53,8 @@ class Explore(Record, frozen=True):
     seeds: tuple[Seed, ...] = ()  # some of those that the run has kept
     keep: int = 0  # how many passing cases to bring back
     tour: tuple[int, ...] = ()  # the stops of the `Tour` with which it begins
+    loans: tuple[dict[str, Any], ...] = ()  # stored cases, which it runs in place of drawn ones
+    experience: bytes = b""  # of earlier runs, packed
 
 
 class Explored(Record, frozen=True):
@@ -60,6 +63,8 @@ class Explored(Record, frozen=True):
     suspects: tuple[Suspect, ...]
     seeds: dict[str, Seed] = {}  # by the pass that each made fire
     passed: tuple[Encoded, ...] = ()
+    loans_tried: int = 0  # the first so many, with those that did not suit the target
+    experience: Experience | None = None  # of this batch
 
 
 class Recheck(Record, frozen=True):

@@ -89,6 +89,7 @@ class CoreMLCompress(CoreML):
         option_share={"method": 0.7, "then": 0.12, "precision": 0.3, "deployment": 0.3}
         | {"grouping": 0.6, "group_size": 0.7, "pruning": 0.7},
         pack=1,
+        candidates=1,
         scouts=0.0,
         weights=FEW_LAYERS
         | {"weighted layer": 1200.0, "=usual_ops": 2.0, "=max_ops": 6.0, "=max_rank": 5.0},

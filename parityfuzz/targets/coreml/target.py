@@ -65,6 +65,7 @@ class CoreML(Compiler):
         pack=4,
         weights=SLOW_COMPILER | EVERY_DTYPE | {"=int16": 0.0},
         stretch=16,
+        candidates=6,
         features=(DYNAMIC, STATE, QUANTIZED, DYNAMIC_STATE, DYNAMIC_QUANTIZED),
         feature_options={STATE: {"deployment": "iOS18"}, QUANTIZED: {"frontend": "export"}},
         feature_precision={STATE: _FLOAT16},  # the only dtype that a state can have

@@ -102,6 +102,7 @@ class Portable(Compiler):
         Precision(error_of_one=()),
         weights=SLOW_COMPILER | EVERY_DTYPE,
         stretch=16,
+        candidates=16,
         features=(DYNAMIC, STATE, QUANTIZED, DYNAMIC_STATE, DYNAMIC_QUANTIZED),
         instrument=("executorch.exir",),
     )
@@ -183,6 +184,7 @@ class Xnnpack(Portable):
         option_share={"delegate": 0.0},  # only to tell XNNPACK's bugs from the other kernels'
         weights=SLOW_COMPILER | EVERY_DTYPE | _DELEGATED,
         stretch=16,
+        candidates=16,
         features=(DYNAMIC, STATE, QUANTIZED, DYNAMIC_STATE, DYNAMIC_QUANTIZED),
         instrument=("executorch.backends.xnnpack",),
     )

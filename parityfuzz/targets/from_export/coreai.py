@@ -66,6 +66,7 @@ class CoreAI(ThreadedCompiler):
         Precision(absolute=NEAR_ONE, dtypes=IN_32_BITS),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
+        candidates=24,
         features=(DYNAMIC, STATE, DYNAMIC_STATE),
         instrument=("coreai_torch",),
     )

@@ -59,6 +59,7 @@ class Iree(Compiler):
         Precision(dtypes={"float64": "float32"}),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
+        candidates=24,
         features=(DYNAMIC, STATE, QUANTIZED, DYNAMIC_STATE, DYNAMIC_QUANTIZED),
     )
     traits = with_conditions(traits, threads=0.3, loading=0.5, layout=0.05)

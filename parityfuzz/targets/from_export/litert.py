@@ -58,6 +58,7 @@ class LiteRT(Compiler):
         option_precision={"enable_x64=False": Precision(dtypes=IN_32_BITS)},
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
+        candidates=24,
         features=(DYNAMIC, QUANTIZED, DYNAMIC_QUANTIZED),
         instrument=("litert_torch",),
     )

@@ -99,6 +99,7 @@ class OpenVino(ThreadedCompiler):
         users_options={"reshape": False},
         further_options=({"loading": "memory"}, {"reshape": True}),
         stretch=32,
+        candidates=12,
         features=(DYNAMIC, QUANTIZED, DYNAMIC_QUANTIZED),
     )
     traits = with_conditions(traits, threads=0.2, loading=0.5, layout=0.05, sources=SOURCES)

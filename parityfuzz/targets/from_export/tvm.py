@@ -53,6 +53,7 @@ class Tvm(Compiler):
         options={"fuse": (False, True)},
         weights=SLOW_COMPILER,
         stretch=16,
+        candidates=24,
         features=(DYNAMIC,),
         instrument=("tvm.relax.frontend.torch", "tvm.relax.transform.legalize_ops"),
     )

@@ -40,6 +40,7 @@ class AotEager(DynamoCompiler):
         weights=PYTHON_NUMBERS | SLOW_COMPILER,
         pack=4,
         stretch=16,
+        candidates=4,
         controls=RIGHT_EAGERLY,
         instrument=("torch._decomp", "torch._refs", "torch._functorch"),
         features=FEATURES,

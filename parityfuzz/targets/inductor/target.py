@@ -91,6 +91,7 @@ class Inductor(DynamoCompiler):
         weights=PYTHON_NUMBERS | SLOW_COMPILER | EVERY_DTYPE,
         pack=16,
         stretch=16,
+        candidates=24,
         controls=RIGHT_EAGERLY,
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),
     )

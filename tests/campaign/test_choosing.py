@@ -1,10 +1,11 @@
-"""Scouts meet more forms than as many ordinary cases, and can be drawn again."""
+"""Scouts and picks meet more forms than as many ordinary cases, and can be drawn again."""
 
 from collections import Counter
 from types import SimpleNamespace
 
+from parityfuzz.campaign.experience import KeptExperience
+from parityfuzz.campaign.jobs.choosing import Chooser
 from parityfuzz.campaign.jobs.drawing import draw_case
-from parityfuzz.campaign.jobs.scouting import Scouts
 from parityfuzz.campaign.jobs.seeding import Tour, with_seeds
 from parityfuzz.cases.base import replace
 from parityfuzz.cases.plan import Focus, Odds, Plan
@@ -12,6 +13,8 @@ from parityfuzz.cases.verdict import Traits, Verdict
 from parityfuzz.families.base import Feedback
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.settings import Settings
+from parityfuzz.store.cache import Cache
+from parityfuzz.store.corpus import Corpus
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.strategies.graph.seeds.sketch import decode
 
@@ -23,14 +26,59 @@ TRAITS = Traits(
 )
 
 
-def batch(traits, count, **changes):
-    scouts = Scouts(SimpleNamespace(family=FAMILY, traits=traits, settings=Settings(seed=1)))
+def chooser_for(traits):
+    return Chooser(SimpleNamespace(family=FAMILY, traits=traits, settings=Settings(seed=1)))
+
+
+def batch(traits, count, chooser=None, judge=lambda case: Verdict(), **changes):
+    chooser = chooser or chooser_for(traits)
     plan = replace(FAMILY.plan(RandomDraw(3), Feedback(promise={}), None), **changes)
     cases = []
     for index in range(count):
-        cases.append(scouts.case(plan, index, Counter()))
-        scouts.note(cases[-1], Verdict())
+        cases.append(chooser.case(plan, index, Counter()))
+        chooser.note(plan, index, cases[-1], judge(cases[-1]))
     return plan, cases
+
+
+def forms_of(cases):
+    return set().union(*map(FAMILY.forms, cases))
+
+
+def test_picks_meet_more_forms_for_each_op_and_their_plan_gives_them_again():
+    traits = Traits(candidates=8)
+    (plan, picked), (_, ordinary) = batch(traits, 24), batch(Traits(), 24)
+    ours, theirs = (
+        len(forms_of(cases)) / sum(len(case.nodes) + 3 for case in cases)
+        for cases in (picked, ordinary)
+    )
+    assert ours > 1.15 * theirs
+    assert picked == [draw_case(FAMILY, traits, plan, 1, i, Counter()) for i in range(24)]
+
+
+def test_the_next_night_picks_other_cases_unless_the_target_has_changed(tmp_path):
+    traits, cache = Traits(candidates=6), Cache(Corpus(tmp_path), "slow")
+
+    def night(version):
+        kept, chooser = KeptExperience(cache, {"slow": version}, resume=True), chooser_for(traits)
+        chooser.recall(kept.of_earlier_runs)
+        _, cases = batch(traits, 6, chooser)
+        kept.so_far.add(chooser.take_learnt())
+        kept.save()
+        return cases
+
+    first = night("1.0")
+    assert night("1.0") != first
+    assert night("1.1") == first
+
+
+def test_an_op_that_is_refused_is_seldom_picked_again():
+    def judge(case):
+        is_refused = "sin" in FAMILY.ops(case)
+        return Verdict(unsupported="no", refused_ops=("sin",)) if is_refused else Verdict()
+
+    odds = Odds(recipes=dict.fromkeys(("sin", "cos", "neg", "abs"), 1.0), closed=True)
+    plan, cases = batch(Traits(candidates=6), 24, judge=judge, odds=odds, size=2)
+    assert sum("sin" in FAMILY.ops(cases[index]) for index in plan.picks) <= len(plan.picks) / 6
 
 
 def test_scouts_meet_more_forms():
