@@ -4,9 +4,12 @@ import json
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+_READS_FOR_MEMORY = 5  # it is dear to read
 
 
 def start_run(folder: Path, *arguments: object, **keywords) -> subprocess.Popen:
@@ -37,3 +40,27 @@ def tree_cpu_seconds() -> float:
             continue
         total += times.user + times.system + times.children_user + times.children_system
     return total
+
+
+class CpuMeter:
+    """The CPU time and the memory of a process with all that descends from it. Read it often."""
+
+    def __init__(self, pid: int) -> None:
+        self._root, self._own, self._reads = psutil.Process(pid), {}, 0
+        self.seconds = self.peak_mebibytes = 0.0
+
+    def read(self) -> float:
+        with_reaped = memory = 0.0
+        with suppress(psutil.Error):
+            for process in [self._root, *self._root.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    times = process.cpu_times()
+                    self._own[process.pid] = times.user + times.system
+                    with_reaped += sum(times[:4])
+                    if self._reads % _READS_FOR_MEMORY == 0:
+                        memory += process.memory_full_info().pss / 2**20
+        self._reads += 1
+        # The first sum lacks orphans that have ended, and the second what ended between two reads.
+        self.seconds = max(self.seconds, with_reaped, sum(self._own.values()))
+        self.peak_mebibytes = max(self.peak_mebibytes, memory)
+        return self.seconds
