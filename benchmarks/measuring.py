@@ -43,11 +43,11 @@ def tree_cpu_seconds() -> float:
 
 
 class CpuMeter:
-    """The CPU time and the memory of a process with all that descends from it. Read it often."""
+    """The CPU time and peak memory of a process and all its descendants. Read it often."""
 
     def __init__(self, pid: int) -> None:
         self._root, self._own, self._reads = psutil.Process(pid), {}, 0
-        self.seconds = self.peak_mebibytes = 0.0
+        self.seconds = self.mebibytes = 0.0
 
     def read(self) -> float:
         with_reaped = memory = 0.0
@@ -62,5 +62,5 @@ class CpuMeter:
         self._reads += 1
         # The first sum lacks orphans that have ended, and the second what ended between two reads.
         self.seconds = max(self.seconds, with_reaped, sum(self._own.values()))
-        self.peak_mebibytes = max(self.peak_mebibytes, memory)
+        self.mebibytes = max(self.mebibytes, memory)
         return self.seconds

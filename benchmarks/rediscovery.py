@@ -1,5 +1,6 @@
 """How soon a run finds bugs again that were taken out of its corpus. For `benchmarks.speed`."""
 
+import compileall
 import os
 import random
 import shutil
@@ -13,7 +14,6 @@ from typing import NamedTuple
 from benchmarks.measuring import CpuMeter
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.store.entry import read_entry
-from parityfuzz.triage.trials import option_facts
 
 BUGS = 20
 # Two rare bugs are sought beside those that are drawn: a wrong result at a site with these facts.
@@ -30,6 +30,24 @@ class Rediscovery(NamedTuple):
     seconds: float
     mebibytes: float
 
+    def seconds_for(self, count):
+        times = sorted(self.found.values())
+        return times[count - 1] if count <= len(times) else None
+
+    def told(self, count):
+        seconds = self.seconds_for(count)
+        return f"{seconds:.0f}" if seconds else f"only {len(self.found)} in {self.seconds:.0f}"
+
+
+def checked_out(repository, commit, folder):
+    """With its byte code, as an installed copy has it."""
+    folder.mkdir()
+    archive = subprocess.check_output(["git", "archive", commit], cwd=repository)
+    subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+    for package in "parityfuzz", "strategies", "oracles":
+        compileall.compile_dir(folder / package, quiet=2)
+    return folder
+
 
 def drawn_bugs(target, seed, *checkouts):
     """Of the open bugs that a run found unaided, and that every checkout's corpus has."""
@@ -42,8 +60,8 @@ def drawn_bugs(target, seed, *checkouts):
     return random.Random(f"{seed}:{target}").sample(shared, BUGS)
 
 
-def rediscover(checkout, target, bugs, seed, seconds, folder, enough=BUGS):
-    """One job on the checkout's corpus less `bugs`, for `seconds` of CPU or `enough` of them."""
+def rediscover(target, bugs, seed, seconds, checkout, folder):
+    """One job on the checkout's corpus less `bugs`, for `seconds` of CPU."""
     corpus = folder / "corpus"
     shutil.copytree(checkout / "corpus", corpus, ignore=shutil.ignore_patterns(".state"))
     sought = [read_entry(corpus / target / bug) for bug in bugs]
@@ -62,19 +80,19 @@ def rediscover(checkout, target, bugs, seed, seconds, folder, enough=BUGS):
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     meter = CpuMeter(run.pid)
-    while run.poll() is None and meter.read() < seconds and len(found) < enough:
+    while run.poll() is None and meter.read() < seconds:
         for entry in _newly_reduced(corpus / target, seen):
-            situations = _situations(entry)
+            situations = [frozenset(entry.witness.facts)]
             if bug := _bug_of(entry, situations, [e for e in sought if e.id not in found]):
-                found[bug] = meter.seconds
+                found[bug] = round(meter.seconds)
             others += not bug
             is_rare = target in RARE and any(facts >= RARE[target] for facts in situations)
             if is_rare and entry.failure.kind == "mismatch":
-                rare = rare or meter.seconds
+                rare = rare or round(meter.seconds)
         time.sleep(1)
     run.send_signal(signal.SIGINT)
     run.wait()
-    return Rediscovery(found, rare, others, meter.seconds, meter.peak_mebibytes)
+    return Rediscovery(found, rare, others, meter.seconds, meter.mebibytes)
 
 
 def _newly_reduced(folder, seen):
@@ -83,11 +101,6 @@ def _newly_reduced(folder, seen):
             if (entry := read_entry(path)).reduced and entry.studied:
                 seen.add(path)
                 yield entry
-
-
-def _situations(entry):
-    """As the run that found it spelled them, since a release may spell facts in its own way."""
-    return [frozenset(entry.witness.facts) | option_facts(entry.case)]
 
 
 def _bug_of(entry, situations, sought):

@@ -1,141 +1,136 @@
-"""Throughput per CPU second of all processes: against NNSmith, and against the first release.
+"""What a whole run gets for its CPU time, against NNSmith and against the last release.
 
-python -m benchmarks.speed [--seconds 60] [ROW...]      (needs the extra `benchmarks`)
+python -m benchmarks.speed [--seconds 60] [--search-seconds 600] [--seed 1] [ROW...]
 
-Start-up is left out on both sides. Neither side reduces what it finds.
+It needs the extra `benchmarks`, and two idle cores. Each figure of ours is that of `parityfuzz run`
+on a copy of the committed corpus, start-up, replays and triage included. NNSmith's is its loop's.
 """
 
 import functools
-import itertools
-import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import click
-import torch
 
-from benchmarks.measuring import tree_cpu_seconds
-from parityfuzz.campaign.explorer import Explorer
-from parityfuzz.campaign.jobs.messages import Explore
-from parityfuzz.cases.plan import Plan
-from parityfuzz.sandbox.session import Session
-from parityfuzz.settings import Settings
-from parityfuzz.strategies.draw import RandomDraw
-from parityfuzz.strategies.graph import draw_graph
-from parityfuzz.worker.process import collect_rarely
+from benchmarks import rediscovery
+from benchmarks.measuring import CpuMeter, start_run, summary_of
 
-OPS = 10
-ROOT, FIRST_RELEASE = Path(__file__).parent.parent, "1c24d6d"
+ROOT, RELEASE = Path(__file__).parent.parent, "a0005f5"
 EAGER = f"torch:{Path(__file__).with_name('eager.py')}:run"
+SHARED_BY_JOBS = "inductor"
 
 
-def rate(step, seconds):
-    """What `step` counts, per CPU second."""
-    step()
-    done, start = 0, tree_cpu_seconds()
-    while tree_cpu_seconds() - start < seconds:
-        done += step()
-    return done / (tree_cpu_seconds() - start)
-
-
-def generated(seconds):
-    seeds, plan, steered = itertools.count(), Plan(OPS), Counter()
-
-    def step():
-        for _ in range(1000):
-            draw_graph(RandomDraw(next(seeds)), plan, steered)
-        return 1000
-
-    return rate(step, seconds)
-
-
-def compared(target, seconds, ops=OPS, batch=None):
-    """Through a campaign's own loop. Refused cases cost time and do not count."""
-    with Session(target, Settings(seed=1, ops=ops)) as session:
-        explorer, size = Explorer(session), batch or session.traits.stretch
-        firsts = itertools.count(0, size)
-
-        def step():
-            return explorer.explore(Explore(next(firsts), size, (), math.inf)).counts.compared
-
-        return rate(step, seconds)
-
-
-def ops_compared(target, seconds, checkout=ROOT):
-    """Twice as long, since these targets judge so few cases."""
-    command = [sys.executable, ROOT / "benchmarks/ops_rate.py", target, str(2 * seconds)]
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
-    done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, check=True)
-    return float(done.stdout.split()[-1])
-
-
-def at_first_release(target, seconds):
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
-        return ops_compared(target, seconds, folder)
+def whole_run(target, *arguments):
+    """Its counts, and its meter."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.copytree(ROOT / "corpus", folder / "corpus", ignore=shutil.ignore_patterns(".state"))
+        run = start_run(folder, target, *arguments)
+        meter = CpuMeter(run.pid)
+        while run.poll() is None:
+            meter.read()
+            with suppress(subprocess.TimeoutExpired):
+                run.wait(0.5)
+        [counts] = summary_of(folder)["targets"].values()
+    return counts, meter
 
 
 @functools.cache
-def nnsmith(stage, seconds):
-    command = [sys.executable, "-m", "benchmarks.nnsmith_rate", stage, str(seconds)]
+def nnsmith(back_end, seconds):
+    command = [sys.executable, "-m", "benchmarks.nnsmith_rate", back_end, str(seconds)]
     return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
 
 
-def fastest_loop(seconds):
-    return max(nnsmith("torchjit", seconds), nnsmith("onnxruntime", seconds))
+def side_by_side(ours, theirs):
+    """Each on a core of its own, so that both meet the machine in the same state."""
+    with ThreadPoolExecutor(min(2, len(os.sched_getaffinity(0)))) as pool:
+        return [future.result() for future in (pool.submit(ours), pool.submit(theirs))]
 
 
-def growth(seconds):
-    for ops in (10, 50, 100, 500):
-        cost = 1000 / compared(EAGER, seconds / 6, ops, batch=max(2, 200 // ops))
-        print(f"{ops} ops: {cost:.1f} ms a case, {cost / ops:.2f} ms an op")
+def judged(name, seconds, seed):
+    """Ten-op cases, against NNSmith's fastest loop."""
+    target = EAGER if name == "eager" else name
+    (counts, meter), theirs = side_by_side(
+        lambda: whole_run(target, "--time", seconds, "--seed", seed, "--jobs", 1, "--ops", 10),
+        lambda: max(nnsmith(back_end, seconds / 2) for back_end in ("torchjit", "onnxruntime")),
+    )
+    ours = counts["compared"] / meter.seconds
+    what = f"Ten-op cases judged in a CPU second, `{name}`"
+    return what, f"{ours:.0f}", f"NNSmith: {theirs:.1f}", f"{ours / theirs:.1f}x", meter.mebibytes
 
 
-def answering():
-    for argument in ("--help", "targets"):
-        command, times = [sys.executable, "-m", "parityfuzz", argument], []
-        for _ in range(5):
-            began = time.monotonic()
-            subprocess.run(command, capture_output=True, check=True)
-            times.append(time.monotonic() - began)
-        print(f"parityfuzz {argument}: {sorted(times)[2]:.2f} s")
+def judged_on_onnxruntime(seconds, seed):
+    """Every case of NNSmith's takes torch's TorchScript exporter."""
+    (counts, meter), theirs = side_by_side(
+        lambda: whole_run("onnxruntime", "--time", seconds, "--seed", seed, "--jobs", 1),
+        lambda: nnsmith("onnxruntime", seconds),
+    )
+    ours, options = counts["compared"] / meter.seconds, counts["options_compared"]
+    exported = 1 - options.get("exporter=False", 0) / counts["compared"]
+    what = f"Cases judged in a CPU second, `onnxruntime` ({exported:.0%} through the exporter)"
+    return what, f"{ours:.1f}", f"NNSmith: {theirs:.1f}", f"{ours / theirs:.1f}x", meter.mebibytes
 
 
-ROWS = {
-    "generator": (generated, functools.partial(nnsmith, "generate")),
-    "ggml": (functools.partial(compared, "ggml"), fastest_loop),
-    "eager": (functools.partial(compared, EAGER), fastest_loop),
-    "onnxruntime": (
-        functools.partial(compared, "onnxruntime"),
-        functools.partial(nnsmith, "onnxruntime"),
-    ),
-    **{
-        name: (functools.partial(ops_compared, name), functools.partial(at_first_release, name))
-        for name in ("coreml", "xnnpack", "inductor")
-    },
-}
+def found_again(target, seconds, seed):
+    """Half of the bugs, or else as many as this side finds in its time."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        release = rediscovery.checked_out(ROOT, RELEASE, folder / "release")
+        bugs = rediscovery.drawn_bugs(target, seed, ROOT, release)
+        search = functools.partial(rediscovery.rediscover, target, bugs, seed, seconds)
+        ours, theirs = side_by_side(
+            lambda: search(ROOT, folder / "now"), lambda: search(release, folder / "then")
+        )
+    print(f"{target} now: {ours}\n{target} at {RELEASE}: {theirs}", file=sys.stderr, flush=True)
+    count = max(min(len(ours.found), rediscovery.BUGS // 2), 1)
+    now, then = (side.seconds_for(count) for side in (ours, theirs))
+    ratio = "" if not now else f"{now / then:.2f}" if then else f"under {now / theirs.seconds:.2f}"
+    what = f"CPU seconds to find {count} of {len(bugs)} bugs again, `{target}`"
+    return what, ours.told(count), f"{RELEASE}: {theirs.told(count)}", ratio, ours.mebibytes
+
+
+def two_jobs(cases, seed):
+    """For a number of cases, since the last seconds of a timed run are not for new ones."""
+
+    def timed(jobs):
+        began = time.monotonic()
+        _, meter = whole_run(SHARED_BY_JOBS, "--cases", cases, "--seed", seed, "--jobs", jobs)
+        return time.monotonic() - began, meter
+
+    (one, _), (two, meter) = timed(1), timed(2)
+    what = f"Wall seconds for {cases} cases with two jobs, `{SHARED_BY_JOBS}`"
+    return what, f"{two:.0f}", f"one job: {one:.0f}", f"{one / two:.1f}x", meter.mebibytes / 2
+
+
+ROWS = ("eager", "ggml", "onnxruntime", "coreml", "xnnpack", "inductor", "jobs")
 
 
 @click.command()
-@click.option("--seconds", default=60.0, help="CPU seconds for each figure.")
-@click.argument("rows", nargs=-1, type=click.Choice([*ROWS, "growth", "help"]))
-def main(seconds, rows):
-    torch.set_num_threads(1)
-    collect_rarely()  # as in a campaign's own processes
-    for row in rows or [*ROWS, "growth", "help"]:
-        if row == "growth":
-            growth(seconds)
-        elif row == "help":
-            answering()
-        else:
-            ours, theirs = (measure(seconds) for measure in ROWS[row])
-            print(f"| {row} | {ours:.3g} | {theirs:.3g} | {ours / theirs:.1f}x |", flush=True)
+@click.option("--seconds", default=60, help="For a row of cases, and thrice that on onnxruntime.")
+@click.option("--search-seconds", default=600, help="Of CPU, for each side of a row of bugs.")
+@click.option("--cases", default=128, help="For the row of jobs.")
+@click.option("--seed", default=1)
+@click.argument("rows", nargs=-1, type=click.Choice(ROWS))
+def main(seconds, search_seconds, cases, seed, rows):
+    print("| Whole runs | parityfuzz | Against | Ratio | MiB a job |\n|---|--:|--:|--:|--:|")
+    for row in rows or ROWS:
+        match row:
+            case "eager" | "ggml":
+                *cells, mebibytes = judged(row, seconds, seed)
+            case "onnxruntime":
+                *cells, mebibytes = judged_on_onnxruntime(3 * seconds, seed)
+            case "jobs":
+                *cells, mebibytes = two_jobs(cases, seed)
+            case _:
+                *cells, mebibytes = found_again(row, search_seconds, seed)
+        print(f"| {' | '.join(cells)} | {mebibytes:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -208,6 +208,7 @@ class Explorer:
             counts.compared += 1
             counts.failed += bool(verdict.failures)
             counts.ops_compared.update(ops)
+            counts.options_compared.update(f"{k}={v}" for k, v in case.options.items())
             learnt = feedback.failed if verdict.failures else feedback.compared
             learnt.update(self._family.marks(case))
         elif verdict.unsupported:

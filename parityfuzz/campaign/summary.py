@@ -30,6 +30,7 @@ class Counts:
     steered: int = 0  # times that generation was turned away from a known trigger
     seconds: float = 0.0
     ops_compared: Counter[str] = field(default_factory=Counter)
+    options_compared: Counter[str] = field(default_factory=Counter)  # by "name=value"
     ops_refused: Counter[str] = field(default_factory=Counter)  # see `note_refusal`
     refusals: set[frozenset[str]] = field(default_factory=set)  # for each, the ops that it may mean
     ops_known: set[str] = field(default_factory=set)  # all that the family draws

@@ -40,6 +40,7 @@ def _target(counts: Counts) -> dict[str, Any]:
         "ops_compared": sorted(counts.ops_compared),
         "ops_refused": counts.never_compared,
         "ops_never_reached": counts.never_reached,
+        "options_compared": dict(sorted(counts.options_compared.items())),
         **_passes(counts),
         **coverage_json(counts),
         "environment": counts.setup,
