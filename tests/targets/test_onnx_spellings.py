@@ -253,6 +253,19 @@ def test_and_for_a_model_that_only_the_reference_still_runs():
     assert after_changing(graph, "GatherElements", skip_the_expand).failures
 
 
+def test_but_not_for_a_length_of_minus_one_that_the_checker_can_now_infer():
+    class Folding(optimizer.OnnxOptimizer):
+        def optimizer(self):
+            def leaving_a_free_output(proto):
+                proto.graph.output[0].type.tensor_type.shape.dim[0].dim_value = -1
+                return proto
+
+            return leaving_a_free_output
+
+    graph = traced(aten.neg.default, normal(2, 3))
+    assert verdict(Folding(), replace(graph, options={"free_axes": "-1"})).passed
+
+
 def test_a_model_of_ours_needs_no_such_control(negated):
     failed = Run(
         replace(negated, options={}), FAMILY.judge(negated, Plain().run(HEADS), Plain.traits)

@@ -13,7 +13,7 @@ from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.refusals import Refusal
 from parityfuzz.targets.from_onnx.base import Step
 from parityfuzz.targets.from_onnx.kernels import NO_KERNEL
-from parityfuzz.targets.from_onnx.optimizer import OPTIMIZER_TRAITS, checked, runtime_of
+from parityfuzz.targets.from_onnx.optimizer import OPTIMIZER_TRAITS, checked_and_loaded
 
 # The ops whose ONNX has changed its form between opsets. Others only get a new number.
 _RESPELLED = "amax amin clamp log_softmax mean pad prod slice softmax split sum topk unsqueeze"
@@ -44,7 +44,7 @@ class OnnxVersionConverter(OnnxTool):
         return [converted]
 
     def runtime(self, case: Graph) -> Sequence[Step]:
-        return [checked, runtime_of(case)]
+        return checked_and_loaded(case)
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         """The caller chose the opset, so a kernel that ONNX Runtime lacks there is a refusal."""

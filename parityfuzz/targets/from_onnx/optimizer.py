@@ -18,7 +18,7 @@ from parityfuzz.targets.compiling.refusals import Refusal
 from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, Loaded, OnnxTarget, Step
 from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, run_with_optimizers
 from parityfuzz.targets.from_onnx.reference import evaluated
-from parityfuzz.targets.from_onnx.spelling import FREE_BATCH
+from parityfuzz.targets.from_onnx.spelling import FREE_BATCH, without_negative_axes
 from parityfuzz.targets.graph_runs import RIGHT_BEFORE, UNOPTIMIZED
 
 _ON_REFERENCE = "on the reference evaluator"
@@ -63,8 +63,9 @@ def _on_reference(proto: onnx.ModelProto) -> Loaded:
     return run
 
 
-def runtime_of(case: Graph) -> Step:
-    return _on_reference if _ON_REFERENCE in case.options else on_onnxruntime
+def checked_and_loaded(case: Graph) -> list[Step]:
+    reading: list[Step] = [without_negative_axes] * (case.options.get("free_axes") == "-1")
+    return [*reading, checked, _on_reference if _ON_REFERENCE in case.options else on_onnxruntime]
 
 
 class OnnxOptimizer(OnnxTarget):
@@ -82,4 +83,4 @@ class OnnxOptimizer(OnnxTarget):
 
     def steps(self, case: Graph) -> Sequence[Step]:
         optimizing = [] if UNOPTIMIZED in case.options else [*self.as_path(case), self.optimizer()]
-        return [*optimizing, checked, runtime_of(case)]
+        return [*optimizing, *checked_and_loaded(case)]

@@ -102,6 +102,15 @@ def with_free_axes(proto: onnx.ModelProto, free_axes: str) -> onnx.ModelProto:
     return proto
 
 
+def without_negative_axes(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """A runtime reads -1 as a free axis, but ONNX's checker takes it for a length."""
+    for value in (*proto.graph.input, *proto.graph.output, *proto.graph.value_info):
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_value == -1:
+                dim.Clear()
+    return proto
+
+
 def with_external_data(proto: onnx.ModelProto) -> onnx.ModelProto:
     """`onnx.save` then puts its weights into a file beside it. Shapes stay, as small tensors do."""
     for weight in proto.graph.initializer:
