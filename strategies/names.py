@@ -3,10 +3,12 @@
 import itertools
 import string
 from collections.abc import Callable, Sequence
-
-from hypothesis import strategies as st
+from typing import TYPE_CHECKING
 
 from parityfuzz.strategies.draw import Draw, strategy_of
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 # None of these is an attribute of torch.nn.Module, and neither is anything derived from them.
 _COMMON = ("weight", "bias", "w", "b", "scale", "table", "gamma", "running_mean", "Weight")
@@ -45,7 +47,7 @@ def other_splits(left: str, right: str) -> list[tuple[str, str]]:
     return [(a, b) for a, b in pairs if a != left and a.isidentifier() and b.isidentifier()]
 
 
-def const_names() -> st.SearchStrategy[str]:
+def const_names() -> "SearchStrategy[str]":
     """Names for a module's parameters and buffers that exporters tend to get wrong.
 
     Besides common ones: long names that agree in their first 63 bytes, words that join

@@ -3,13 +3,13 @@
 import functools
 import itertools
 import math
-from typing import NamedTuple
-
-from hypothesis import strategies as st
-from hypothesis.errors import InvalidArgument
+from typing import TYPE_CHECKING, NamedTuple
 
 from parityfuzz.cases.graph import Layout
 from parityfuzz.strategies.draw import Draw, strategy_of
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 Shape = tuple[int, ...]
 
@@ -141,7 +141,7 @@ def draw_layout(draw: Draw, rank: int) -> Layout:
 
 def tensor_shapes(
     *, min_rank: int = 0, max_rank: int = MAX_RANK, allow_empty: bool = True
-) -> st.SearchStrategy[Shape]:
+) -> "SearchStrategy[Shape]":
     """Small shapes with size-1, size-0 and equal axes, and at times one axis of up to 2**15 + 1
     elements that ends at, or just past, a vector or tile boundary.
     """
@@ -150,12 +150,14 @@ def tensor_shapes(
     return strategy_of(lambda draw: draw_shape(draw, min_rank, max_rank, odds))
 
 
-def layouts(rank: int = 4) -> st.SearchStrategy[Layout]:
+def layouts(rank: int = 4) -> "SearchStrategy[Layout]":
     """Ways for a tensor of `rank` dims to lie in its storage. They shrink to contiguous.
 
     `order` lists the dims from outermost to innermost (empty means row-major), and `offset` counts
     the elements before the first.
     """
+    from hypothesis.errors import InvalidArgument
+
     if type(rank) is not int or rank < 0:
         raise InvalidArgument(f"rank={rank!r} must be an integer, at least 0")
     return strategy_of(lambda draw: draw_layout(draw, rank))
@@ -163,6 +165,8 @@ def layouts(rank: int = 4) -> st.SearchStrategy[Layout]:
 
 def require_range(what: str, low: int, high: int, least: int, most: int) -> None:
     """Check a strategy's pair of arguments `min_WHAT` and `max_WHAT`."""
+    from hypothesis.errors import InvalidArgument
+
     for name, bound in ((f"min_{what}", low), (f"max_{what}", high)):
         if type(bound) is not int or not least <= bound <= most:
             raise InvalidArgument(f"{name}={bound!r} must be an integer from {least} to {most}")

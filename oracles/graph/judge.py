@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -28,8 +27,6 @@ from parityfuzz.oracles.graph.near_eager import NearEager
 from parityfuzz.oracles.graph.reference import Watcher
 from parityfuzz.oracles.graph.values import as_row
 
-# Most cases pass without replicas, so the masked share is measured on a blind sample.
-_BATCHES_PER_SAMPLE = 2
 ALL_MASKED = "every output element is masked"
 
 
@@ -67,7 +64,7 @@ def judge(
     graph: Graph,
     observation: Sequence[Round],
     traits: Traits,
-    measure: bool | None = None,
+    measure: bool = False,
     eager: Sequence[aten.Values] = (),
     *,
     by_output: bool = False,
@@ -81,8 +78,6 @@ def judge(
     if len(observation) != len(rounds):
         raise ValueError(f"a target observed {len(observation)} of {len(rounds)} rounds")
     precision, near_eager = precision_for(graph, traits), NearEager(graph)
-    if measure is None:
-        measure = _is_sampled(graph, traits.stretch * _BATCHES_PER_SAMPLE)
     found: dict[str, Failure] = {}
     counts: dict[str, int] = {}
     outputs: tuple[OutputVerdict, ...] = ()
@@ -118,11 +113,6 @@ def judge_outputs(
     values = dict(zip(graph.outputs, eager, strict=True))
     observation, traits = [Round(tuple(seen))], Traits(precision)
     return judge(graph, observation, traits, False, [values], by_output=True).outputs
-
-
-def _is_sampled(graph: Graph, one_in: int) -> bool:
-    sample = b"".join(leaf.value.data[:64] for leaf in graph.leaves)
-    return zlib.crc32(sample, len(graph.nodes)) % one_in == 0
 
 
 class _RoundJudge:

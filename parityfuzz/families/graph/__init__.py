@@ -24,6 +24,7 @@ from parityfuzz.families.graph.editing.soundness import is_sound
 from parityfuzz.ops.aten import REJECTIONS, Values, run_eagerly
 from parityfuzz.ops.facts import graph_facts
 from parityfuzz.oracles.graph import judge
+from parityfuzz.oracles.graph.blindness import is_sampled
 from parityfuzz.oracles.graph.lossy.rounds import judge_rounded
 from parityfuzz.strategies import graph as generator
 from parityfuzz.strategies.draw import Draw
@@ -44,6 +45,7 @@ class GraphFamily(Family[Graph]):
     def __init__(self) -> None:
         # A graph is drawn by running it, so the judge need not run it again.
         self._drawn: dict[int, tuple[Graph, Sequence[Values]]] = {}
+        self._judged = Counter[int]()  # for each target
 
     def plan(self, draw: Draw, feedback: Feedback, size: int | None) -> Plan:
         return generator.plan_batch(
@@ -88,7 +90,9 @@ class GraphFamily(Family[Graph]):
         same = drawn is not None and drawn.leaves is case.leaves and not case.features
         if any(one.contents for one in observation):
             return judge_rounded(case, observation, traits)
-        verdict = judge(case, observation, traits, eager=eager if same else ())
+        self._judged[id(traits)] += 1
+        measure = is_sampled(case, traits.stretch, self._judged[id(traits)])
+        verdict = judge(case, observation, traits, measure, eager if same else ())
         is_idle = verdict.passed and any(one.is_unchanged for one in observation)
         return replace(verdict, is_idle=True) if is_idle else verdict
 
