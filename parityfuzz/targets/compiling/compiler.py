@@ -21,7 +21,13 @@ from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.function_source import needs_of
 from parityfuzz.targets.compiling.packing import Observation, PackingTarget
 from parityfuzz.targets.compiling.refusals import Refusal, refusals_told
-from parityfuzz.targets.compiling.shortcuts import Shortcut, Shortcuts, TooHardError, taking
+from parityfuzz.targets.compiling.shortcuts import (
+    Shortcut,
+    Shortcuts,
+    TooHardError,
+    noting_gists,
+    taking,
+)
 from parityfuzz.targets.graph_runs import observe_rounds
 
 T = TypeVar("T")
@@ -69,16 +75,19 @@ class Compiler(PackingTarget):
 
     def _warm_up(self) -> None:
         """Seconds of lazy imports, which no fork then repeats, and a trial of the shortcuts."""
+        originals = [one for one in self._shortcuts.direct if not one.gist]
         try:
-            with self.shortcuts():
+            with taking(originals), noting_gists(self._shortcuts.usable) as real:
                 expected = self.run_warm_up()
         except Exception:
-            expected = self._warm_up_without_shortcuts()
+            expected, real = self._warm_up_without_shortcuts(), {}
 
         def works(shortcuts: list[Shortcut]) -> bool:
             with contextlib.suppress(Exception, TooHardError), taking(shortcuts):
-                seen = self.run_warm_up()[0].outputs[0].torch()
-                return torch.allclose(seen, expected[0].outputs[0].torch(), rtol=1e-3)
+                with noting_gists(shortcuts) as gists:
+                    seen = self.run_warm_up()[0].outputs[0].torch()
+                is_alike = all(real.get(one) == its for one, its in gists.items())
+                return is_alike and torch.allclose(seen, expected[0].outputs[0].torch(), rtol=1e-3)
             return False
 
         self._shortcuts.keep_those_that_work(works)

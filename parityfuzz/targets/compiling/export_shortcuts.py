@@ -1,7 +1,6 @@
 """Shortcuts through torch.export, which every compiler but Inductor starts with."""
 
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,73 +8,49 @@ import torch
 from parityfuzz.targets.compiling.shortcuts import Shortcut, cached
 
 
-def _registering_quickly(py_impl: Any) -> Callable[..., Any]:
-    """`py_impl` without its checks: each decomposition registers some 12,000 kernels."""
-
-    def register_quickly(op: Any, key: Any) -> Any:
-        if type(key) is not torch._C.DispatchKey:
-            return py_impl(op, key)
-
-        def register(kernel: Any) -> Any:
-            op.py_kernels[key] = kernel
-            op._dispatch_cache.clear()
-            return kernel
-
-        return register
-
-    return register_quickly
-
-
-def _recompiling_lazily(recompile: Any) -> Callable[..., Any]:
-    """Passes write a graph's Python source after each step, and hardly any runs it."""
-
-    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        recompile(self)
-        return self.forward(*args, **kwargs)
-
-    def recompile_lazily(module: torch.fx.GraphModule) -> Any:
-        if type(module.graph._codegen) is not torch.fx.graph.CodeGen:
-            return recompile(module)
-        module._code = ""
-        type(module).forward = forward  # each module has a class of its own
-        return None
-
-    return recompile_lazily
-
-
 def _tracer() -> Any:
     """Imported late, since it is built on private names."""
     return importlib.import_module("parityfuzz.targets.compiling.quick_trace")
 
 
-_SCAN = "_collect_all_valid_cia_ops"  # of the whole op registry, several times for each graph
-_PY_IMPL = "torch._ops:OperatorBase.py_impl"
-_RECOMPILE = "torch.fx:GraphModule.recompile"
-_EXPORT, _DECOMPOSE = "torch.export:export", "torch.export:ExportedProgram.run_decompositions"
+def calls_of(graph: torch.fx.Graph) -> list[object]:
+    """Each node with its arguments and results, whatever the nodes' names."""
 
-DECOMPOSITIONS = (
-    Shortcut(
-        "one scan of the op registry",
-        {
-            f"torch.export.exported_program:{_SCAN}": cached,
-            f"torch.export.decomp_utils:{_SCAN}": cached,
-        },
-    ),
-    Shortcut("unchecked kernels", {_PY_IMPL: _registering_quickly}, imitates=(_PY_IMPL,)),
+    def typed(node: torch.fx.Node) -> Any:
+        value = node.meta.get("val")
+        values = value if isinstance(value, (list, tuple)) else [value]
+        return [(x.dtype, x.shape) if isinstance(x, torch.Tensor) else x for x in values]
+
+    return [
+        (node.target, torch.fx.map_arg((node.args, node.kwargs), typed), typed(node))
+        for node in graph.nodes
+        if node.op == "call_function" and "assert" not in node.name
+    ]
+
+
+def _gist(program: torch.export.ExportedProgram) -> object:
+    signature = program.graph_signature
+    ports = [(spec.kind, spec.target) for spec in (*signature.input_specs, *signature.output_specs)]
+    return ports, calls_of(program.graph)
+
+
+_SCAN = "_collect_all_valid_cia_ops"  # of the whole op registry, several times for each graph
+
+ONE_SCAN = Shortcut(
+    "one scan of the op registry",
+    {
+        f"torch.export.exported_program:{_SCAN}": cached,
+        f"torch.export.decomp_utils:{_SCAN}": cached,
+    },
 )
-EXPORT = (
-    *DECOMPOSITIONS,
-    Shortcut(
-        "quick tracing",
-        {
-            _EXPORT: lambda _: _tracer().export,
-            _DECOMPOSE: lambda _: _tracer().run_decompositions,
-        },
-        imitates=(_EXPORT, _DECOMPOSE, "torch.export._trace", "torch.export.exported_program"),
-        uses=("parityfuzz.targets.compiling.quick_trace:export",),
-        bypasses=True,
-    ),
-    Shortcut(
-        "lazy source", {_RECOMPILE: _recompiling_lazily}, imitates=(_RECOMPILE,), bypasses=True
-    ),
+QUICK_TRACING = Shortcut(
+    "quick tracing",
+    {
+        "torch.export:export": lambda _: _tracer().export,
+        "torch.export:ExportedProgram.run_decompositions": lambda _: _tracer().run_decompositions,
+    },
+    gist=_gist,
+    uses=("parityfuzz.targets.compiling.quick_trace:export",),
+    bypasses=True,
 )
+EXPORT = (ONE_SCAN, QUICK_TRACING)

@@ -1,23 +1,23 @@
 """Patches of private APIs that make a compiler faster. Each is optional.
 
 A shortcut names what it patches as text, so that a rename in a package costs that one shortcut
-and no import. It steps aside where the code that it imitates is not the code that it knows, so
-that whoever edits that code tests their edit, and not our copy of the old one.
+and no import. It knows no release by name: when its target starts, a small model must come out the
+same with it as without it.
 """
 
 import contextlib
 import functools
-import hashlib
-import inspect
+import importlib
 import os
 import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from parityfuzz.targets.catalog import NO_SHORTCUTS_VARIABLE, SHORTCUTS_OFF
-from parityfuzz.targets.compiling.known_code import FINGERPRINTS
+from parityfuzz.targets.user_code import CHECKOUT_VARIABLE
 
 
 class TooHardError(BaseException):
@@ -26,24 +26,32 @@ class TooHardError(BaseException):
 
 @dataclass(frozen=True, eq=False)
 class Shortcut:
-    """A place is "module:Class.attribute", or a whole module."""
+    """A place is "module:Class.attribute"."""
 
     name: str
     patches: Mapping[str, Callable[[Any], Any]]  # by place: from the original to its stand-in
-    imitates: tuple[str, ...] = ()  # the places of the code that it copies or skips
+    # Where the stand-ins imitate the originals: as much of a result as must be the same from both.
+    gist: Callable[[Any], object] | None = None
     uses: tuple[str, ...] = ()  # further private places that it calls
     bypasses: bool = False  # it goes round a whole stage, which the warm-up must also load
 
     def misfit(self) -> str:
         """Why it cannot be taken here, if so."""
-        for place in (*self.patches, *self.imitates, *self.uses):
+        for place in (*self.patches, *self.uses):
             try:
-                found = pkgutil.resolve_name(place)
+                pkgutil.resolve_name(place)
             except (ImportError, AttributeError):
                 return f"there is no {place}"
-            if place in self.imitates and fingerprint(found) not in FINGERPRINTS.get(place, ()):
-                return f"{place} has changed"
+        # Whoever edits the originals must test their edit, and not our imitation of the old code.
+        if self.gist and any(map(_is_in_checkout, self.patches)):
+            return "it imitates code under --path"
         return ""
+
+
+def _is_in_checkout(place: str) -> bool:
+    checkout = os.environ.get(CHECKOUT_VARIABLE)
+    file = importlib.import_module(place.partition(":")[0]).__file__
+    return bool(checkout and file and Path(file).is_relative_to(checkout))
 
 
 def cached(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,19 +62,6 @@ def cached(original: Callable[..., Any]) -> Callable[..., Any]:
 _one_cache_for = functools.cache(functools.cache)
 
 
-def fingerprint(code: Any) -> str:
-    """Of the source of a module, or of a function and all that it wraps. Empty without source."""
-    layers = [code]
-    while hasattr(layers[-1], "__wrapped__"):
-        layers.append(layers[-1].__wrapped__)
-    try:
-        # Given a function, `getsource` would look through a wrapper that changes what it does.
-        source = "".join(inspect.getsource(getattr(part, "__code__", part)) for part in layers)
-    except (OSError, TypeError):
-        return ""
-    return hashlib.sha256(source.encode()).hexdigest()[:12]
-
-
 @contextlib.contextmanager
 def taking(shortcuts: Iterable[Shortcut]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
@@ -75,6 +70,30 @@ def taking(shortcuts: Iterable[Shortcut]) -> Iterator[None]:
                 owner, name = _owner(place)
                 stack.enter_context(mock.patch.object(owner, name, stand_in(getattr(owner, name))))
         yield
+
+
+Gists = dict[Shortcut, list[object]]
+
+
+@contextlib.contextmanager
+def noting_gists(shortcuts: Iterable[Shortcut]) -> Iterator[Gists]:
+    """Of each result at their places, whether an original stands there or a stand-in."""
+
+    def noting(gist: Callable[[Any], object], noted: list[object], function: Any) -> Any:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            result = function(*arguments, **keywords)
+            noted.append(gist(result))
+            return result
+
+        return call
+
+    gists: Gists = {}
+    with contextlib.ExitStack() as stack:
+        for one in shortcuts:
+            if one.gist:
+                note = functools.partial(noting, one.gist, gists.setdefault(one, []))
+                stack.enter_context(taking([Shortcut(one.name, dict.fromkeys(one.patches, note))]))
+        yield gists
 
 
 def _owner(place: str) -> tuple[Any, str]:
@@ -107,7 +126,7 @@ class Shortcuts:
                 if works([*self.usable, shortcut]):
                     self.usable.append(shortcut)
                 else:
-                    self._aside[shortcut.name] = "it gets a small model wrong"
+                    self._aside[shortcut.name] = "a small model comes out differently with it"
 
     def environment(self) -> dict[str, str]:
         reasons = "; ".join(f"{name}, since {reason}" for name, reason in self._aside.items())

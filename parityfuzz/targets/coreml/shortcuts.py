@@ -37,22 +37,12 @@ def _wiring(program: Any) -> list[Any]:
     return links
 
 
-_MIL = "coremltools.converters.mil.mil"
-_VALIDATE = f"{_MIL}:Program.validate"
+_VALIDATE = "coremltools.converters.mil.mil:Program.validate"
 
 CONVERSION = (
     Shortcut(
         "no garbage collection",
         {"coremltools.converters._converters_entry:gc": _without_collecting},
     ),
-    Shortcut(
-        "no idle validation",
-        {_VALIDATE: _validating_if_changed},
-        imitates=(_VALIDATE, f"{_MIL}:Block.validate"),
-    ),
-    # Whole programs are printed for a debug log that is off.
-    Shortcut(
-        "no listings",
-        {f"{_MIL}:{kind}.__str__": lambda _: object.__repr__ for kind in ("Block", "Program")},
-    ),
+    Shortcut("no idle validation", {_VALIDATE: _validating_if_changed}),
 )

@@ -27,7 +27,7 @@ from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal, first_line
 from parityfuzz.targets.conditions import LOADING, THREADS, new_path, threads_of, with_conditions
-from parityfuzz.targets.executorch.shortcuts import PASSES
+from parityfuzz.targets.executorch.shortcuts import LAZY_SOURCE
 from parityfuzz.targets.graph_runs import EVERY_DTYPE, SLOW_COMPILER, export_of, observe_rounds
 from parityfuzz.targets.layouts import layout_at
 from parityfuzz.targets.passes import Optimizer
@@ -114,7 +114,7 @@ class Portable(Compiler):
         # On purpose: pytorch/executorch pull request 18018.
         Refusal("Padding values must be non-negative"),
     )
-    offered_shortcuts = (*EXPORT, *PASSES)
+    offered_shortcuts = (*EXPORT, LAZY_SOURCE)
     projects = ("executorch (to_edge)", "executorch (portable kernels)")
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from parityfuzz.cases.plan import DYNAMIC, DYNAMIC_QUANTIZED, QUANTIZED
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.compiler import Compiled, Compiler, Tensors
-from parityfuzz.targets.compiling.export_shortcuts import DECOMPOSITIONS
+from parityfuzz.targets.compiling.export_shortcuts import ONE_SCAN
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
 from parityfuzz.targets.conditions import new_path, with_conditions
 from parityfuzz.targets.graph_runs import IN_32_BITS, NEAR_ONE, SLOW_COMPILER
@@ -68,7 +68,7 @@ class LiteRT(Compiler):
         Refusal(r"(?i)Lowering not found|failed to legalize operation|Didn't find op for"),
     )
     refused_dtypes = ("bfloat16",)
-    offered_shortcuts = DECOMPOSITIONS
+    offered_shortcuts = (ONE_SCAN,)
     projects = ("litert-torch", "ai-edge-litert")
 
     def recipe(self, case: Graph) -> Callable[..., Compiled]:

@@ -77,7 +77,6 @@ KERNELS = (
     Shortcut(
         "one build for all kernels",
         {_BIND: lambda _: staticmethod(_Batch().add)},
-        imitates=(_BIND,),
         uses=(_LOAD,),
         bypasses=True,
     ),
@@ -89,7 +88,6 @@ KERNELS = (
     Shortcut(
         "strides without simplify",
         {"torch._inductor.sizevars:sympy": _without_simplify},
-        imitates=("torch._inductor.sizevars",),
         bypasses=True,
     ),
     Shortcut(

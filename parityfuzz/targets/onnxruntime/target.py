@@ -188,8 +188,7 @@ class OnnxRuntime(Compiler):
             return run_with_optimizers(super().run, case, _UNOPTIMIZED)
 
     def run_quickly(self, graph: Graph) -> Observation:
-        has_use_for_shortcuts = not self._is_a_model(graph) or self.option(graph, "rewrite")
-        return super().run_quickly(graph) if has_use_for_shortcuts else self.run(graph)
+        return self.run(graph) if self._is_a_model(graph) else super().run_quickly(graph)
 
     def compile_module(
         self, case: Graph, model: Any, inputs: Tensors, dynamic_shapes: Any = None

@@ -11,7 +11,7 @@ from executorch.exir.passes.external_constants_pass import delegate_external_con
 from executorch.extension.pybindings import portable_lib
 from torch import nn
 
-from parityfuzz.targets.compiling.export_shortcuts import DECOMPOSITIONS
+from parityfuzz.targets.compiling.export_shortcuts import ONE_SCAN
 from parityfuzz.targets.compiling.shortcuts import Shortcuts, taking
 from parityfuzz.targets.sidecars.base import Run, SidecarTarget
 
@@ -56,7 +56,7 @@ class Portable(SidecarTarget):
         super().__init__()
 
     def exporting(self) -> contextlib.AbstractContextManager[Any]:
-        return taking(Shortcuts(DECOMPOSITIONS).usable)
+        return taking(Shortcuts([ONE_SCAN]).usable)
 
 
 class Xnnpack(Portable):

@@ -12,7 +12,7 @@ import onnxruntime
 import torch
 from torch import nn
 
-from parityfuzz.targets.compiling.export_shortcuts import DECOMPOSITIONS
+from parityfuzz.targets.compiling.export_shortcuts import ONE_SCAN
 from parityfuzz.targets.compiling.shortcuts import Shortcuts, taking
 from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
 from parityfuzz.targets.sidecars.base import Run, SidecarTarget
@@ -44,4 +44,4 @@ import onnxruntime
 """
 
     def exporting(self) -> contextlib.AbstractContextManager[Any]:
-        return taking(Shortcuts((*DECOMPOSITIONS, *ONNX_EXPORT)).usable)
+        return taking(Shortcuts((ONE_SCAN, *ONNX_EXPORT)).usable)

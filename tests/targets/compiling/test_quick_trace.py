@@ -8,7 +8,7 @@ from parityfuzz.emit.torch_module import to_module
 from parityfuzz.ops import aten
 from parityfuzz.strategies.draw import RandomDraw
 from parityfuzz.strategies.graph import draw_graph
-from parityfuzz.targets.compiling.export_shortcuts import DECOMPOSITIONS, EXPORT
+from parityfuzz.targets.compiling.export_shortcuts import EXPORT, ONE_SCAN, QUICK_TRACING
 from parityfuzz.targets.compiling.shortcuts import TooHardError, taking
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -18,20 +18,6 @@ def decomposed(model, inputs):
     table = torch.export.default_decompositions()
     del table[torch.ops.aten.linear.default]
     return torch.export.export(model, inputs).run_decompositions(table)
-
-
-def calls(program):
-    """The calls with their arguments and results, whatever the nodes' names."""
-
-    def typed(node):
-        value = node.meta["val"]
-        return (value.dtype, value.shape) if isinstance(value, torch.Tensor) else len(value)
-
-    return [
-        (node.target, torch.fx.map_arg(node.args, typed), typed(node))
-        for node in program.graph.nodes
-        if node.op == "call_function" and "assert" not in node.name
-    ]
 
 
 def module(forward):
@@ -46,12 +32,14 @@ def test_it_gives_the_graph_that_torch_export_gives():
         return torch.ops.aten.chunk.default(torch.ops.aten.flatten.using_ints(y), 2)[1:]
 
     inputs = torch.ones(2, 3), torch.ones(4, 3)
-    with taking(DECOMPOSITIONS):
-        real = calls(decomposed(module(forward), inputs))
-        with taking(EXPORT[len(DECOMPOSITIONS) :]):
-            quick = calls(decomposed(module(forward), inputs))
-    assert quick == real
-    assert real[0][0] == torch.ops.aten.linear.default
+    with taking([ONE_SCAN]):
+        real = decomposed(module(forward), inputs)
+        with taking([QUICK_TRACING]):
+            quick = decomposed(module(forward), inputs)
+    assert QUICK_TRACING.gist(quick) == QUICK_TRACING.gist(real)
+    assert quick.graph.find_nodes(op="call_function", target=torch.ops.aten.linear.default)
+    whole = torch.export.export(module(forward), inputs)
+    assert QUICK_TRACING.gist(whole) != QUICK_TRACING.gist(real)
 
 
 def test_what_it_traces_computes_the_graph_on_other_inputs():
@@ -95,8 +83,8 @@ def has_a_size_from_data(self, x):
     "forward", [writes_its_input, reads_an_alias_after_a_write, has_a_size_from_data]
 )
 def test_it_gives_up_without_a_trace(forward):
-    x, real = torch.ones(2, 2), (torch.export.export, torch.fx.GraphModule.recompile)
+    x, real = torch.ones(2, 2), torch.export.export
     with pytest.raises(TooHardError), taking(EXPORT):
         decomposed(module(forward), (x,))
     assert x.eq(1).all()
-    assert (torch.export.export, torch.fx.GraphModule.recompile) == real
+    assert torch.export.export is real

@@ -1,4 +1,3 @@
-import functools
 import importlib
 import sys
 from pathlib import Path
@@ -13,11 +12,11 @@ from parityfuzz.sandbox.session import Session
 from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import NO_SHORTCUTS_VARIABLE, SHORTCUTS_OFF, find_target
 from parityfuzz.targets.compiling.compiler import Compiler
-from parityfuzz.targets.compiling.known_code import FINGERPRINTS
-from parityfuzz.targets.compiling.shortcuts import Shortcut, Shortcuts, fingerprint, taking
+from parityfuzz.targets.compiling.shortcuts import Shortcut, Shortcuts, cached, taking
+from parityfuzz.targets.user_code import CHECKOUT_VARIABLE
 
 PLACE = "their_package:lower"
-QUICK = Shortcut("quick", {PLACE: lambda _: lambda: "ours"}, imitates=(PLACE,))
+QUICK = Shortcut("quick", {PLACE: lambda _: lambda: "ours"}, gist=str)
 SOURCE = "def lower():\n    return 'theirs'\n"
 TANH = Graph(
     (Leaf("x0", Array.of(torch.arange(4.0))),),
@@ -35,41 +34,47 @@ def install(tmp_path, monkeypatch):
         sys.modules.pop("their_package", None)
         return importlib.import_module("their_package")
 
-    monkeypatch.setitem(FINGERPRINTS, PLACE, (fingerprint(install(SOURCE).lower),))
     yield install
     del sys.modules["their_package"]
 
 
-def test_a_shortcut_is_taken_on_the_code_that_it_knows_and_then_undone(install):
-    package, shortcuts = install("# moved down\n" + SOURCE), Shortcuts([QUICK])
+def test_a_shortcut_is_taken_and_then_undone(install):
+    package, shortcuts = install(SOURCE), Shortcuts([QUICK])
     with taking(shortcuts.usable):
         assert package.lower() == "ours"
     assert package.lower() == "theirs" and not shortcuts.environment()
 
 
-@pytest.mark.parametrize(
-    ("source", "reason"),
-    [
-        (SOURCE.replace("theirs", "edited"), f"{PLACE} has changed"),
-        (SOURCE.replace("lower", "_lower"), f"there is no {PLACE}"),
-    ],
-)
-def test_it_steps_aside_for_other_code(install, source, reason):
-    install(source)
+def test_it_steps_aside_where_its_place_is_gone(install):
+    install(SOURCE.replace("lower", "_lower"))
     shortcuts = Shortcuts([QUICK])
     assert not shortcuts.usable
-    assert shortcuts.environment() == {SHORTCUTS_OFF: f"quick, since {reason}"}
+    assert shortcuts.environment() == {SHORTCUTS_OFF: f"quick, since there is no {PLACE}"}
 
 
-def test_it_steps_aside_for_a_wrapper(install):
-    package = install(SOURCE)
-    package.lower = functools.wraps(package.lower)(lambda: "patched")
-    assert not Shortcuts([QUICK]).usable
+def test_only_an_imitation_steps_aside_for_a_checkout(install, monkeypatch):
+    monkeypatch.setenv(CHECKOUT_VARIABLE, str(Path(install(SOURCE).__file__).parent))
+    cache = Shortcut("cache", {PLACE: cached})
+    assert Shortcuts([QUICK, cache]).usable == [cache]
 
 
 def test_none_is_taken_under_no_shortcuts(install, monkeypatch):
+    install(SOURCE)
     monkeypatch.setenv(NO_SHORTCUTS_VARIABLE, "1")
     assert not Shortcuts([QUICK]).usable
+
+
+def target_with(shortcuts, compile_model):
+    class Target(Compiler):
+        offered_shortcuts = shortcuts
+
+        def recipe(self, case):
+            return compile_model
+
+    return Target()
+
+
+DIFFERS = "since a small model comes out differently with it"
 
 
 @pytest.mark.parametrize(
@@ -77,42 +82,40 @@ def test_none_is_taken_under_no_shortcuts(install, monkeypatch):
 )
 def test_one_that_gets_the_warm_up_wrong_is_dropped_and_the_others_stay(install, stand_in):
     package = install("def lower(model):\n    return model\n\nidle = 0\n")
-
-    class Target(Compiler):
-        offered_shortcuts = (
-            Shortcut("wrong", {PLACE: lambda _: stand_in}, bypasses=True),
-            Shortcut("harmless", {"their_package:idle": lambda _: 1}),
-        )
-
-        def recipe(self, case):
-            return lambda model, inputs: package.lower(model)
-
-        def preamble(self, case):
-            return []
-
-    target = Target()
-    assert target.environment() == {SHORTCUTS_OFF: "wrong, since it gets a small model wrong"}
+    wrong = Shortcut("wrong", {PLACE: lambda _: stand_in}, bypasses=True)
+    harmless = Shortcut("harmless", {"their_package:idle": lambda _: 1})
+    target = target_with((wrong, harmless), lambda model, inputs: package.lower(model))
+    assert target.environment() == {SHORTCUTS_OFF: f"wrong, {DIFFERS}"}
     assert target.run_quickly(TANH) == target.run(TANH)
     assert target.quickly(lambda: package.idle) == 1
+
+
+@pytest.mark.parametrize(
+    ("release", "aside"),
+    [
+        ("def lower():\n    return 'OURS'.lower()\n", {}),
+        (SOURCE, {SHORTCUTS_OFF: f"quick, {DIFFERS}"}),
+    ],
+)
+def test_an_imitation_stays_on_any_release_that_behaves_as_it_does(install, release, aside):
+    """The model's outputs are right either way."""
+    package = install(release)
+    target = target_with((QUICK,), lambda model, inputs: package.lower() and model)
+    assert target.environment() == aside
 
 
 # What each shortcut of xnnpack cannot do without.
 PRIVATE_NAMES = {
     "_collect_all_valid_cia_ops": "one scan of the op registry",
-    "py_impl": "unchecked kernels",
     "_is_preservable_cia_op": "quick tracing",
     "_codegen": "lazy source",
-    "on_attr": "no idle retrace",
-    "_update_exported_program_graph_module": "no idle rebuild",
-    "print_readable": "no listings",
-    "_check_if_called_from_to_backend": "no stack search",
 }
 
 
 @pytest.mark.parametrize(
     "names",
     [
-        pytest.param(list(PRIVATE_NAMES)[5::2], id="two at once"),
+        pytest.param(list(PRIVATE_NAMES)[1:], id="two at once"),
         *(pytest.param([name], id=name, marks=pytest.mark.slow) for name in PRIVATE_NAMES),
     ],
 )
