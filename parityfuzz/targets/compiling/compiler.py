@@ -80,13 +80,14 @@ class Compiler(PackingTarget):
             with taking(originals), noting_gists(self._shortcuts.usable) as real:
                 expected = self.run_warm_up()
         except Exception:
-            expected, real = self._warm_up_without_shortcuts(), {}
+            expected, real = self._warm_up_without_shortcuts(), []
 
         def works(shortcuts: list[Shortcut]) -> bool:
             with contextlib.suppress(Exception, TooHardError), taking(shortcuts):
                 with noting_gists(shortcuts) as gists:
                     seen = self.run_warm_up()[0].outputs[0].torch()
-                is_alike = all(real.get(one) == its for one, its in gists.items())
+                # The first run has more: a package makes some programs of its own only once.
+                is_alike = all(gist in real for gist in gists)
                 return is_alike and torch.allclose(seen, expected[0].outputs[0].torch(), rtol=1e-3)
             return False
 

@@ -72,28 +72,23 @@ def taking(shortcuts: Iterable[Shortcut]) -> Iterator[None]:
         yield
 
 
-Gists = dict[Shortcut, list[object]]
-
-
 @contextlib.contextmanager
-def noting_gists(shortcuts: Iterable[Shortcut]) -> Iterator[Gists]:
+def noting_gists(shortcuts: Iterable[Shortcut]) -> Iterator[list[object]]:
     """Of each result at their places, whether an original stands there or a stand-in."""
+    noted: list[object] = []
 
-    def noting(gist: Callable[[Any], object], noted: list[object], function: Any) -> Any:
+    def noting(place: str, gist: Callable[[Any], object], function: Any) -> Any:
         def call(*arguments: Any, **keywords: Any) -> Any:
             result = function(*arguments, **keywords)
-            noted.append(gist(result))
+            noted.append((place, gist(result)))
             return result
 
         return call
 
-    gists: Gists = {}
-    with contextlib.ExitStack() as stack:
-        for one in shortcuts:
-            if one.gist:
-                note = functools.partial(noting, one.gist, gists.setdefault(one, []))
-                stack.enter_context(taking([Shortcut(one.name, dict.fromkeys(one.patches, note))]))
-        yield gists
+    gists = {place: one.gist for one in shortcuts if one.gist for place in one.patches}
+    patches = {place: functools.partial(noting, place, gist) for place, gist in gists.items()}
+    with taking([Shortcut("noted results", patches)]):
+        yield noted
 
 
 def _owner(place: str) -> tuple[Any, str]:

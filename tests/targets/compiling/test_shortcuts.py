@@ -128,5 +128,4 @@ def test_xnnpack_runs_without_a_private_name(names):
     with Session(info, Settings(timeout=300)) as session:
         assert session.verdict(TANH).passed
         aside = session.ready.environment[SHORTCUTS_OFF].split("; ")
-    assert {PRIVATE_NAMES[name] for name in names} <= {line.partition(",")[0] for line in aside}
-    assert len(aside) < len(PRIVATE_NAMES)
+    assert {PRIVATE_NAMES[name] for name in names} == {line.partition(",")[0] for line in aside}
