@@ -28,7 +28,7 @@ _VARYING = [
         (rf"\b(?:torch\.)?(?:{_DTYPES})\b", "DTYPE"),
         (r"\b0x[0-9a-f]+\b|(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?\b", "N"),
         (r"%[\w.]+|\b\w*\d\w*\b", "_"),  # generated names, such as add_3
-        (r"[\[({](?:[N_?, x]|DTYPE)*[\])}]", "[]"),  # shapes of any rank
+        (r"[\[({](?:None|[N_?, x]|DTYPE)*[\])}]", "[]"),  # shapes of any rank
         (r"\b(?:N,)+(?=\w)", "[]"),  # and those without brackets
         (r"\s+", " "),
     ]
