@@ -201,6 +201,7 @@ class Traits(Record, frozen=True):
     option_weights: dict[str, dict[str, float]] = {}  # "name=value" to further `weights`
     # What a user gets who sets nothing, where that is not the default here. `check` starts there.
     users_options: dict[str, Option] = {}
+    users_state_options: dict[str, Option] = {}  # what a model that writes to its buffers needs
     further_options: tuple[dict[str, Option], ...] = ()  # users meet these too, so `check` goes on
     controls: tuple[Control, ...] = ()
     refusing_aborts: str = ""  # a pattern for the last words with which it aborts on purpose

@@ -161,11 +161,6 @@ class FileJudge:
             check.summary.layers = list(costs.layer_errors(verdict, graph))
 
     def _conclude(self, whole: Whole, verdict: FileVerdict) -> None:
-        # A lossy file's tolerance is wide by nature, and pieces complete a verdict as in a hunt.
-        may_be_loose = self.is_lossy or verdict.is_followed
-        if whole.loose and not (may_be_loose and whole.is_plausible):
-            far = "it lies far from torch there" if may_be_loose else "it cannot be run in pieces"
-            whole.why_unjudged = f"{whole.loose}, and {far}"
         how = "node by node" if verdict.is_followed else "at its outputs"
         if self.is_lossy:
             whole.remark = (
@@ -173,11 +168,19 @@ class FileJudge:
             )
         elif whole.drifts:
             whole.remark = f"it drifts from torch, but within the tolerance, judged {how}"
-        if not self._is_read:
-            whole.remark = "; ".join(filter(None, [whole.remark, "its weights were not compared"]))
-            if whole.faults:  # it may be rounded on purpose
-                whole.why_unjudged = f"its precision is unknown, and {whole.faults[0].text}"
-                whole.faults = []
+        if not self._is_read and whole.faults:  # it may be rounded on purpose
+            whole.why_unjudged = f"its precision is unknown, and {whole.faults[0].text}"
+            whole.faults = []
+        elif not self._is_read:
+            whole.why_unjudged = "its outputs pass, but its weights were not compared"
+        elif whole.loose and not whole.is_plausible:
+            whole.why_unjudged = f"{whole.loose}, and it lies far from torch there"
+        elif (whole.loose or whole.drifts) and not whole.faults and not verdict.is_followed:
+            # Pieces complete a verdict as in a hunt. Without them, a fault could hide here.
+            doubt = f"{whole.loose or 'it drifts from torch'}, and it cannot be run in pieces"
+            if self._check.request.min_cosine is None:
+                whole.why_unjudged = f"{doubt}: to accept it by its figures, give --min-cosine"
+            whole.remark = "; ".join(filter(None, [whole.remark, "its figures decide"]))
 
     def explain(self, whole: Whole) -> None:
         """After the verdict."""

@@ -150,10 +150,12 @@ class GgufCheck:
             self._layout = list(contents.other_layout(theirs, fresh))
             self._faults += contents.wrong_metadata(theirs, fresh, original.model.config.to_dict())
             self._faults += contents.wrong_tensors(theirs, fresh, types)
+        is_whole = not self._faults
         self._compare_tokenizers(theirs, fresh)
-        if not self._faults:
+        if is_whole:  # the decode takes ids, so a wrong tokenizer must not hide wrong logits
             unrounded = contents.round_model(original.model, theirs, fresh, types) if lossy else {}
             self._compare_logits(self._decode(copy, _IN_FLOAT32), shipped, types, unrounded)
+        self._require_windows(theirs)
         if not fresh:
             raise _UnjudgedError(f"its metadata and tensors were not compared, since {why_not}")
 
@@ -251,9 +253,15 @@ class GgufCheck:
         for doubt in doubts:
             self._notice(f"one of two runs was not judged, for its rounding: {doubt}")
         self._compared.append(f"and the logits over a decode of {original.length} tokens")
-        for name, size in original.windows.items():
-            if size >= original.length:
-                self._notice(f"the decode does not reach the model's {name}={size}")
+
+    def _require_windows(self, theirs: Header) -> None:
+        """One that the decode does not reach is judged by the file's metadata alone."""
+        for name, size in self._original.windows.items():
+            if size >= self._original.length:
+                unreached = f"the decode does not reach the model's {name}={size}"
+                if not contents.states_window(theirs, size):
+                    raise _UnjudgedError(f"{unreached}, and the file does not state it")
+                self._notice(f"{unreached}, which the file states")
 
     def _window_at(self, position: int) -> str:
         passed = (f"{x}={size}" for x, size in self._original.windows.items() if size <= position)

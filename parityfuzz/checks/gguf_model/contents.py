@@ -35,6 +35,11 @@ def wrong_metadata(theirs: Header, fresh: Header, config: Mapping[str, Any]) -> 
             yield f"{key} is {_shown(value)}, and {source} {_shown(ours[key])}"
 
 
+def states_window(header: Header, size: int) -> bool:
+    key = f"{header.metadata[ARCHITECTURE]}.attention.sliding_window"
+    return _are_equal(header.metadata.get(key), size)
+
+
 def other_layout(theirs: Header, fresh: Header) -> Iterator[str]:
     """Another version of the converter may differ so, and be right. Only logits can tell."""
     if (kind := theirs.metadata[ARCHITECTURE]) != fresh.metadata[ARCHITECTURE]:

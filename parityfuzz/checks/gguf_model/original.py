@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,17 @@ class Original:
                 shutil.copyfile(file, folder / file.name)
         keys = json.loads((folder / "config.json").read_bytes())
         (folder / "config.json").write_text(json.dumps(published_keys(self.model.config) | keys))
+
+    def published_ids(self, texts: Sequence[str]) -> dict[str, list[int]]:
+        """By its tokenizer.json as it stands. Empty where it has none."""
+        import tokenizers
+
+        if not texts or not (path := self.folder / "tokenizer.json").exists():
+            return {}
+        published = tokenizers.Tokenizer.from_file(str(path))
+        published.no_padding()
+        published.no_truncation()
+        return {text: published.encode(text).ids for text in texts}
 
     def logits(self) -> torch.Tensor:
         ids, kept = (

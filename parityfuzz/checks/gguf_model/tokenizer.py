@@ -1,5 +1,6 @@
 """A file's tokenizer against the original's: on plain text, on awkward text, and on each token."""
 
+import contextlib
 import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,7 +10,8 @@ from parityfuzz.checks.gguf_model.original import PLAIN_TEXTS, Original
 
 DRAWN_TEXTS = 200
 _NORMAL = 1  # of GGUF's token types
-_KEYS = "tokenizer.ggml."
+_KEYS, _TEMPLATE = "tokenizer.ggml.", "tokenizer.chat_template"
+_CHATS = (("user",), ("system", "user"), ("user", "assistant", "user"))
 # Pre-tokenizers differ in how they split digits, contractions, runs of spaces and other scripts.
 _AWKWARD = (
     *("", " ", "  ", "    ", "\t", "\n", "\n\n", " \n", "\r\n", "\n \n\t", "\u00a0", "\u3000"),
@@ -62,9 +64,8 @@ def compare_tokenizers(
     right = tokenizer(texts, verbose=False)["input_ids"]
     pairs = zip(texts, tokenize(theirs, texts), right, strict=True)
     wrong = {text: (seen, ids) for text, seen, ids in pairs if seen != ids}
-    # Where a fresh conversion errs alike on odd text, no file could do better.
     again = tokenize(fresh, list(wrong)) if fresh and wrong else []
-    shared = {x for x, ids in zip(wrong, again, strict=False) if ids == wrong[x][0]} - {*plain}
+    shared = [x for x, ids in zip(wrong, again, strict=False) if ids == wrong[x][0]]
 
     def example(some: Sequence[str]) -> str:
         text = min(some, key=lambda one: (not one.strip(), len(one)))
@@ -72,17 +73,43 @@ def compare_tokenizers(
         return f"{len(some)} of {len(texts)} texts: {text[:60]!r} becomes {seen}, not {ids}"
 
     faults, notices = list(_wrong_vocabulary(original, theirs, fresh)), []
-    if own := [text for text in wrong if text not in shared]:
+    if own := sorted(wrong.keys() - shared):
         faults.append(f"its tokenizer differs on {example(own)}{_other_keys(theirs, fresh)}")
-    if shared:
-        notices.append(
-            "llama.cpp's tokenizer differs from the model's with any file, on "
-            + example([text for text in wrong if text in shared])
+    # transformers may rebuild a tokenizer from its class, and so depart from the model's own file.
+    published = original.published_ids(shared)
+    if of_llama_cpp := [text for text in shared if published.get(text) != wrong[text][0]]:
+        faults.append(
+            f"its tokenizer differs on {example(of_llama_cpp)}; "
+            "a fresh conversion does the same, so llama.cpp's converter or runtime is to blame"
         )
-    key = "tokenizer.chat_template"
-    if fresh and key in fresh.metadata and theirs.metadata.get(key) != fresh.metadata[key]:
-        notices.append("the file's chat template is not the model's")
-    return faults, notices
+    elif shared:
+        notices.append(
+            f"it follows tokenizer.json, and transformers does not, on {example(shared)}"
+        )
+    return [*faults, *_wrong_chat_template(tokenizer, theirs, fresh)], notices
+
+
+def _wrong_chat_template(tokenizer: Any, theirs: Header, fresh: Header | None) -> Iterator[str]:
+    """Another spelling is no fault. transformers renders a template in Jinja's sandbox."""
+    own, ours = (x.metadata.get(_TEMPLATE) if x else None for x in (theirs, fresh))
+    if not ours or own == ours:
+        return
+    if not own:
+        yield "it has no chat template, and the model has one"
+        return
+
+    def prompt(template: str, roles: Sequence[str]) -> str | None:
+        chat = [{"role": role, "content": f"Words of the {role}."} for role in roles]
+        with contextlib.suppress(Exception):  # a template may refuse a role, or be damaged
+            keywords = {"tokenize": False, "add_generation_prompt": True}
+            return str(tokenizer.apply_chat_template(chat, chat_template=template, **keywords))
+        return None
+
+    for roles in _CHATS:
+        if (right := prompt(ours, roles)) is not None and (seen := prompt(own, roles)) != right:
+            shown = "an error" if seen is None else repr(seen)
+            yield f"its chat template gives {shown}, and the model's gives {right!r}"
+            return
 
 
 def _awkward_texts(tokenizer: Any, drawn: int) -> Iterator[str]:

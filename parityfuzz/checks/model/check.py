@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable
 
 from parityfuzz.campaign.events import Listener
-from parityfuzz.campaign.focus import fixed_options, with_fixed
+from parityfuzz.campaign.focus import fixed_options
 from parityfuzz.campaign.summary import Counts
 from parityfuzz.cases.base import BadInputError, replace
 from parityfuzz.checks.artifact import formats
 from parityfuzz.checks.model.request import Request, is_onnx, is_pretrained
+from parityfuzz.checks.model.ways import usual_ways
 from parityfuzz.checks.summary import CheckSummary
 from parityfuzz.sandbox.selection import require_installed
 from parityfuzz.sandbox.session import Session
@@ -65,7 +66,7 @@ def check_model(
     model = load_model(file, request) if file else None
     with Session(info, replace(settings, baseline=None)) as session:
         fixed = {} if artifact else fixed_options(settings.option, info.name, session.traits)
-        options = with_fixed(session.traits.users_options, fixed, session.traits)
+        options, further = usual_ways(session.traits, fixed, has_state=False)
         if options.get("exporter") is False:
             raise BadInputError(
                 "--option exporter=False leaves out the user's module: see --artifact"
@@ -84,13 +85,14 @@ def check_model(
             ports = opened.observation if isinstance(opened, Observed) else None
             model = load_model(read_model(request.model, ports), request)
         reference = make_reference(model, as_exported=not artifact)
+        if not artifact and reference.written_buffers:
+            options, further = usual_ways(session.traits, fixed, has_state=True)
         counts = Counts(cases=1, setup=session.ready.versions | session.ready.environment)
         summary = CheckSummary(targets={info.name: counts}, options=[options])
         check = Checking(request, session, corpus, model, reference, summary, listener, show)
         if artifact and opened:
             check_file(check, artifact, opened)
         elif entries:
-            further = [one for one in session.traits.further_options if not one.keys() & fixed]
             check_module(check, further, entries)
     if summary.outcome == "unjudged" and not summary.errors:
         summary.errors.append(summary.verdict)

@@ -277,7 +277,7 @@ class _ModuleCheck:
 
 def _module_run(check: Checking, options: dict[str, Option]) -> ModuleRun:
     model, target = check.model, check.session.info.name
-    buffers = [label for label in check.reference.written if label.startswith("buffer")]
+    buffers = check.reference.written_buffers
     if model.gradients and not runs_in_torch(target):
         raise BadInputError(f"the model file sets GRADIENTS, and {target} computes none")
     if buffers and model.changes_shape and not model.is_dynamic and not runs_in_torch(target):

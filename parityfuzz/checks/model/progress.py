@@ -121,7 +121,10 @@ class Checking:
         kinds = ", ".join(f"{count} {kind}" for kind, count in summary.tried.items())
         tried = f"tried on {given} and {summary.tried.total()} further inputs ({kinds})"
         more = f"; {summary.not_judged} more could not be judged" * bool(summary.not_judged)
-        first, *further = map(spelled, summary.options)
+        traits, varied = self.session.traits, dict[str, Option]()
+        for way in () if self.request.artifact else traits.further_options:
+            varied |= {name: traits.options[name][0] for name in way}
+        first, *further = map(spelled, [varied | summary.options[0], *summary.options[1:]])
         under = f"; run with {first}" * bool(first) + "".join(f"; again with {x}" for x in further)
         return (tried if kinds else f"tried on {given} only") + more + under
 

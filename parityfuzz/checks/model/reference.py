@@ -42,6 +42,10 @@ class Reference:
     why_no_export: str = ""  # where torch.export was tried, and gave no graph of the model
     aliases: set[str] = field(default_factory=set)
 
+    @property
+    def written_buffers(self) -> list[str]:
+        return [label for label in self.written if label.startswith("buffer")]
+
 
 def eager_reference(model: UserModel) -> Reference:
     """All but the graph, which costs far more."""

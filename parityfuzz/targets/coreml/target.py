@@ -1,7 +1,7 @@
 """coremltools' converter and passes. Our MIL evaluator stands in for Apple's runtime."""
 
+import contextlib
 import logging
-import re
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -26,7 +26,7 @@ from parityfuzz.targets.coreml.conversion import SizesInTrace, capture, convert,
 from parityfuzz.targets.coreml.mil.program import op_types
 from parityfuzz.targets.coreml.mil.source import evaluator_source
 from parityfuzz.targets.coreml.shortcuts import CONVERSION
-from parityfuzz.targets.coreml.tracing import require_faithful_trace
+from parityfuzz.targets.coreml.tracing import require_faithful_trace, telling_limits_of_a_trace
 from parityfuzz.targets.graph_runs import EVERY_DTYPE, NEAR_ONE, SLOW_COMPILER
 from parityfuzz.targets.passes import Optimizer
 
@@ -45,8 +45,6 @@ _LIMITS = (
     r"|does not handle|mode should be one of|cannot be symbolic"
     r"|rank of query and \w+ do not match"
 )
-# A trace names no overload and spells out every argument, so this is how an unknown one shows.
-_UNKNOWN_OVERLOAD = re.compile(r"got \d+ input\(s\), expected")
 
 
 class CoreML(Compiler):
@@ -61,7 +59,12 @@ class CoreML(Compiler):
         },
         option_precision={"precision=float16": _FLOAT16},
         option_share={"frontend": 0.6, "optimize": 0.05, "precision": 0.25, "core_aten": 0.2},
-        further_options=({"precision": "float16"},),  # the converter's default, which hides more
+        users_state_options={"deployment": "iOS18", "precision": "float16"},
+        further_options=(  # float16 is the converter's default, which hides more
+            {"frontend": "trace"},
+            {"precision": "float16"},
+            {"frontend": "trace", "precision": "float16"},
+        ),
         pack=4,
         weights=SLOW_COMPILER | EVERY_DTYPE | {"=int16": 0.0},
         stretch=16,
@@ -144,8 +147,9 @@ class CoreML(Compiler):
         self, case: Graph, model: Any, inputs: Tensors, dynamic_shapes: Any = None
     ) -> Compiled:
         if dynamic_shapes and self._traces(case):
-            raise UnavailableError("a trace takes no dynamic_shapes(): use frontend=export")
-        compiled: Any = super().compile_module(case, model, inputs, dynamic_shapes)
+            raise UnsupportedError("a trace takes no dynamic_shapes(): use frontend=export")
+        with telling_limits_of_a_trace() if self._traces(case) else contextlib.nullcontext():
+            compiled: Any = super().compile_module(case, model, inputs, dynamic_shapes)
         if compiled.keywords["state"] and self.option(case, "precision") != "float16":
             raise UnavailableError("Core ML keeps state in float16: add --option precision=float16")
         return cast(Compiled, compiled)
@@ -153,12 +157,8 @@ class CoreML(Compiler):
     def _run_traced(self, case: Graph) -> Observation:
         stage("trace")
         require_faithful_trace(case)
-        try:
+        with telling_limits_of_a_trace():
             return super().run(case)
-        except ValueError as error:
-            if _UNKNOWN_OVERLOAD.search(str(error)):
-                raise UnsupportedError(f"unknown overload: {error}") from error
-            raise
 
     def dialect(self, graph: Graph) -> str:
         if self._traces(graph):

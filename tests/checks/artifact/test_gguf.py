@@ -1,13 +1,14 @@
 """`check` of a file of llama.cpp. The slow tests need `parityfuzz install llama-cpp`."""
 
 import json
+from types import SimpleNamespace
 
 import gguf
 import pytest
 
 from parityfuzz.cases.gguf_header import Header
 from parityfuzz.checks.artifact.formats import is_for_llama_cpp
-from parityfuzz.checks.gguf_model import contents
+from parityfuzz.checks.gguf_model import contents, tokenizer
 from parityfuzz.checks.shipped.gguf_errands import Convert
 from parityfuzz.lowering.weights_header import ARCHITECTURE
 from parityfuzz.sandbox.launching import environment_of
@@ -44,6 +45,83 @@ def test_only_a_key_that_logits_depend_on_is_a_fault():
     assert list(contents.wrong_metadata(theirs, fresh, {"rope": {"rope_theta": 100000}})) == [
         "llama.rope.freq_base is 10000, and the model's rope_theta is 100000"
     ]
+
+
+class Letters:
+    """A tokenizer with one id for each character, and a template in Python's own format."""
+
+    eos_token_id = None
+
+    def __call__(self, texts, verbose):
+        return {"input_ids": [list(map(ord, text)) for text in texts]}
+
+    def get_vocab(self):
+        return {"a": 97}
+
+    get_added_vocab = get_vocab
+
+    def batch_decode(self, rows):
+        return [chr(row[0]) for row in rows]
+
+    def apply_chat_template(self, chat, chat_template, **_):
+        return "".join(chat_template.format(**turn) for turn in chat)
+
+
+def tokenizer_faults(template="{role}: {content}", dropped="", published=lambda texts: {}):
+    """Both the file and the fresh conversion lose the character `dropped`."""
+    config = SimpleNamespace(get_text_config=lambda: None)
+    model = SimpleNamespace(config=config, generation_config=None)
+    theirs, fresh = (
+        Header("", {"tokenizer.ggml.model": "gpt2", "tokenizer.chat_template": one}, {})
+        for one in (template, "{role}: {content}")
+    )
+
+    def tokenize(header, texts):
+        return Letters()([text.replace(dropped, "") for text in texts], False)["input_ids"]
+
+    original = SimpleNamespace(tokenizer=Letters(), model=model, published_ids=published)
+    return tokenizer.compare_tokenizers(original, theirs, fresh, tokenize, 0)[0]
+
+
+def test_text_that_a_fresh_conversion_tokenizes_wrongly_too_is_a_fault_of_llama_cpp():
+    assert tokenizer_faults() == []
+    (fault,) = tokenizer_faults(dropped="ß")
+    assert "'ß' becomes [], not [223]" in fault and "converter or runtime is to blame" in fault
+
+
+def test_a_file_may_follow_tokenizer_json_where_transformers_departs_from_it():
+    def published(texts):
+        return {text: list(map(ord, text.replace("ß", ""))) for text in texts}
+
+    assert tokenizer_faults(dropped="ß", published=published) == []
+
+
+@pytest.mark.parametrize(
+    ("template", "words"),
+    [
+        ("{role!s}: {content}", ""),
+        ("{content}", "gives 'Words"),
+        ("{", "an error"),
+        ("", "no chat"),
+    ],
+)
+def test_a_chat_template_is_wrong_if_it_gives_another_prompt(template, words):
+    assert [words in fault for fault in tokenizer_faults(template)] == [True] * bool(words)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "status"), [("mistral", 2), ("gemma2", 0)])
+def test_a_window_past_the_decode_must_be_in_the_file(
+    llama_cpp, tmp_path, monkeypatch, name, status
+):
+    from benchmarks import gguf_faults
+
+    monkeypatch.setattr("parityfuzz.checks.gguf_model.original._LONGEST_WINDOW", 100)
+    sizes = {"sliding_window": 200, "max_position_embeddings": 512}
+    monkeypatch.setitem(gguf_faults.SEEDED, name, sizes)
+    summary, _ = gguf_faults.checked(llama_cpp, tmp_path, name, "f16", None)
+    assert summary.exit_status == status, summary.verdict
+    assert "sliding_window=200" in " ".join([summary.verdict, *summary.notices])
 
 
 @pytest.mark.slow

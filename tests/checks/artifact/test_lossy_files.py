@@ -203,6 +203,18 @@ def test_a_file_whose_precision_cannot_be_read_is_not_called_wrong(check, export
     monkeypatch.setattr(ArtifactContents, "run", unreadable)
     summary = check(ENCODER, exported(ENCODER, "", "dynamic"))
     assert (summary.exit_status, "its precision is unknown" in summary.verdict) == (2, True)
+    summary = check(ENCODER, exported(ENCODER, "stale_rows", ""))
+    assert (summary.exit_status, "weights were not compared" in summary.verdict) == (2, True)
+
+
+def test_a_fault_under_the_noise_of_a_file_with_no_inner_tensors_is_not_called_right(
+    check, exported, monkeypatch
+):
+    monkeypatch.setattr("parityfuzz.checks.artifact.check.SHOW_TENSORS", ())
+    path = exported(ENCODER, "scale", "dynamic in 8 bits")
+    summary = check(ENCODER, path)
+    assert (summary.exit_status, "give --min-cosine" in summary.verdict) == (2, True)
+    assert check(ENCODER, path, min_cosine=0.5).exit_status == 0
 
 
 def test_a_weight_must_lie_within_a_step(check, exported, tmp_path):
@@ -318,7 +330,7 @@ def to_ggml(model, inputs, folder, kind):
 def test_each_format_declares_its_precision(check, tmp_path, export, kind, model, fault):
     file = runpy.run_path(str(model))
     for planted, status in (("", 0), (fault, 1)):
-        summary = check(
-            model, export(file["Model"](planted).eval(), file["inputs"], tmp_path, kind)
-        )
+        path = export(file["Model"](planted).eval(), file["inputs"], tmp_path, kind)
+        # Q8_0 leaves a quarter of this output with no useful tolerance, so it needs a bound.
+        summary = check(model, path, min_cosine=0.5 if kind == "Q8_0" else None)
         assert (summary.exit_status, bool(summary.lossy)) == (status, True), summary.verdict

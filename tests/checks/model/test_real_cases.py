@@ -13,6 +13,7 @@ from parityfuzz.checks.model.request import Request
 from parityfuzz.reports.check_text import check_json
 from parityfuzz.sandbox.session import Session
 from parityfuzz.settings import Settings
+from tests.checks.model.test_check import model_file
 
 pytestmark = pytest.mark.slow
 
@@ -75,3 +76,18 @@ def test_a_real_case_gets_its_verdict_and_its_reproducer_fails(path, check, sess
 def test_a_returned_number_is_right(check, target):
     summary = check(HERE / "awkward" / "returns_number.py", target)
     assert (summary.exit_status, len(summary.outputs)) == (0, 2), summary.verdict
+
+
+@pytest.mark.parametrize(
+    ("body", "rest", "words"),
+    [
+        ("x.sin()", "", "frontend=export, precision=float32; again with frontend=trace;"),
+        ("1 / 0 if torch.jit.is_tracing() else x.sin()", "", "torch.jit.trace rejects it"),
+        ("x.sin()", "def dynamic_shapes(): return ({0: torch.export.Dim('n', max=9)},)", "not run"),
+    ],
+)
+def test_core_ml_says_which_front_ends_ran(check, tmp_path, body, rest, words):
+    path = model_file(tmp_path, body, more=rest)
+    summary = check(path, "coreml")
+    assert summary.exit_status == 0, summary.verdict
+    assert words in " ".join([summary.verdict, *summary.notices]), summary.verdict
