@@ -53,7 +53,8 @@ def report():
             command = [sys.executable, "-m", "parityfuzz", "report", "--html", "r.html"]
             before = measuring.tree_cpu_seconds()
             subprocess.run([*command, "--junit", "r.xml"], cwd=folder, check=True)
-            print(f"{count:,} entries: {measuring.tree_cpu_seconds() - before:.1f} CPU s")
+            seconds, size = measuring.tree_cpu_seconds() - before, Path(folder, "r.html").stat()
+            print(f"{count:,} entries: {seconds:.1f} CPU s, a page of {size.st_size / 1e6:.1f} MB")
 
 
 @main.command(context_settings={"ignore_unknown_options": True})

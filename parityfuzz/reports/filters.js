@@ -7,9 +7,19 @@ const wordsOf = (finding) =>
     .toLowerCase();
 const texts = new Map(findings.map((finding) => [finding, wordsOf(finding)]));
 
+// The choices that stand for several values.
+const unions = {
+  live: ["new", "regressed", "known", "flaky"],
+  unfixed: ["new", "regressed", "known", "flaky", "muted"],
+  "new or regressed": ["new", "regressed"],
+  ordinary: ["ordinary", "real architectures"],
+};
+
 function fits(finding, { name, value }) {
-  if (name === "status" && value === "live") return !["fixed", "muted"].includes(finding.dataset.status);
-  return !value || finding.dataset[name] === value;
+  if (!value) return true;
+  if (name === "op") return finding.dataset.ops.split(" ").includes(value);
+  const values = ["status", "reach"].includes(name) && unions[value];
+  return (values || [value]).includes(finding.dataset[name]);
 }
 
 function filter() {
@@ -34,3 +44,12 @@ form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
 form.hidden = false;
 filter();
+
+const opSearch = document.getElementById("op-search");
+opSearch.addEventListener("input", () => {
+  const wanted = opSearch.value.trim().toLowerCase();
+  for (const row of document.querySelectorAll(".op")) {
+    row.hidden = !row.firstElementChild.textContent.toLowerCase().includes(wanted);
+  }
+});
+opSearch.hidden = false;

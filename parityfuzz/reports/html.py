@@ -14,26 +14,21 @@ from msgspec.structs import replace
 
 from parityfuzz.campaign.history import Coverage
 from parityfuzz.campaign.line_coverage import parts_of
-from parityfuzz.reports import drawing, line_coverage, markdown, text
-from parityfuzz.reports.ranking import by_place, is_a_bug
+from parityfuzz.reports import drawing, line_coverage, markdown, op_table, text
+from parityfuzz.reports.ranking import by_place, has_wrong_values, is_a_bug
 from parityfuzz.store.corpus import Finding
+from parityfuzz.store.entry import Entry
 from parityfuzz.triage.distinct_bugs import distinct_bugs
 
-_NEWEST = 5
+_NEWEST, _NEWS_LISTED, _PLACES_LISTED = 5, 10, 40
+IN_FULL = 1000  # findings, at some 8 kB each. Any further one gets a line and its commands.
 
 
 @dataclass(frozen=True)
 class Overview:
     targets: list[str]
-    severities: list[str]
-    counts: Counter[tuple[str, str, str]]  # of live bugs, by target, severity and reach
-
-
-@dataclass(frozen=True)
-class Cell:
-    compared: int
-    refused: int
-    failing: int
+    symptoms: list[str]
+    counts: Counter[tuple[str, str, str]]  # of live bugs, by target, symptom and reach
 
 
 def html_report(
@@ -47,16 +42,24 @@ def html_report(
         lstrip_blocks=True,
         finalize=lambda value: text.printable(value) if type(value) is str else value,
     )
-    targets, table = _op_table(findings, coverages)
     news = {(c.target, name): status for c in coverages for name, status in c.latest_news.items()}
     findings = [_as_last_seen(finding, news) for finding in findings]
+    bugs = distinct_bugs(findings)
+    live = [first for first, *_ in bugs if first.status != "fixed" and not first.entry.muted]
+    met = [f for f in findings if f.entry.models and f.status != "fixed" and not f.entry.muted]
+    by_urgency = sorted(findings, key=lambda finding: not finding.fails_the_run)
     script = resources.files("parityfuzz.reports").joinpath("filters.js").read_text()
     return environment.get_template("report.html.jinja").render(
         findings=findings,
         groups=by_place(findings),
         errors=errors,
-        overview=_overview(findings),
+        in_full={finding.path for finding in by_urgency[:IN_FULL]},
+        status_line=text.status_of_bugs(bugs),
+        overview=_overview([finding.entry for finding in live]),
+        met=by_place(met),
         news=[finding for finding in findings if finding.fails_the_run],
+        news_listed=_NEWS_LISTED,
+        places_listed=_PLACES_LISTED,
         newest=sorted(findings, key=lambda f: f.entry.origin.date, reverse=True)[:_NEWEST],
         has_runs=bool(coverages),
         passes=[c for c in coverages if c.passes_fired or c.passes_never_fired],
@@ -64,9 +67,9 @@ def html_report(
         line_coverage=line_coverage,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        targets=targets,
-        table=table,
-        timeline=_timeline(findings),
+        ops=op_table.op_table(findings, coverages),
+        op_table=op_table,
+        timeline=_timeline(bugs),
         drawing=drawing,
         markdown=markdown,
         text=text,
@@ -78,40 +81,21 @@ def _as_last_seen(finding: Finding, news: Mapping[tuple[str, str], str]) -> Find
     return replace(finding, status=status) if status and finding.status == "known" else finding
 
 
-def _overview(findings: Sequence[Finding]) -> Overview:
-    bugs = distinct_bugs(f for f in findings if f.status != "fixed" and not f.entry.muted)
-    live = [first.entry for first, *_ in bugs]
-    counts = Counter[tuple[str, str, str]]((e.target, text.severity(e), e.reach) for e in live)
-    kinds = (
-        text.severity(e) for e in sorted(live, key=lambda e: (not is_a_bug(e), e.failure.severity))
+def _overview(live: Sequence[Entry]) -> Overview:
+    counts = Counter[tuple[str, str, str]]((e.target, text.symptom(e), e.reach) for e in live)
+    order = sorted(
+        live, key=lambda e: (not is_a_bug(e), e.failure.severity, not has_wrong_values(e))
     )
+    kinds = map(text.symptom, order)
     targets = Counter(entry.target for entry in live).most_common()
     return Overview([target for target, _ in targets], list(dict.fromkeys(kinds)), counts)
 
 
-def _op_table(
-    findings: Sequence[Finding], coverages: Sequence[Coverage]
-) -> tuple[list[str], dict[str, list[Cell]]]:
-    live = (finding.entry for finding in findings if finding.status != "fixed")
-    failing = Counter((entry.target, op) for entry in live for op in set(entry.ops))
-    by_target = {target: Coverage(target) for target, _ in failing}
-    by_target |= {coverage.target: coverage for coverage in coverages}
-    columns = [by_target[target] for target in sorted(by_target)]
-    ops = {op for _, op in failing}.union(*(c.compared.keys() | c.refused.keys() for c in columns))
-    return sorted(by_target), {
-        op: [
-            Cell(c.compared.get(op, 0), c.refused.get(op, 0), failing[c.target, op])
-            for c in columns
-        ]
-        for op in sorted(ops)
-    }
-
-
-def _timeline(findings: Sequence[Finding]) -> drawing.Timeline | None:
+def _timeline(bugs: Sequence[Sequence[Finding]]) -> drawing.Timeline | None:
     dates = []
-    for finding, *_ in distinct_bugs(sorted(findings, key=lambda f: f.entry.origin.date)):
+    for bug in bugs:
         with contextlib.suppress(ValueError):  # an entry need not have a date
-            dates.append(datetime.fromisoformat(finding.entry.origin.date))
+            dates.append(datetime.fromisoformat(min(one.entry.origin.date for one in bug)))
     if not dates:
         return None
     dates.sort(key=datetime.timestamp)

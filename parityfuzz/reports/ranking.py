@@ -17,6 +17,12 @@ def is_a_bug(entry: Entry) -> bool:
     return not entry.missing_feature and entry.failure.severity != Severity.POOR_MESSAGE
 
 
+def has_wrong_values(entry: Entry) -> bool:
+    """Finite numbers differ, with no error. A wrong shape or dtype soon raises one further on."""
+    has_numbers = "elements" in entry.failure.detail or entry.family == "architecture"
+    return has_numbers and entry.failure.severity == Severity.WRONG_RESULT
+
+
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda f: (f.status == "fixed", *_order(f.entry), f.path))
 

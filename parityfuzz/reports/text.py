@@ -15,7 +15,7 @@ from parityfuzz.reports.changes import changed_lines
 from parityfuzz.reports.comparison import comparison_lines
 from parityfuzz.reports.line_coverage import coverage_lines
 from parityfuzz.reports.option_outcomes import option_outcomes
-from parityfuzz.reports.ranking import by_place, ranked
+from parityfuzz.reports.ranking import by_place, has_wrong_values, ranked
 from parityfuzz.store.corpus import Finding
 from parityfuzz.store.entry import Entry
 from parityfuzz.triage.distinct_bugs import distinct_bugs
@@ -55,6 +55,10 @@ def replay_command(finding: Finding, flags: Sequence[str] = ()) -> str:
     return shlex.join(["parityfuzz", "replay", shown_path(finding.path), *flags])
 
 
+def show_command(finding: Finding) -> str:
+    return shlex.join(["parityfuzz", "show", shown_path(finding.path)])
+
+
 def setup_line(setup: Mapping[str, str]) -> str:
     return printable(f"on {', '.join(map(' '.join, setup.items()))}")
 
@@ -66,6 +70,15 @@ def headline(finding: Finding) -> str:
 
 def severity(entry: Entry) -> str:
     return "missing feature" if entry.missing_feature else SEVERITIES[entry.failure.severity]
+
+
+def symptom(entry: Entry) -> str:
+    """Its severity, with wrong values told from wrong shapes and dtypes."""
+    if entry.missing_feature or entry.failure.severity != Severity.WRONG_RESULT:
+        return severity(entry)
+    if has_wrong_values(entry):
+        return "wrong values"
+    return entry.failure.symptom if entry.family == "graph" else severity(entry)
 
 
 def models(entry: Entry) -> str:
@@ -163,12 +176,16 @@ def counts_line(name: str, counts: Counts) -> str:
 
 
 def status_line(findings: Collection[Finding]) -> str:
+    return status_of_bugs(distinct_bugs(findings))
+
+
+def status_of_bugs(bugs: Sequence[Sequence[Finding]]) -> str:
     """A bug that several targets reach counts once, under its most urgent status."""
-    bugs = distinct_bugs(findings)
+    entries = sum(map(len, bugs))
     statuses = (["muted" if f.entry.muted else f.status for f in bug] for bug in bugs)
     counts = Counter(min(some, key=_STATUS_ORDER.index) for some in statuses)
     parts = [f"{counts[status]} {status}" for status in _STATUS_ORDER if counts[status]]
-    parts += [f"in {len(findings)} entries"] * (len(bugs) < len(findings))
+    parts += [f"in {entries} entries"] * (len(bugs) < entries)
     return f"findings: {', '.join(parts) or 'none'}"
 
 

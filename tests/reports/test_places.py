@@ -15,7 +15,7 @@ from parityfuzz.reports.markdown import bug_report, job_summary
 from parityfuzz.store.corpus import Finding
 from parityfuzz.store.entry import PassGraphs
 from parityfuzz.store.witness import Blame
-from parityfuzz.triage.distinct_bugs import distinct_bugs, project_of
+from parityfuzz.triage.distinct_bugs import distinct_bugs, project_of, release_of
 from tests.reports.test_reports import NAME, Page, entry
 
 EYE = Place("lib", "lib/ops.py", "eye", 12)
@@ -64,8 +64,8 @@ def test_a_bug_that_two_targets_reach_counts_once_under_its_most_urgent_status()
     assert len(Page(html_report(findings, [])).all("a", "exotic")) == 1
     apart = found("c", EYE), found("d", EYE, target="three", project="other")
     assert list(map(len, distinct_bugs([*findings, *apart]))) == [2, 1, 1]
-    native = found("a", KERNEL, target="two")
-    assert len(distinct_bugs([findings[0], native])) == 2
+    assert len(distinct_bugs([findings[0], found("e", KERNEL, target="two")])) == 2
+    assert len(distinct_bugs([findings[0], found("a", KERNEL, target="two")])) == 1  # by its title
 
 
 def test_a_package_has_one_name():
@@ -73,7 +73,10 @@ def test_a_package_has_one_name():
     for project in ("", "tvm"):
         finding = found("a", target="tvm", project=project, versions=versions)
         assert project_of(finding.entry) == "apache-tvm"
-    assert project_of(found("a", project="torch.onnx").entry) == "torch"
+    exporter = found("a", project="torch.onnx", versions={"onnx": "1", "torch": "2.1+cpu"}).entry
+    assert (project_of(exporter), release_of(exporter)) == ("torch", ("torch", "2.1"))
+    runtime = found("a", project="llama.cpp", versions={"llama-cpp-python": "3"}).entry
+    assert (project_of(runtime), release_of(runtime)) == ("llama.cpp", ("llama-cpp-python", "3"))
     adapter = found("a", target="torch:a.py:f", project="", versions={"torch": "2"})
     assert project_of(adapter.entry) == "torch:a.py:f"
 

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -9,13 +10,15 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from parityfuzz.campaign.history import Coverage
+from parityfuzz.cases.trace import Place
 from parityfuzz.cases.verdict import Failure, Severity
 from parityfuzz.reports import text
 from parityfuzz.reports.html import html_report
 from parityfuzz.reports.junit import junit_report
 from parityfuzz.reports.markdown import bug_report, job_summary
+from parityfuzz.reports.op_table import op_table
 from parityfuzz.reports.ranking import ranked
-from parityfuzz.store.corpus import Corpus
+from parityfuzz.store.corpus import Corpus, Finding
 from parityfuzz.store.entry import FORMAT, Entry, Origin, make_id
 from parityfuzz.store.witness import Witness
 
@@ -83,14 +86,14 @@ def check_page(page):
     assert len(page.all("svg", "graph")) == 4
     assert page.all("path", "differs")[0]["d"] == "M1 0h1v1h-1z"
     assert len(page.all("svg", "timeline")) == 1
-    assert "1,200 3 refused 1 failing" in page.text
+    assert "Right ggml\xa0(1,200)" in page.text
     assert text.printable(NAME) in page.text
     assert page.all("script") == [{}] and not page.all("img") + page.all("link")
     assert [a["href"] for a in page.all("a") if a["href"][0] != "#"] == ["https://a.example/1"]
 
 
 def page_of(findings):
-    return html_report(findings, [Coverage("ggml", {"worst": 1200}, {"worst": 3})])
+    return html_report(findings, [Coverage("ggml", {"neg": 1200}, {"neg": 3})])
 
 
 def test_the_page_ranks_draws_and_escapes(findings):
@@ -117,11 +120,53 @@ def test_the_page_opens_on_an_overview(findings):
     news = {findings[0].entry.id: "new"}
     coverage = Coverage("ggml", {}, {}, ("fold",), ("fuse",), news)
     page = Page(html_report(findings, [coverage]))
-    counts = [(a["data-target"], a["data-severity"]) for a in page.all("a", "exotic")]
-    assert counts == [("ggml", "wrong result"), (text.printable(NAME), "crash")]
+    counts = [(a["data-target"], a["data-symptom"]) for a in page.all("a", "exotic")]
+    assert counts == [("ggml", "worst"), (text.printable(NAME), "crash")]
     states = [one["data-status"] for one in page.all("details", "finding")]
     assert states == ["new", "known", "muted", "fixed"]
     assert "1 of 2 passes" in page.text
+
+
+def test_the_page_begins_with_the_news_and_then_the_places_that_architectures_meet():
+    def met(name, function, status="known", **changes):
+        places = (Place("lib", "lib/ops.py", function, 1),)
+        made = entry(name, Severity.ERROR, title=name, places=places, **changes)
+        return Finding(made, Path(name), status)
+
+    shown = [met(name, place, models=("bert",)) for name, place in ("Af", "Bg", "Cf")]
+    left_out = [met("D", "f"), met("E", "f", models=("bert",), muted="meant")]
+    source = html_report([*shown, *left_out, met("F", "h", "new")], [])
+    news, places = (Page(part).text.split() for part in source.split("<section")[1:3])
+    assert [word for word in news if word in "ABCDEF"] == ["F"]
+    assert [word for word in places if word in "fghBCDEF"] == ["f", "C", "g", "B"]
+
+
+def test_an_op_is_right_only_where_it_was_compared_and_no_finding_holds_it():
+    def bug(target, ops, scope, status="known"):
+        made = entry("x", Severity.ERROR, target=target, ops=ops, trigger=(scope,), studied=True)
+        return Finding(made, Path(target), status)
+
+    findings = [
+        bug("sibling", ("log_softmax",), "op: softmax or log_softmax"),
+        bug("executorch", ("_softmax",), "op: softmax"),
+        bug("pattern", ("softmax", "neg"), "op: neg"),
+        bug("mended", ("softmax",), "op: softmax", "fixed"),
+        bug("untested", ("neg",), "op: neg"),
+    ]
+    coverages = [Coverage(x, {"softmax": 7}) for x in ("sibling", "pattern", "mended", "xnnpack")]
+    row = op_table(findings, [*coverages, Coverage("refuses", {}, {"softmax": 2})])["softmax"]
+    assert (list(row.bugs), list(row.doubtful)) == (
+        ["sibling", "executorch"],
+        ["xnnpack", "pattern"],
+    )
+    assert (row.right, row.refused) == ({"mended": 7}, ["refuses"])
+
+
+def test_a_large_corpus_gives_details_of_the_most_urgent_findings_only(findings, monkeypatch):
+    monkeypatch.setattr("parityfuzz.reports.html.IN_FULL", 1)
+    page = Page(html_report([findings[0], replace(findings[1], status="new"), findings[2]], []))
+    assert (len(page.all("details", "finding")), len(page.all("pre", "repro"))) == (3, 1)
+    assert text.show_command(findings[0]) in page.text
 
 
 def test_an_empty_corpus_has_a_page_too():
