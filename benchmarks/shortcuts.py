@@ -73,8 +73,9 @@ def is_settled(gains):
 @click.option("--cases", default=12, help="Or packs.")
 @click.option("--pack", default=1, help="Graphs in each.")
 @click.option("--repeats", default=2, help="The fastest counts.")
+@click.option("--skip", "skipped", multiple=True, help="A row to leave out.")
 @click.option("--feature", "features", multiple=True)
-def main(name, cases, pack, repeats, features):
+def main(name, cases, pack, repeats, skipped, features):
     collect_rarely()
     info = find_target(name)
     os.environ.update(info.environment)
@@ -83,9 +84,9 @@ def main(name, cases, pack, repeats, features):
     every = target._shortcuts.usable
     choices = {"": every, "all": []}
     choices |= {one.name: [other for other in every if other is not one] for one in every}
-    gains = {without: [] for without in choices}
+    gains = {without: [] for without in choices if without not in skipped}
     for graph in itertools.islice(accepted(target, features, pack), cases):
-        open_ones = [without for without in choices if not is_settled(gains[without])]
+        open_ones = [without for without in gains if not is_settled(gains[without])]
         turns = random.sample(open_ones * repeats, len(open_ones) * repeats)
         times = [(seconds(target, choices[without], graph), without) for without in turns]
         least = {without: spent for spent, without in sorted(times, reverse=True)}
