@@ -55,7 +55,7 @@ def seconds(target, shortcuts, graph):
     from torch._inductor.utils import fresh_cache
 
     # Or Inductor would find the kernels of the run before.
-    with fresh_cache(), mock.patch.object(target._shortcuts, "usable", shortcuts):
+    with fresh_cache(), mock.patch.multiple(target._shortcuts, usable=shortcuts, caches=[]):
         gc.disable()
         before = cpu_time()
         target.run_quickly(graph)

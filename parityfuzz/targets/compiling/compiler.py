@@ -132,7 +132,7 @@ class Compiler(PackingTarget):
         # torch.export keeps no line numbers for a nameless source, and refusals cite them.
         forward = type(model).forward
         forward.__code__ = forward.__code__.replace(co_filename="drawn.py")
-        with self.telling_refusals(case):
+        with self.telling_refusals(case), taking(self._shortcuts.caches):
             compiled = self._compiled(case, model, inputs, sizes.dynamic_shapes(case))
             own = model if self.shows_inputs or self.shows_buffers else None
             return observe_rounds(case, compiled, shows_inputs=self.shows_inputs, model=own)

@@ -13,25 +13,20 @@ def _tracer() -> Any:
     return importlib.import_module("parityfuzz.targets.compiling.quick_trace")
 
 
-def calls_of(graph: torch.fx.Graph) -> list[object]:
-    """Each node with its arguments and results, whatever the nodes' names."""
+def _gist(program: torch.export.ExportedProgram) -> object:
+    """Its ports, and each call with its arguments and results, whatever the nodes' names."""
 
     def typed(node: torch.fx.Node) -> Any:
         value = node.meta.get("val")
         values = value if isinstance(value, (list, tuple)) else [value]
         return [(x.dtype, x.shape) if isinstance(x, torch.Tensor) else x for x in values]
 
-    return [
+    specs = (*program.graph_signature.input_specs, *program.graph_signature.output_specs)
+    return [(spec.kind, spec.target) for spec in specs], [
         (node.target, torch.fx.map_arg((node.args, node.kwargs), typed), typed(node))
-        for node in graph.nodes
+        for node in program.graph.nodes
         if node.op == "call_function" and "assert" not in node.name
     ]
-
-
-def _gist(program: torch.export.ExportedProgram) -> object:
-    signature = program.graph_signature
-    ports = [(spec.kind, spec.target) for spec in (*signature.input_specs, *signature.output_specs)]
-    return ports, calls_of(program.graph)
 
 
 _SCAN = "_collect_all_valid_cia_ops"  # of the whole op registry, several times for each graph
@@ -42,6 +37,7 @@ ONE_SCAN = Shortcut(
         f"torch.export.exported_program:{_SCAN}": cached,
         f"torch.export.decomp_utils:{_SCAN}": cached,
     },
+    only_caches=True,
 )
 QUICK_TRACING = Shortcut(
     "quick tracing",

@@ -34,6 +34,7 @@ class Shortcut:
     gist: Callable[[Any], object] | None = None
     uses: tuple[str, ...] = ()  # further private places that it calls
     bypasses: bool = False  # it goes round a whole stage, which the warm-up must also load
+    only_caches: bool = False  # what the package's own code gives, whatever the model
 
     def misfit(self) -> str:
         """Why it cannot be taken here, if so."""
@@ -102,6 +103,9 @@ class Shortcuts:
 
     def __init__(self, offered: Iterable[Shortcut]) -> None:
         self.usable: list[Shortcut] = []
+        # Once tried. A drawn case takes these through the public API too. A user's model, which
+        # may bring ops of its own, does not.
+        self.caches: list[Shortcut] = []
         self._aside: dict[str, str] = {}
         for shortcut in () if os.environ.get(NO_SHORTCUTS_VARIABLE) else offered:
             if reason := shortcut.misfit():
@@ -122,6 +126,7 @@ class Shortcuts:
                     self.usable.append(shortcut)
                 else:
                     self._aside[shortcut.name] = "a small model comes out differently with it"
+        self.caches = [shortcut for shortcut in self.usable if shortcut.only_caches]
 
     def environment(self) -> dict[str, str]:
         reasons = "; ".join(f"{name}, since {reason}" for name, reason in self._aside.items())

@@ -80,7 +80,10 @@ class GgmlCompiler(Compiler):
         Refusal(r"is not \[N, C, H, W\]|batch dims of .* do not divide"),
         Refusal(r"gets a dim of 0|cannot tile \w+\[(\d+, )*0\b|slice \[(\d+), \2\) out of"),
     )
-    offered_shortcuts = (*EXPORT, Shortcut("one decomposition table", {_TABLE: cached}))
+    offered_shortcuts = (
+        *EXPORT,
+        Shortcut("one decomposition table", {_TABLE: cached}, only_caches=True),
+    )
 
     def __init__(self) -> None:
         os.environ["GGML_NO_BACKTRACE"] = "1"  # or a failed assertion starts gdb

@@ -24,7 +24,6 @@ from parityfuzz.targets.compiling.export_shortcuts import EXPORT
 from parityfuzz.targets.compiling.function_source import needs_of
 from parityfuzz.targets.compiling.packing import Observation
 from parityfuzz.targets.compiling.refusals import NOT_SUPPORTED, Refusal
-from parityfuzz.targets.compiling.shortcuts import taking
 from parityfuzz.targets.conditions import LOADING, THREADS, new_path, with_conditions
 from parityfuzz.targets.from_onnx.base import ONNX_TRAITS, reading_files
 from parityfuzz.targets.from_onnx.kernels import NO_KERNEL, headline, run_with_optimizers
@@ -42,7 +41,7 @@ from parityfuzz.targets.graph_runs import (
 from parityfuzz.targets.layouts import layout_at
 from parityfuzz.targets.onnxruntime.on_models import OnModels
 from parityfuzz.targets.onnxruntime.session import new_session
-from parityfuzz.targets.onnxruntime.shortcuts import ONE_REGISTRY, ONNX_EXPORT
+from parityfuzz.targets.onnxruntime.shortcuts import ONNX_EXPORT
 from parityfuzz.targets.passes import Optimizer
 
 
@@ -183,9 +182,7 @@ class OnnxRuntime(Compiler):
     def run(self, case: Graph) -> Observation:
         if self._is_a_model(case):
             return run_with_optimizers(self._on_models.run, case, _UNOPTIMIZED)
-        # The exporter builds the same registry each time, which takes longer than all the rest.
-        with taking([ONE_REGISTRY] * (ONE_REGISTRY in self._shortcuts.usable)):
-            return run_with_optimizers(super().run, case, _UNOPTIMIZED)
+        return run_with_optimizers(super().run, case, _UNOPTIMIZED)
 
     def run_quickly(self, graph: Graph) -> Observation:
         return self.run(graph) if self._is_a_model(graph) else super().run_quickly(graph)

@@ -104,6 +104,21 @@ def test_an_imitation_stays_on_any_release_that_behaves_as_it_does(install, rele
     assert target.environment() == aside
 
 
+def test_the_public_api_takes_only_the_caches(install):
+    package = install("import itertools\nlower = itertools.count().__next__\nidle = 0\n")
+    cache = Shortcut("cache", {PLACE: cached}, only_caches=True)
+    other, seen = Shortcut("other", {"their_package:idle": lambda _: 1}), []
+
+    def compile_model(model, inputs):
+        seen.append((package.lower(), package.idle))
+        return model
+
+    target = target_with((cache, other), compile_model)
+    target.run(TANH)
+    target.compile_module(TANH, None, ())
+    assert seen[-3:] == [(0, 1), (0, 0), (1, 0)]
+
+
 # What each shortcut of xnnpack cannot do without.
 PRIVATE_NAMES = {
     "_collect_all_valid_cia_ops": "one scan of the op registry",
