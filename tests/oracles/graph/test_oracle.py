@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from benchmarks.false_alarms import batch_of_cases, first_failure
 from benchmarks.honest import BACK_ENDS
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import COND, Block, Graph, Node, Ref, Round
+from parityfuzz.cases.graph import COND, Block, Graph, Leaf, Node, Ref, Round
 from parityfuzz.cases.verdict import Precision, Severity, Traits
 from parityfuzz.ops import aten as calls
 from parityfuzz.oracles.graph import has_undefined_behaviour, judge
+from parityfuzz.oracles.graph.blindness import is_sampled
 from tests.graphs import normal, symptoms, traced, verdict_on
 
 aten = torch.ops.aten
@@ -362,3 +363,9 @@ def test_a_factor_inside_an_op_may_underflow_without_the_error_of_one():
     right = F.mish(torch.tensor(-80.0))
     assert verdict_on(graph, [0.0, right], error_of_one=()).passed
     assert not verdict_on(graph, [0.0, 0.0], error_of_one=()).passed
+
+
+def test_the_sample_of_the_masked_share_thins_out_but_never_ends():
+    graphs = [Graph((Leaf("x0", Array("int16", (), n.to_bytes(2))),), (), ()) for n in range(4096)]
+    early, late = (sum(is_sampled(one, 32, judged) for one in graphs) for judged in (1, 10**9))
+    assert (early, late) == (4096 // 64, 4096 // 512)
