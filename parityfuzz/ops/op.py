@@ -58,6 +58,7 @@ class Undefined(Enum):
     UNSORTED = auto()  # where the sequence that it searches does not ascend
     SHIFT_RANGE = auto()  # for a shift below zero or past the dtype's width
     OFF_GRID = auto()  # for a NaN, or a scale, zero point or range that no quantizer gives
+    OTHER_SCALE = auto()  # for a resize whose scales do not give its size
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,6 +58,8 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
         return EVERYWHERE
     if where is Undefined.OFF_GRID:
         return None if grids.is_well_formed(call.name, call.eager_arguments()) else EVERYWHERE
+    if where is Undefined.OTHER_SCALE:
+        return EVERYWHERE if _scales_contradict(call, result) else None
     if is_real(result) or result.dtype == torch.bool or not call.operands:
         return None
     if where is Undefined.UNSORTED:
@@ -84,6 +86,14 @@ def undefined(call: Call, result: Tensor, precision: Precision) -> Tensor | None
         whole = [operand.eager.double().trunc() for operand in call.operands]
         return _outside(call.run(whole, changes)[0], result.dtype)
     return None
+
+
+def _scales_contradict(call: Call, result: Tensor) -> bool:
+    """The overloads under `interpolate` take a size and its scales, and trust them to agree."""
+    sides = call.operands[0].eager.shape[2:]
+    names = ("scales_d", "scales_h", "scales_w")[-len(sides) :] if sides[1:] else ("scales",)
+    axes = zip(sides, map(call.attribute, names), result.shape[2:], strict=True)
+    return any(scale and int(side * scale) != size for side, scale, size in axes)
 
 
 def _outside(exact: Tensor, dtype: torch.dtype) -> Tensor:

@@ -102,11 +102,13 @@ COPYING = (
     Op(
         "upsample_nearest",
         Rounding.COPY,
+        undefined=Undefined.OTHER_SCALE,
         spellings="upsample_nearest1d upsample_nearest2d upsample_nearest3d",
     ),
     Op(
         "upsample_nearest_exact",
         Rounding.COPY,
+        undefined=Undefined.OTHER_SCALE,
         spellings="upsample_nearest_exact1d upsample_nearest_exact2d",
     ),
     Op("vstack", Rounding.COPY),

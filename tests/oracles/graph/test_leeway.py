@@ -11,7 +11,7 @@ from parityfuzz.cases.graph import COND, Block, Graph, Node, Ref, Round
 from parityfuzz.cases.verdict import Precision, Traits
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.ops import aten as calls
-from parityfuzz.oracles.graph import expectation, judge
+from parityfuzz.oracles.graph import expectation, has_undefined_behaviour, judge
 from tests.graphs import normal, symptoms, traced, verdict_on
 
 aten = torch.ops.aten
@@ -297,3 +297,12 @@ def test_integers_that_are_summed_as_floats_may_be_summed_in_any_order(op):
     graph = traced(lambda x: op(x, [0], True, dtype=torch.float32), terms)
     assert verdict_on(graph, [0.0]).passed
     assert verdict_on(graph, [2000.0]).failures
+
+
+def test_a_resize_whose_scale_contradicts_its_size_is_undefined():
+    def by(scale):
+        x = torch.ones(1, 1, 2)
+        return traced(lambda x: aten.upsample_linear1d.default(x, [4], False, scale), x)
+
+    assert has_undefined_behaviour(by(0.5))
+    assert not has_undefined_behaviour(by(2.0))
