@@ -1,5 +1,6 @@
 """What steers one batch of a run. With a seed and an index, a plan fixes a case."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,6 +28,7 @@ _SETTINGS = {
 }
 
 
+@functools.lru_cache(256)
 def features_in(name: str) -> Features:
     """("dynamic", "state") for "state+dynamic"."""
     return tuple([feature for feature in FEATURES if feature in name.split("+")])

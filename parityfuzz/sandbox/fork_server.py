@@ -80,6 +80,7 @@ class Sandbox:
         environment["PARITYFUZZ_WORKER_CACHE"] = str(self._scratch / "cache")
         (self._scratch / "stage").write_bytes(b"run".ljust(STAGE_BYTES) + b"\0")
         self._output = (self._scratch / "output").open("a+b", buffering=0)
+        self._marks = (self._scratch / "marks").open("w+b", buffering=0)  # read after each case
         self._server = (
             ForkedChild(info.starts_from, info.environment, environment, self._output)
             if launch.has_a_starter
@@ -166,9 +167,8 @@ class Sandbox:
 
     def take_marks(self) -> list[int]:
         """The places of those that probes have set, which are then cleared."""
-        with (self._scratch / "marks").open("r+b", buffering=0) as file:
-            marks = file.read()
-            os.pwrite(file.fileno(), bytes(len(marks)), 0)
+        marks = os.pread(self._marks.fileno(), os.fstat(self._marks.fileno()).st_size, 0)
+        os.pwrite(self._marks.fileno(), bytes(len(marks)), 0)
         return [found.start() for found in re.finditer(b"\1", marks)]
 
     def run_in_turn(
@@ -235,6 +235,7 @@ class Sandbox:
         self._server.close()
         self._server.connection.close()
         self._output.close()
+        self._marks.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _wait(self, channel: Channel, worker: WorkerHandle | None, seconds: float) -> bool:

@@ -60,15 +60,16 @@ class Form(NamedTuple):
             yield from ((key, item) for item in items if isinstance(item, Value))
 
     def mapped(self, change: Callable[[Value], Any]) -> "Form":
-        def changed(item: Any) -> Any:
-            if isinstance(item, (list, tuple)):
-                return list(map(changed, item))
-            return change(item) if isinstance(item, Value) else item
-
-        return Form(self.op, {key: changed(item) for key, item in self.arguments.items()})
+        return Form(self.op, {key: _mapped(item, change) for key, item in self.arguments.items()})
 
     def swapped(self, new: Mapping[Value, Value]) -> "Form":
         return self.mapped(lambda x: new.get(x, x))
+
+
+def _mapped(item: Any, change: Callable[[Value], Any]) -> Any:
+    if isinstance(item, (list, tuple)):
+        return [_mapped(one, change) for one in item]
+    return change(item) if isinstance(item, Value) else item
 
 
 class Variants:
