@@ -1,10 +1,9 @@
-"""Shortcuts through Inductor. Above all, one run of the C++ compiler builds all kernels."""
+"""A shortcut through Inductor: one run of the C++ compiler builds all kernels."""
 
 import functools
 import pkgutil
 import re
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -13,20 +12,6 @@ from parityfuzz.targets.base import stage
 from parityfuzz.targets.compiling.shortcuts import Shortcut
 
 _INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
-
-
-def _without_simplify(sympy: Any) -> Any:
-    """An index is a sum of terms, so `simplify` tries its many rules in vain."""
-    return SimpleNamespace(**vars(sympy) | {"simplify": sympy.expand})
-
-
-def _barely_optimizing(run: Any) -> Callable[[str, str], None]:
-    """The C++ compiler is not under test. Inductor writes its vector code itself."""
-
-    def build(command: str, cwd: str) -> None:
-        run(command if "c++-header" in command else command.replace(" -O3 ", " -O1 "), cwd)
-
-    return build
 
 
 def _load(types: list[str], source: str, **options: Any) -> Callable[..., Any]:
@@ -72,27 +57,10 @@ class _Batch:
 _BIND = "torch._inductor.async_compile:AsyncCompile.cpp_pybinding"
 _LOAD = "torch._inductor.codecache:CppPythonBindingsCodeCache.load_pybinding"
 
-# Each bypasses, since the warm-up must leave what the public API builds: its precompiled header.
-KERNELS = (
-    Shortcut(
-        "one build for all kernels",
-        {_BIND: lambda _: staticmethod(_Batch().add)},
-        uses=(_LOAD,),
-        bypasses=True,
-    ),
-    Shortcut(
-        "kernels at -O1",
-        {"torch._inductor.cpp_builder:run_compile_cmd": _barely_optimizing},
-        bypasses=True,
-    ),
-    Shortcut(
-        "strides without simplify",
-        {"torch._inductor.sizevars:sympy": _without_simplify},
-        bypasses=True,
-    ),
-    Shortcut(
-        "no graph cache",  # no graph comes twice
-        {"torch._inductor.config:fx_graph_cache": lambda _: False},
-        bypasses=True,
-    ),
+# It bypasses, since the warm-up must leave what the public API builds: its precompiled header.
+ONE_BUILD = Shortcut(
+    "one build for all kernels",
+    {_BIND: lambda _: staticmethod(_Batch().add)},
+    uses=(_LOAD,),
+    bypasses=True,
 )

@@ -33,7 +33,7 @@ from parityfuzz.targets.inductor.dynamo import (
     as_users_compile,
     through_dynamo,
 )
-from parityfuzz.targets.inductor.shortcuts import KERNELS
+from parityfuzz.targets.inductor.shortcuts import ONE_BUILD
 from parityfuzz.targets.passes import Optimizer
 from parityfuzz.targets.user_cache import kept_between_runs
 
@@ -96,7 +96,7 @@ class Inductor(DynamoCompiler):
         instrument=("torch._inductor.fx_passes", "torch._inductor.lowering"),
     )
     traits = with_conditions(traits, threads=0.25, loading=0.1, layout=0.1, sources=("cache",))
-    offered_shortcuts = KERNELS
+    offered_shortcuts = (ONE_BUILD,)
     projects = ("torch (Dynamo and AOTAutograd)", "torch._inductor")
 
     def __init__(self) -> None:
@@ -127,7 +127,7 @@ class Inductor(DynamoCompiler):
         with torch.compiler.config.patch(cache_key_tag=tag):  # type: ignore[attr-defined]
             if self.option(case, LOADING) != "cache":
                 return super().run(case)
-            with (  # the shortcuts and the watch on patterns turn these off
+            with (  # the watch on patterns turns these off
                 torch._inductor.config.patch(fx_graph_cache=True),
                 autograd_config.patch(enable_autograd_cache=True),
             ):
