@@ -4,6 +4,7 @@ import pytest
 import torch
 from msgspec.structs import replace
 
+from parityfuzz.cases.array import Array
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.sandbox.session import Session
 from tests.graphs import normal, traced
@@ -42,6 +43,18 @@ def test_a_respelled_model_is_valid_and_keeps_its_meaning(opset, constants):
     graph = replace(graph, options={"opset": opset, "constants": constants, UNOPTIMIZED: True})
     target = object.__new__(OnnxVersionConverter)
     assert FAMILY.judge(graph, target.run(graph), target.traits).passed
+
+
+def test_the_version_converter_gets_free_axes_only_as_onnx_defines_them():
+    from parityfuzz.targets.after_export.version_converter import OnnxVersionConverter
+
+    graph = traced(lambda x: aten.topk.default(x, 1), normal(2))
+    leaves = (replace(graph.leaves[0], reruns=(Array.of(normal(3)),)),)
+    target = object.__new__(OnnxVersionConverter)
+    for spelling in target.traits.options["free_axes"]:
+        options = {"free_axes": spelling, "opset": 9}
+        case = replace(graph, leaves=leaves, features=("dynamic",), options=options)
+        assert FAMILY.judge(case, target.run(case), target.traits).passed
 
 
 def test_ops_kept_in_float32_are_added_to_those_that_the_converter_keeps():

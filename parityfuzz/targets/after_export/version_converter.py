@@ -30,6 +30,7 @@ class OnnxVersionConverter(OnnxTool):
         options={
             **TOOL_TRAITS.options,
             "opset": (LATEST_OPSET, 9, 10, 11, 12, 13, 17),
+            "free_axes": ("named", "unnamed"),  # to ONNX itself, -1 is a length
             "target_version": (23, 9, 10, 11, 12, 13, 15, 17, 18, 19, 21),
         },
         controls=OPTIMIZER_TRAITS.controls,
