@@ -42,7 +42,7 @@ _PLUMBING = {"cast", "identity", "reshape", "expand_dims", "squeeze", "shape"}
 _DELIBERATE = ("ValueError", "AssertionError", "Exception")
 _LIMITS = (
     r"(?i)cannot handle|from type domain|must be const|must be non-negative|deployment.target"
-    r"|does not handle|mode should be one of|cannot be symbolic"
+    r"|does not handle|mode should be one of|cannot be (symbolic|provided)"
     r"|rank of query and \w+ do not match"
 )
 

@@ -124,6 +124,14 @@ def test_a_size_that_cannot_be_symbolic_is_a_refusal(target):
         target.run(replace(graph([], attention), leaves=(leaf,), features=("dynamic",)))
 
 
+def test_arguments_that_it_forbids_together_are_a_refusal(target):
+    operands = dict.fromkeys(("query", "key", "value", "attn_mask"), X0) | {"is_causal": True}
+    with pytest.raises(UnsupportedError, match="cannot be provided"):
+        target.run(
+            graph([torch.ones(1, 1, 2, 2)], ("scaled_dot_product_attention.default", operands))
+        )
+
+
 def test_an_op_that_the_evaluator_lacks_is_a_refusal(target, monkeypatch):
     monkeypatch.delitem(OPS, "sub")
     with pytest.raises(UnsupportedError, match="evaluator lacks sub"):
