@@ -33,9 +33,8 @@ TRIES = 100
 
 def accepted(target, features, size):
     """Packs that compile. This first run also loads whatever they need."""
-    plain = Odds(
-        flavours={"cond": 0, "writes": 0, "long": 0}
-    )  # the tracer gives up on the first two
+    # The tracer gives up on branches and on many writes.
+    plain = Odds(flavours={"cond": 0, "writes": 0, "long": 0})
     plan = Plan(odds=Odds.parse(target.traits.weights) | plain, features=features)
     graphs = (draw_graph(RandomDraw(seed), plan, Counter()) for seed in itertools.count())
     for _ in range(TRIES):

@@ -98,6 +98,7 @@ class _Tracer(TorchDispatchMode):
         kind = signature.OutputKind.USER_OUTPUT
         ends = [signature.OutputSpec(kind, signature.TensorArgument(n.name), None) for n in results]
         inputs = tuple(tensor for _, _, target, tensor in leaves if target is None)
+        names = [spec.arg.name for spec in specs if spec.target is None]  # for `module()`
         trees = _pytree.tree_structure((inputs, {})), _pytree.tree_structure(outputs)
         return ExportedProgram(
             root=torch.nn.Module(),
@@ -105,7 +106,7 @@ class _Tracer(TorchDispatchMode):
             graph_signature=signature.ExportGraphSignature(specs, ends),
             state_dict={target: tensor for _, _, target, tensor in leaves if target is not None},
             range_constraints={},
-            module_call_graph=[ModuleCallEntry("", ModuleCallSignature([], [], *trees))],
+            module_call_graph=[ModuleCallEntry("", ModuleCallSignature([], [], *trees, names))],
             example_inputs=(inputs, {}),
         )
 

@@ -38,6 +38,8 @@ def test_it_gives_the_graph_that_torch_export_gives():
             quick = decomposed(module(forward), inputs)
     assert QUICK_TRACING.gist(quick) == QUICK_TRACING.gist(real)
     assert quick.graph.find_nodes(op="call_function", target=torch.ops.aten.linear.default)
+    for program in (quick, real):  # OpenVINO names its ports after these
+        assert [n.name for n in program.module().graph.find_nodes(op="placeholder")] == ["x", "w"]
     whole = torch.export.export(module(forward), inputs)
     assert QUICK_TRACING.gist(whole) != QUICK_TRACING.gist(real)
 
