@@ -24,6 +24,15 @@ def node_of(graph, kind):
     return node
 
 
+def rnn(signal, weight):
+    """torch's kernel broadcasts operands of other ranks."""
+
+    def layer(x, state, *weights):
+        return aten.rnn_relu.input(x, state, list(weights), False, 1, 0.0, False, False, False)
+
+    return traced(layer, *map(torch.ones, (signal, signal, weight, (1, 1))))
+
+
 def assert_means_the_same(graph):
     run = optimizer.on_onnxruntime(optimizer.checked(onnx.parser.parse_model(to_text(graph))))
     for index in graph.rounds:
@@ -81,6 +90,8 @@ def test_a_window_that_overhangs_is_not_said_to_count_padding():
         traced(lambda x: aten.dropout.default(x, 1.0, True), normal(2)),
         traced(lambda x: aten.avg_pool1d.default(x, [4], [4], [2], True), normal(1, 3)),
         traced(lambda x: aten.max_pool1d.default(x, [2], [1], [1], [2]), normal(1, 1)),
+        rnn(signal=(1, 1), weight=(1,)),
+        rnn(signal=(1, 1, 1), weight=(1,)),
     ],
 )
 def test_what_onnx_cannot_hold_or_leaves_open_is_not_written(graph):

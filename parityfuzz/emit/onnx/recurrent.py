@@ -15,6 +15,7 @@ def layers(c: Call) -> list[str]:
     states, ways = c.hx if c.name == "lstm" else [c.hx], 1 + c.bidirectional
     each = 4 if c.has_biases else 2  # weights, for one layer in one direction
     require(len(c.params) == each * ways * c.num_layers and not (c.train and c.dropout))
+    require(all(len(one.shape) == 3 for one in (c.x, *states)))
     x: Any = c.op("Transpose", c.x, perm=[1, 0, 2]) if c.batch_first else c.x
     lasts = []
     for start in range(0, ways * c.num_layers, ways):
@@ -39,8 +40,8 @@ def layers(c: Call) -> list[str]:
 @rule("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell")
 def cell(c: Call) -> list[str]:
     """A layer with one step."""
-    require(len(c.x.shape) == 2 and bool(c.b_ih) == bool(c.b_hh))
     states = c.hx if c.name == "lstm_cell" else [c.hx]
+    require(all(len(one.shape) == 2 for one in (c.x, *states)) and bool(c.b_ih) == bool(c.b_hh))
     x, *firsts = (c.op("Unsqueeze", one, c.ints([0])) for one in (c.x, *states))
     _, *lasts = _layer(c, x, [[*filter(None, (c.w_ih, c.w_hh, c.b_ih, c.b_hh))]], firsts)
     return [c.op("Squeeze", last, c.ints([0])) for last in lasts]
@@ -48,6 +49,8 @@ def cell(c: Call) -> list[str]:
 
 def _layer(c: Call, x: Any, weights: Sequence[Sequence[Tensor]], states: list[Any]) -> list[str]:
     """`weights` has those of each direction."""
+    # torch's kernels broadcast operands of other ranks, and ONNX does not.
+    require(all(len(w.shape) == (2, 2, 1, 1)[at] for way in weights for at, w in enumerate(way)))
     kind, hidden = c.name.partition("_")[0].upper(), weights[0][1].shape[1]
 
     def in_order(weight: Tensor) -> str:
