@@ -154,13 +154,14 @@ class TargetQueue:
         unfinished = filter(is_unfinished, self.found.findings) if may_be_known else ()
         newcomers = [finding for finding in unfinished if finding.path not in self._stored_before]
         waiting = [*(Suspect.of(finding.entry) for finding in newcomers), *left]
-        if self._batches and self.counts.compared:
+        if self.counts.compared:
             if self._history.postpone(waiting):  # or else they stay entries
                 left = waiting
                 for finding in newcomers:
                     self.found.discard(finding.path)
             self._history.add_coverage(self.counts, self.found.findings)
-            self._batches.save()
+            if self._batches:
+                self._batches.save()
             summary.once_reported.append(lambda: self._lost.save(self.counts))
         summary.errors += self.found.errors
         self.found.announce_unfinished()
