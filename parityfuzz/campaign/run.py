@@ -164,6 +164,8 @@ class _Campaign:
         starting = [queue for queue in self._active if queue.traits is None]
         wanted = starting or sorted(self._active, key=lambda queue: self._cost(queue, slot))
         wanted = [q for q in wanted if (worker_of(slot), q.info.name) not in self._unfit]
+        if elapsed > seconds - tail:  # or replays on one target would take another's last seconds
+            wanted.sort(key=lambda queue: not queue.has_work_waiting)
         for queue in wanted:
             kept_free = tail if queue.expects_failures else min(tail, _LAST_CASE_SECONDS)
             if assignment := queue.next_assignment(seconds - elapsed - kept_free):

@@ -103,6 +103,10 @@ class TargetQueue:
         """Then a run keeps its last seconds free of new cases, to examine what they have shown."""
         return bool(self.counts.failed or self.found.known())
 
+    @property
+    def has_work_waiting(self) -> bool:
+        return bool(self._ready or self._suspects)
+
     def next_assignment(self, explore_seconds: float) -> Assignment | None:
         """After a first case, what is already found comes before looking for more."""
         assignment = self._ready.popleft() if self._ready else None

@@ -1,9 +1,13 @@
 """Exit 0 is a claim that needs evidence."""
 
 import json
+import time
+from types import SimpleNamespace
 
 from parityfuzz.campaign.events import ignore
-from parityfuzz.campaign.jobs.messages import Explore, Explored, Started
+from parityfuzz.campaign.history import History
+from parityfuzz.campaign.jobs.messages import Confirm, Explore, Explored, Started, Suspect
+from parityfuzz.campaign.run import _Campaign
 from parityfuzz.campaign.summary import Counts, Summary
 from parityfuzz.campaign.target_queue import TargetQueue
 from parityfuzz.cases.plan import Plan
@@ -138,6 +142,18 @@ def test_an_entry_is_replayed_at_once_only_if_its_target_has_changed_since_its_l
 
     setups = [{"slow": version} for version in "122"] + [{"slow": "2", "slow checkout": "c0"}] * 2
     assert list(map(replays_of_a_night, setups)) == [1, 4, 1, 4, 4]
+
+
+def test_in_the_last_seconds_a_failure_on_one_target_goes_before_a_replay_on_another(tmp_path):
+    corpus = Corpus(tmp_path)
+    corpus.record(entry := entry_of("a", Severity.CRASH))
+    History(corpus, "aligner").postpone([Suspect.of(entry)])
+    settings = Settings(targets=("ggml", "aligner"), time=100, corpus=tmp_path)
+    campaign, tasks = _Campaign(settings, ignore, time.monotonic() - 99), []
+    for queue in campaign._queues:
+        queue.finish(queue.next_assignment(0), Started(Traits(), (), {}))
+    campaign._fill(SimpleNamespace(submit=lambda _, request: tasks.append(request.task)), "job")
+    assert list(map(type, tasks)) == [Confirm]
 
 
 def test_a_format_1_entry_is_studied_by_an_update_and_keeps_its_name(project):
