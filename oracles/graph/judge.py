@@ -24,6 +24,7 @@ from parityfuzz.oracles.graph.figures import figures_of, output_verdict
 from parityfuzz.oracles.graph.leeway.assessment import UnjudgeableError
 from parityfuzz.oracles.graph.narrow_floats import in_float32, narrow_dtypes
 from parityfuzz.oracles.graph.near_eager import NearEager
+from parityfuzz.oracles.graph.pairs import at_indices, pairs_in
 from parityfuzz.oracles.graph.reference import Watcher
 from parityfuzz.oracles.graph.values import as_row
 
@@ -160,6 +161,8 @@ class _RoundJudge:
         if malformed:
             next(self._expectations(graph.outputs))  # raises where rounding decides a shape
         wrong = [*malformed, *(self._wrong_values(suspects) if suspects else ())]
+        if suspects and not wrong:
+            wrong += self._unpaired(observed)
         self._wrong = {one.detail["output"]: one for one in wrong if "output" in one.detail}
         yield from wrong or missharing or self._wrong_gradients(observed)
         if self._shown and not self._expected:
@@ -193,6 +196,18 @@ class _RoundJudge:
                 values = aten.run_eagerly(in_float32(self._graph))
                 return {name: values[name] for name in self._shown}
         return {}
+
+    def _unpaired(self, observed: Round) -> Iterator[Failure]:
+        graph, position = self._graph, self._position
+        for pair in pairs_in(graph):
+            values, indices = (observed.outputs[n].torch() for n in (pair.values, pair.indices))
+            if values.numel() and values.ndim:
+                *_, (source,) = expectations(graph, position, [pair.source], self._precision)
+                right = at_indices(source, indices, pair.axis)
+                if (mask := right.wrong(values)).any():
+                    place = self._place("output", pair.values)
+                    failure = failures.wrong_values(place, right, values, mask)
+                    yield replace(failure, detail=failure.detail | {"indices": pair.indices})
 
     def _missharing(self, observed: Round, eager: aten.Values) -> Iterator[Failure]:
         graph = self._graph

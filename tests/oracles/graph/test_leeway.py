@@ -193,6 +193,23 @@ def test_a_cond_that_rounding_decides_gives_either_branch_and_nothing_far_off():
     assert [verdict_on(graph, seen).passed for seen in (-3.0, 9.0, 99.0)] == [True, True, False]
 
 
+@pytest.mark.parametrize("first", [aten.alias.default, blurred])
+def test_each_value_of_an_unsorted_topk_is_the_one_at_its_index(first, tmp_path):
+    graph = traced(lambda x: aten.topk.default(first(x), 2, sorted=False), [1.0, 5.0, 4.0])
+    honest, wrong = [([5.0, 4.0], [1, 2]), ([4.0, 5.0], [2, 1])], [([4.0, 5.0], [1, 2])]
+    wrong.append(([5.0, 4.0], [2, 1]))
+    assert [verdict_on(graph, *seen).passed for seen in honest + wrong] == [1, 1, 0, 0]
+    (failure,) = verdict_on(graph, *wrong[0]).failures
+    part = "def compile_model(model, inputs):\n    return lambda *_: [*map(torch.tensor, SEEN)]\n"
+    script = tmp_path / "repro.py"
+    script.write_bytes(FAMILY.repro(graph, failure, Traits(), part)["repro.py"])
+    for seen in honest:
+        runpy.run_path(script, {"SEEN": seen})
+    for seen in wrong:
+        with pytest.raises(AssertionError):
+            runpy.run_path(script, {"SEEN": seen})
+
+
 def test_a_write_into_an_unsorted_topk_ends_its_set():
     def function(x):
         values = aten.topk.default(x, 2, sorted=False)[0]

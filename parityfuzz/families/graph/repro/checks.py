@@ -23,6 +23,7 @@ from parityfuzz.oracles.graph import Expected, expectations, failures
 from parityfuzz.oracles.graph.features.gradients import expected_gradients
 from parityfuzz.oracles.graph.judge import precision_for
 from parityfuzz.oracles.graph.lossy.rounds import with_rounding
+from parityfuzz.oracles.graph.pairs import pairs_in
 from parityfuzz.oracles.graph.values import is_real, widened
 
 # The rtol and atol that torch.testing.assert_close documents. Other dtypes must be equal.
@@ -96,6 +97,15 @@ class Checks:
         yield f"assert tuple(seen.shape) == {tuple(self._expected.eager.shape)}, seen.shape"
         if self._failure.symptom != failures.WRONG_SHAPE:
             yield from self._value_check(self._expected, literals)
+
+    def at_indices(self, literals: Literals) -> Iterator[str]:
+        """Of values that must be those at the indices beside them."""
+        graph, detail = self._graph, self._failure.detail
+        pair = next(one for one in pairs_in(graph) if one.values == detail["output"])
+        *_, (source,) = expectations(graph, detail["position"], [pair.source], self._precision)
+        yield f"seen, indices = outputs[{pair.values}], np.array(outputs[{pair.indices}].tolist())"
+        picked = f"np.take_along_axis({{}}, indices, {pair.axis})"
+        yield from self._value_check(source._replace(allowed=None), literals, picked)
 
     @cached_property
     def _expected(self) -> Expected:
@@ -212,7 +222,10 @@ class Checks:
         note = "  # computed in float64" * is_real(right)
         return f"expected = {spell('expected', Array.of(right))}{note}"
 
-    def _value_check(self, expected: Expected, literals: Literals) -> Iterator[str]:
+    def _value_check(
+        self, expected: Expected, literals: Literals, picked: str = "{}"
+    ) -> Iterator[str]:
+        """`picked` takes the elements that `seen` stands for from an array."""
         value, tolerance, axis = expected.allowed or (expected.value, expected.tolerance, None)
         is_one_of = value.ndim > tolerance.ndim
         if value.is_floating_point() or value.is_complex():
@@ -222,7 +235,8 @@ class Checks:
         yield "seen = np.array(seen.tolist())"
         if axis is not None:
             yield f"seen = np.sort(seen, {axis})  # any order will do"
-        yield f"expected = {literals.array('expected', Array.of(value))}  # computed in float64"
+        right = picked.format(literals.array("expected", Array.of(value)))
+        yield f"expected = {right}  # computed in float64"
         if not tolerance.any() and not is_one_of:
             yield "np.testing.assert_array_equal(seen, expected)"
             return
@@ -230,7 +244,7 @@ class Checks:
             rounded = [float(f"{number * 1.005:.2e}") for number in tolerance.flatten().tolist()]
             tolerance = torch.tensor(rounded, dtype=torch.float64).reshape(tolerance.shape)
         note = "  # inf: any value will do" if tolerance.isinf().any() else ""
-        yield f"tolerance = {literals.array('tolerance', Array.of(tolerance))}{note}"
+        yield f"tolerance = {picked.format(literals.array('tolerance', Array.of(tolerance)))}{note}"
         if value.is_floating_point() or value.is_complex():
             bound = "np.nan_to_num(tolerance)" if note else "tolerance"
             yield f"close = np.isclose(seen, expected, rtol=0, atol={bound}, equal_nan=True)"

@@ -185,6 +185,8 @@ class Writer:
             holds = "not in" if self._failure.symptom == failures.SHARES_MEMORY else "in"
             test = f"{pair} {holds} shared_storages(outputs, given)"
             yield f"assert {test}, {self._failure.message!r}"
+        elif "indices" in detail:
+            yield from self._checks.at_indices(self._literals)
         elif source := self._wrong_result():
             readable = self._checks.in_torch if self.takes_module else self._checks.in_numpy
             check = readable if style.readable else self._checks.element_by_element
