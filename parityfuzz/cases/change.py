@@ -25,6 +25,7 @@ class Change(Record, frozen=True, kw_only=True):
     function: str = ""  # with its class; an inner function counts as the one around it
     kind: Literal["function", "definition", "deleted", "native"]
     is_in_new_file: bool = False
+    is_unbuilt: bool = False  # a native source, beside binaries that are still the baseline's
     line: int = 0  # where it begins
     statements: dict[int, int] = {}  # for each line of a changed statement, that statement
     raising: frozenset[int] = frozenset()  # those statements that only lead to an error

@@ -103,10 +103,13 @@ def annotations(summary: Summary, checkout: Path) -> Iterator[str]:
         for reach in counts.diff.reaches() if counts.diff else ():
             if reach.is_doubtful or (reach.lines_not_run and reach.status != "outside"):
                 missed = reach.lines_not_run or reach.change.lines
-                message = f"No compared case met {_lines(missed)} of {reach.change.function}."
-                level = "error" if reach.is_doubtful else "warning"
+                what = f"{_lines(missed)} of {reach.change.function}" if missed else "this file"
                 yield command(
-                    level, reach.change.file, missed[0], f"Not tested on {target}", message
+                    "error" if reach.is_doubtful else "warning",
+                    reach.change.file,
+                    min(missed, default=1),
+                    f"Not tested on {target}",
+                    f"No compared case met {what}.",
                 )
 
 

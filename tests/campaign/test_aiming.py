@@ -133,6 +133,28 @@ def test_a_change_that_no_case_meets_is_a_doubt_and_is_marked_on_the_diff(projec
     assert "::error file=change/maker/ops.py,line=13,title=Not tested" in project.output
 
 
+def test_a_native_source_is_a_doubt_until_it_is_built(project, run):
+    project.environment["GITHUB_ACTIONS"] = "true"
+    commit = "-c user.name=a -c user.email=a@example.org commit -qm a"
+    for text in "int a;", "int b;":
+        (project.root / "change/kernels.cc").write_text(text)
+        for command in "init -q", "add change", commit:
+            subprocess.run(["git", *command.split()], cwd=project.root, check=True)
+    status, changed = run()
+    assert (status, statuses(changed)) == (2, {"change/kernels.cc": "not built"})
+    assert "::error file=change/kernels.cc,line=1" in project.output
+    status, changed = run(("kernels.so", "1", "22"))
+    assert (status, set(statuses(changed).values())) == (0, {"not watched"})
+
+
+def test_a_native_file_that_is_named_for_an_op_is_a_doubt_until_a_case_has_that_op():
+    change = Change(file="softmax.cc", kind="native")
+    evidence = Evidence((change,), named={change.key: ("softmax",)})
+    assert list(evidence.doubts()) == ["no compared case had an op of the changed softmax.cc"]
+    evidence.cases[change.key] += 1
+    assert not list(evidence.doubts())
+
+
 def test_a_findings_own_case_counts_as_having_run_its_lines():
     change = Change(file="ops.py", function="f", kind="function", statements={7: 7, 9: 9})
     evidence = Evidence((change,))

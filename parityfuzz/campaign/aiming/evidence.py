@@ -18,6 +18,7 @@ Status = Literal[
     "never used",  # it is defined on import, and no case ran a line that names it
     "only raises",
     "not watched",  # native code, or Python that the target compiles from its text
+    "not built",
     "deleted",
     "outside",  # of what the target runs
 ]
@@ -110,11 +111,15 @@ class Evidence:
         doubted = [reach for reach in self.reaches() if reach.is_doubtful]
         for reach in doubted[:_DOUBTS_TOLD]:
             change = reach.change
+            if reach.status == "not built":
+                yield f"{change.file} has changed, but every binary is the baseline's: build it"
+                continue
             what = {
                 "never used": "no compared case used the changed",
                 "not watched": "no compared case had an op of the changed",
             }.get(reach.status, "no compared case ran a changed line of")
-            yield f"{what} {change.function} ({change.file}:{min(change.lines)})"
+            where = f"{change.function} ({change.file}:{min(change.lines, default=0)})"
+            yield f"{what} {where if change.function else change.file}"
         if more := doubted[_DOUBTS_TOLD:]:
             yield f"no compared case met {len(more):,} more of the changes"
 
@@ -133,7 +138,7 @@ class Evidence:
         is_its_own = is_near_what_runs or change.file.startswith(self.declared)
         status: Status
         if change.kind == "native":
-            status = "not watched"
+            status = "not built" if change.is_unbuilt else "not watched"
         elif change.kind == "deleted":
             status = "deleted"
         elif not cases and not (self._is_imported(change) and is_its_own):
@@ -148,8 +153,9 @@ class Evidence:
             )
         else:
             status = "only raises" if change.raising.issuperset(change.lines) else "never ran"
-        is_unmet = status == "not watched" and change.kind != "native" and not cases
-        is_doubtful = status in ("never ran", "never used") or is_unmet
+        has_a_sign = change.kind != "native" or bool(self.named.get(change.key))
+        is_unmet = status == "not watched" and has_a_sign and not cases
+        is_doubtful = status in ("never ran", "never used", "not built") or is_unmet
         ways = Counter(line for file, line, _ in self.ways if file == change.file)
         conditions = sorted(min(branch.condition) for branch in change.branches)
         one_way = [line for line in conditions if ways[line] == 1]

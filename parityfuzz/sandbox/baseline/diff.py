@@ -22,6 +22,7 @@ from parityfuzz.settings import Settings
 from parityfuzz.targets.catalog import TargetInfo
 
 _NEVER_RUN = (".pyc", ".pyi", ".md", ".rst", ".txt")
+_BINARIES = (".so", ".dylib")
 _FIND = """
 import importlib.util, json, sys
 sys.path[:] = filter(None, sys.path)
@@ -35,10 +36,12 @@ class Diff:
     def __init__(self, folder: Path, baseline: TargetInfo, theirs: Settings) -> None:
         """`theirs` are the settings that the baseline runs under."""
         self._folder = launching.checkout(folder)
-        self._old_files = dict(self._differing_files(launching.launch_of(baseline, theirs)))
+        files = dict(self._files(launching.launch_of(baseline, theirs)))
+        self._old_files = {file: old for file, old in files.items() if self._differs(file, old)}
         changes = [change for file in self._old_files for change in self._changes_in(file)]
-        if any(change.kind == "native" for change in changes):
-            changes += self._native_sources()
+        if binaries := [file for file in files if file.endswith(_BINARIES)]:
+            is_built = any(not files[x].is_file() or x in self._old_files for x in binaries)
+            changes += self._native_sources(is_built=is_built)
         self.changes = tuple(changes)
         self.watched: Lines = {}
         for change in changes:
@@ -67,7 +70,7 @@ class Diff:
         folder.write_bytes(old if text is None else text.encode())
         return True
 
-    def _differing_files(self, baseline: launching.Launch) -> Iterator[tuple[str, Path]]:
+    def _files(self, baseline: launching.Launch) -> Iterator[tuple[str, Path]]:
         """Each with the path of its old form. A file that only the baseline has is a build's."""
         names = {path.name.removesuffix(".py") for path in self._folder.iterdir()}
         command = [baseline.python, "-c", _FIND, *sorted(filter(str.isidentifier, names))]
@@ -77,9 +80,10 @@ class Diff:
         for package in map(Path, filter(None, json.loads(found.stdout.splitlines()[-1]))):
             for path in _files_in(self._folder / package.name):
                 file = path.relative_to(self._folder).as_posix()
-                old = package.parent / file
-                if not filecmp.cmp(path, old) if old.is_file() else path.suffix == ".py":
-                    yield file, old
+                yield file, package.parent / file
+
+    def _differs(self, file: str, old: Path) -> bool:
+        return not filecmp.cmp(self._folder / file, old) if old.is_file() else file.endswith(".py")
 
     def _sources(self, file: str) -> tuple[bytes, bytes]:
         old = self._old_files[file]
@@ -93,11 +97,13 @@ class Diff:
                 pass
         return [Change(file=file, kind="native", clues={Path(file).stem: TITLE})]
 
-    def _native_sources(self) -> Iterator[Change]:
+    def _native_sources(self, *, is_built: bool) -> Iterator[Change]:
         """Two binaries say nothing of what changed, but the checkout's history may."""
         for file, lines in repository.changed_native_sources(self._folder).items():
-            clues = dict.fromkeys(identifiers(lines), CHANGED_LINE)
-            yield Change(file=file, kind="native", clues=clues | {Path(file).stem: TITLE})
+            clues = dict.fromkeys(identifiers(lines), CHANGED_LINE) | {Path(file).stem: TITLE}
+            # One that the package ships, such as a header, is compiled when it is used.
+            if not any(f"/{file}".endswith(f"/{shipped}") for shipped in self._old_files):
+                yield Change(file=file, kind="native", clues=clues, is_unbuilt=not is_built)
 
 
 def _files_in(package: Path) -> Iterator[Path]:
