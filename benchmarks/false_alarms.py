@@ -11,14 +11,15 @@ large tensors, and later calls have another layout wherever that cannot change t
 """
 
 import argparse
+import faulthandler
 import functools
 import multiprocessing
 import sys
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 import torch
 from msgspec.structs import replace
@@ -147,6 +148,20 @@ def run_batch(
     return counts, findings
 
 
+def each_batch(run: Callable, seeds: range, jobs: int) -> Iterator:
+    """Eager torch crashes on a few graphs. Later batches then take the place of the lost ones."""
+    fork = multiprocessing.get_context("fork")
+    while seeds:
+        with ProcessPoolExecutor(jobs, fork, initializer=faulthandler.enable) as pool:
+            try:
+                for result in pool.map(run, seeds):
+                    seeds = seeds[1:]
+                    yield result
+            except BrokenProcessPool:
+                print(f"lost to a crash: the batches {list(seeds[:jobs])}", flush=True)
+                seeds = range(seeds.start + jobs, seeds.stop + jobs)
+
+
 def blindest_ops(total: Counter[str]) -> list[tuple[str, int, float, float]]:
     """The op, its measured cases, and the masked and the loose share of its results."""
     ops = [key.removeprefix("cases with:") for key in total if key.startswith("cases with:")]
@@ -170,16 +185,13 @@ def main() -> int:
     each_on = options.each_on or int(options.conditions)
     seeds = range(options.seed, options.seed + -(-options.cases // BATCH))
     total, found = Counter[str](), 0
-    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
-        for counts, findings in pool.map(
-            functools.partial(
-                run_batch, feature=options.feature, conditions=options.conditions, each_on=each_on
-            ),
-            seeds,
-        ):
-            total.update(counts)
-            found += len(findings)
-            print(*findings, sep="\n", end="\n" * bool(findings), flush=True)
+    run = functools.partial(
+        run_batch, feature=options.feature, conditions=options.conditions, each_on=each_on
+    )
+    for counts, findings in each_batch(run, seeds, options.jobs):
+        total.update(counts)
+        found += len(findings)
+        print(*findings, sep="\n", end="\n" * bool(findings), flush=True)
     masked, measured = total["masked"] / max(total["elements"], 1), max(total["cases with"], 1)
     print(
         f"{total['cases']:,} cases on {each_on or len(back_ends(options.feature))} back ends "
