@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,11 @@ packed = toy_targets:PACKED
 layered = toy_targets:LAYERED
 absent = toy_targets:ABSENT
 """
+
+# Under nohup, or in a shell's background, a child would inherit an ignored signal, but no handler.
+for _number in signal.SIGHUP, signal.SIGINT:
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
 
 
 class Project:
