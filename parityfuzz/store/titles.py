@@ -1,5 +1,6 @@
 """An entry's title, from its evidence: the op, the condition, the error, the pass."""
 
+import cmath
 import re
 import textwrap
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from parityfuzz.store.witness import Witness
 LONGEST = 100
 _OPS_NAMED, _CONDITIONS_NAMED = 3, 2
 _SHORTEST_QUOTE = 20
+_LAST_DIGITS = 0.01
 _WORDS = {
     "values: NaN": "NaN",
     "values: infinity": "infinity",
@@ -181,10 +183,12 @@ def _ways_of_being_wrong(witness: Witness) -> Iterator[str]:
         yield "gives the wrong sign"
     if REORDERED in manners:
         yield "gives its values in the wrong order"
-    if SLIGHT in manners:
+    worst = [(one["seen"], one["expected"]) for one in failure.detail.get("elements", ())[:1]]
+    # An error that is slight beside 1 may be all of a tiny result.
+    is_near = all(cmath.isclose(*map(complex, pair), rel_tol=_LAST_DIGITS) for pair in worst)
+    if SLIGHT in manners and is_near:
         yield "is wrong in the last digits"
-    for element in failure.detail.get("elements", ())[:1]:
-        seen, right = (_number(element[side]) for side in ("seen", "expected"))
+    for seen, right in (map(_number, pair) for pair in worst):
         if seen != right:
             yield f"gives {seen} for {right}"
 

@@ -39,6 +39,13 @@ THROUGH_INT8 = "quantize_per_tensor dequantize_per_tensor"
             {"manners": ("times -1",), "blame": Blame(guilty_pass="common::fuse")},
         ),
         (
+            "add gives 0 for 1e-09",
+            replace(VALUES, detail={"elements": [{"seen": 0.0, "expected": 1e-9}]}),
+            "add",
+            "op: add",
+            {"manners": ("slight",)},
+        ),
+        (
             "pad with int8 gives float32, not int64",
             DTYPE,
             "pad",
