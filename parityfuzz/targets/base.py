@@ -85,6 +85,10 @@ class Target(ABC, Generic[C]):
         """`run`, with a reference interpreter in place of its optimizers and its runtime."""
         raise UnsupportedError("nothing else runs what its exporter makes")
 
+    def run_decomposed(self, case: C) -> Any:
+        """`run`, with only what every converter takes from torch: its export and decompositions."""
+        raise UnsupportedError("it does not begin with torch.export")
+
     def environment(self) -> dict[str, str]:
         """What a result depends on besides the packages' versions, such as the CPU."""
         return {}

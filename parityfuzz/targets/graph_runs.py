@@ -84,3 +84,10 @@ def _with_feature(
 def export_of(graph: Graph) -> torch.export.ExportedProgram:
     shapes = sizes.dynamic_shapes(graph)
     return torch.export.export(to_module(graph), aten.input_tensors(graph), dynamic_shapes=shapes)
+
+
+def observe_decomposed(graph: Graph) -> tuple[Round, ...]:
+    from torch._subclasses import FakeTensorMode
+
+    FakeTensorMode.cache_clear()  # or a trace would miss the functions that give shapes
+    return observe_rounds(graph, export_of(graph).run_decompositions().module())

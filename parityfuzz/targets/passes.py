@@ -11,6 +11,7 @@ from parityfuzz.cases.graph import Graph
 # Options of every target, which only triage sets.
 WITHOUT = "without passes"  # their names, one to a line
 AS_EXPORTED = "as exported"  # run by `Target.run_as_exported`
+DECOMPOSED = "only decomposed"  # run by `Target.run_decomposed`
 
 Place = str | int | None  # a result's id, or the index of an output that depends on the change
 

@@ -1,5 +1,6 @@
 """Where in its target a bug lies, and so whose it is. `suspects.py` has the reasoning."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 
@@ -10,7 +11,7 @@ from parityfuzz.cases.trace import Place, Trace
 from parityfuzz.sandbox.session import Session
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.witness import Blame, Witness
-from parityfuzz.targets.passes import WITHOUT
+from parityfuzz.targets.passes import DECOMPOSED, WITHOUT
 from parityfuzz.triage.blame import blame
 from parityfuzz.triage.suspects import Traces, lines_beyond, suspects
 from parityfuzz.triage.trials import Trials, own_case, without_options
@@ -50,9 +51,8 @@ def placed(witness: Witness, case: Case, trials: Trials) -> Witness:
     native = list(_native_places(witness, trials))
     in_source: list[Place] = []
     if trials.causes.shows_in_a_trace(failure) and (traces := _traces(witness, case, trials)):
-        ops = (fact.removeprefix(OP_FACT) for fact in witness.trigger if fact.startswith(OP_FACT))
         translating = _translating(traces.failing, trials)
-        in_source = suspects(traces, {*witness.ops, *ops}, translating, witness.lowered_to)
+        in_source = _in_source(witness, case, traces, translating, trials)
         if _is_native(witness, traces, translating):
             in_source, native = native, in_source
     places = tuple([*in_source, *native][:_PLACES_KEPT])
@@ -97,6 +97,21 @@ def _traces(witness: Witness, case: Case, trials: Trials) -> Traces | None:
         next(cured(one for one in witness.cures if one.startswith(_CONSTANTS)), None),
         trials.trace(other)[1] if other else None,
     )
+
+
+def _in_source(
+    witness: Witness, case: Case, traces: Traces, translating: tuple[str, ...], trials: Trials
+) -> list[Place]:
+    """torch has a function named for each op, which any export runs, if only to learn a shape."""
+    named = (fact.removeprefix(OP_FACT) for fact in witness.trigger if fact.startswith(OP_FACT))
+    ops = {*witness.ops, *named}
+    places = suspects(traces, ops, translating, witness.lowered_to)
+    if any(one.package == "torch" and not one.file.startswith(translating) for one in places[:1]):
+        alone = replace(case, options=case.options | {DECOMPOSED: True})
+        if trials.run(alone).passed:
+            traces = dataclasses.replace(traces, usual=[*traces.usual, trials.trace(alone)[1]])
+            return suspects(traces, ops, translating, witness.lowered_to)
+    return places
 
 
 def _translating(trace: Trace, trials: Trials) -> tuple[str, ...]:

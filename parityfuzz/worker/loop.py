@@ -162,6 +162,8 @@ class Worker:
         with passes.watching(self._optimizers if is_watched else (), off):
             if passes.AS_EXPORTED in options:
                 return [target.run_as_exported(cases[0])]
+            if passes.DECOMPOSED in options:
+                return [target.run_decomposed(cases[0])]
             if mode == "packed":
                 return target.run_packed(cases)
             return [(target.run if mode == "public" else target.lowered_ops)(cases[0])]

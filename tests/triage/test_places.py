@@ -23,9 +23,19 @@ CORPUS = Path(__file__).parents[2] / "corpus"
     ],
 )
 def test_the_guilty_function_and_its_project_are_named(entry, project, function):
-    pytest.importorskip(project)
+    witness = placed(entry, project)
+    assert (witness.blame.project, witness.places[0].function) == (project, function)
+
+
+@pytest.mark.slow
+def test_a_function_of_torch_that_only_gives_a_shape_is_no_place():
+    witness = placed("xnnpack/addmm-810a4971", "executorch")
+    assert {witness.blame.project, *(one.package for one in witness.places)} == {"executorch"}
+
+
+def placed(entry, package):
+    pytest.importorskip(package)
     stored = read_entry(CORPUS / entry)
     with Session(stored.target) as session:
         unplaced = replace(stored.witness, places=None, blame=Blame())
-        witness = placed_anew(session, unplaced, stored.case)
-    assert (witness.blame.project, witness.places[0].function) == (project, function)
+        return placed_anew(session, unplaced, stored.case)

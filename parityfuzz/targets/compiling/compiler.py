@@ -28,7 +28,7 @@ from parityfuzz.targets.compiling.shortcuts import (
     noting_gists,
     taking,
 )
-from parityfuzz.targets.graph_runs import observe_rounds
+from parityfuzz.targets.graph_runs import observe_decomposed, observe_rounds
 
 T = TypeVar("T")
 Tensors = tuple[torch.Tensor, ...]
@@ -136,6 +136,9 @@ class Compiler(PackingTarget):
             compiled = self._compiled(case, model, inputs, sizes.dynamic_shapes(case))
             own = model if self.shows_inputs or self.shows_buffers else None
             return observe_rounds(case, compiled, shows_inputs=self.shows_inputs, model=own)
+
+    def run_decomposed(self, case: Graph) -> Observation:
+        return observe_decomposed(case)
 
     def compile_module(
         self, case: Graph, model: Any, inputs: Tensors, dynamic_shapes: Any = None

@@ -18,7 +18,7 @@ from parityfuzz.ops.sizes import dynamic_shapes
 from parityfuzz.targets import user_code
 from parityfuzz.targets.base import Target, UnavailableError, UnsupportedError
 from parityfuzz.targets.compiling.refusals import export_limit
-from parityfuzz.targets.graph_runs import observe_rounds
+from parityfuzz.targets.graph_runs import observe_decomposed, observe_rounds
 
 _ALSO_ENGLISH = {"to", "all", "any", "where", "t", "index"}
 _COMPILE_MODEL = """
@@ -52,6 +52,9 @@ class TorchAdapter(Target[Graph]):
 
         rounds = observe_rounds(case, call, shows_inputs=True, model=module)
         return rounds if ALIASING in case.features else _without_untouched(case, rounds)
+
+    def run_decomposed(self, case: Graph) -> tuple[Round, ...]:
+        return observe_decomposed(case)
 
     def compile_module(self, case: Graph, model: Any, inputs: Any, **keywords: Any) -> Any:
         return lambda *tensors: self._function(model, tensors, **keywords)
