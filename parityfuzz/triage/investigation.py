@@ -141,11 +141,14 @@ class Investigation:
             self._trials.fast = self._still_fails(self._case) is not None
 
     def _reset_options(self) -> None:
-        for name in list(self._case.options):
-            options = {key: value for key, value in self._case.options.items() if key != name}
-            failure = self._still_fails(simpler := replace(self._case, options=options))
-            if failure and failure.is_like(self._failure):
-                self._case = simpler
+        """Most failures need none, so all go at once before each is tried alone."""
+        names = list(self._case.options)
+        for dropped in (names, *([name] for name in names)):
+            options = {k: v for k, v in self._case.options.items() if k not in dropped}
+            if options != self._case.options:
+                failure = self._still_fails(simpler := replace(self._case, options=options))
+                if failure and failure.is_like(self._failure):
+                    self._case = simpler
 
     def _still_fails(self, case: Case) -> Failure | None:
         if self._time_left() > 0:
