@@ -73,9 +73,10 @@ def _are_told_apart(one: Witness, other: Witness) -> bool:
     """By another pass, pattern or law, or by something that only one needs, such as a feature."""
     if conditions_in(one.trigger) != conditions_in(other.trigger):
         return True
-    if len({one.blame.guilty_pass, other.blame.guilty_pass} - {""}) > 1:
+    if len({each.blame.guilty_pass.partition(", ")[0] for each in (one, other)} - {""}) > 1:
         return True
-    if (one.is_long or other.is_long) and not (one.functions and other.functions):
+    is_worded = one.failure.has_words and one.failure.is_like(other.failure)
+    if (one.is_long or other.is_long) and not (is_worded or (one.functions and other.functions)):
         return _pattern(one) != _pattern(other) or laws(one.manners) != laws(other.manners)
     if one.failure.kind != "mismatch" or not one.failure.is_like(other.failure):
         return False

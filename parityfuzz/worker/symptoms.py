@@ -5,6 +5,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable
+from importlib.machinery import EXTENSION_SUFFIXES
 
 _MESSAGE_LIMIT = 3000
 _SYMPTOM_LIMIT = 160
@@ -59,10 +60,17 @@ def _first_cause(error: BaseException) -> BaseException:
 
 
 def frames_of(error: BaseException) -> tuple[str, ...]:
-    """The innermost functions that the error passed through, less the fuzzer's and Python's own."""
+    """The innermost functions that the error passed through, less the fuzzer's and Python's own.
+
+    A native library's own error has none: it comes up through whichever wrapper called it.
+    """
+    error = _first_cause(error)
+    home = getattr(sys.modules.get(type(error).__module__), "__file__", None) or ""
+    if home.endswith(tuple(EXTENSION_SUFFIXES)):
+        return ()
     places = [
         (str(frame.f_globals.get("__name__")), frame.f_code.co_name)
-        for frame, _ in traceback.walk_tb(_first_cause(error).__traceback__)
+        for frame, _ in traceback.walk_tb(error.__traceback__)
     ]
     theirs = (
         f"{module}:{function}"

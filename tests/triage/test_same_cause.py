@@ -73,6 +73,14 @@ ONE_BUG = {
         witness(error("a"), "clamp", ".min: int"),
         witness(error("a"), "clamp", ".max: int"),
     ),
+    "one native error, in two long patterns": (
+        witness(error("a"), "mul", ops=("pow", "mean", "sqrt", "div", "mul")),
+        witness(error("a"), "mul", ops=("square", "mean", "sqrt", "div", "mul")),
+    ),
+    "one pass, which a second one follows for one of them": (
+        witness(WRONG, "sub", guilty_pass="fold"),
+        witness(WRONG, "sub", guilty_pass="fold, fuse"),
+    ),
     "one native kernel, for two ops": (
         witness(error("a"), "mul", "dtype: int64", lowered_to=("Mul",)),
         witness(error("a"), "square", "dtype: int64", lowered_to=("Mul",)),

@@ -1,6 +1,6 @@
 import pytest
 
-from parityfuzz.worker.symptoms import normalise, of_crash, of_exception
+from parityfuzz.worker.symptoms import frames_of, normalise, of_crash, of_exception
 
 ASSERTION = (
     "/build/x1/ggml/src/ggml-cpu/ops.cpp:6321: GGML_ASSERT(src0->type == GGML_TYPE_F16) failed"
@@ -53,3 +53,13 @@ def test_the_first_cause_speaks_and_a_bare_key_names_its_function():
         except KeyError as error:
             raise RuntimeError("the pass failed") from error
     assert of_exception(caught.value)[0] == "KeyError in look_up"
+
+
+def test_the_wrappers_of_a_native_error_are_no_part_of_its_cause():
+    onnxruntime = pytest.importorskip("parityfuzz.targets.onnxruntime.session").onnxruntime
+    errors = []
+    for model in b"no model", None:
+        with pytest.raises(Exception, match=r"PROTOBUF|Unable to load") as raised:
+            onnxruntime.InferenceSession(model)
+        errors.append(raised.value)
+    assert [bool(frames_of(error)) for error in errors] == [False, True]
