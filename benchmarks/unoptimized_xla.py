@@ -18,4 +18,7 @@ PLAIN = {
 
 
 def run(function, inputs):
-    return jax.jit(function, compiler_options=PLAIN)(*inputs)
+    try:
+        return jax.jit(function, compiler_options=PLAIN)(*inputs)
+    except jax.errors.JaxRuntimeError:  # a crop does not compile without the simplifier
+        return jax.jit(function)(*inputs)
