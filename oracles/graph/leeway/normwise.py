@@ -30,7 +30,10 @@ def noisy(call: Call, rows: Tensor, error: Error, noise: Noise) -> Tensor:
 
 
 def _size(call: Call, result: Tensor) -> float:
-    return max(largest(result), 1.0 if call.op.adds_to_one else _LEAST_SIZE)
+    """A recurrent layer's gate is off by a rounding of 1, and then multiplies the state."""
+    states = (x for name, x in zip(call.arg_names, call.operands, strict=True) if name == "hx")
+    least = 1.0 if call.op.adds_to_one else _LEAST_SIZE
+    return max(largest(result), least, *(largest(state.eager) for state in states))
 
 
 def add_leeway(

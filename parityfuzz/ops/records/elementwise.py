@@ -140,7 +140,7 @@ ELEMENTWISE = (
     Op("softplus", adds_to_one=True),
     Op("softshrink"),
     Op("sqrt", Rounding.QUOTIENT, singular=True),
-    Op("square", Rounding.PRODUCT, undefined=Undefined.OVERFLOW, exact_on_short_numbers=True),
+    Op("square", Rounding.PRODUCT, undefined=Undefined.OVERFLOW),
     Op(
         "sub",
         Rounding.SUM,

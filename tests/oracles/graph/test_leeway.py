@@ -101,6 +101,12 @@ BOUNDED = {
         [[0.0], [1.499998]],
         [[30.0]],
     ),
+    "a square, which torch computes as a power": (
+        lambda x: aten.ceil.default(aten.square.default(x)),
+        [[3.0]],
+        [[9.0], [10.0]],
+        [[12.0]],
+    ),
     "round to decimals": (
         lambda x: aten.round.decimals(x, decimals=1),
         [[0.25]],

@@ -144,3 +144,13 @@ def test_a_search_in_an_unsorted_sequence_is_undefined():
 def test_the_scratch_results_of_embedding_bag_are_no_outputs(result, is_undefined):
     graph = traced(lambda *xs: aten.embedding_bag.default(*xs)[result], normal(3, 2), [0, 2], [0])
     assert has_undefined_behaviour(graph) == is_undefined
+
+
+def test_the_rounding_of_a_closed_gate_is_multiplied_by_the_state():
+    def cell(x, h, c, weight):
+        return aten.lstm_cell.default(x, [h, c], weight, weight)[1]
+
+    inputs = [[-20.0]], [[0.0]], [[1e4]], [[1.0]] * 4
+    graph, right = traced(cell, *inputs), cell(*map(torch.tensor, inputs))
+    off = [verdict_on(graph, right + gate * 1e4).passed for gate in (1e-7, 1e-3)]
+    assert off == [True, False]
