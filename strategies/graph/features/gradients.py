@@ -37,7 +37,12 @@ def is_differentiable(graph: Graph) -> bool:
     """Whether torch has every derivative, and some output depends on a learnt leaf."""
     if any(node.branches or aten.writes(node) for node in graph.nodes):
         return False
-    values = aten.leaf_tensors(graph)
+    return all(_has_gradients(graph, index) for index in set(graph.rounds))
+
+
+def _has_gradients(graph: Graph, index: int) -> bool:
+    """In one round, since a derivative may exist only for some shapes."""
+    values = aten.leaf_tensors(graph, index)
     try:
         with torch.enable_grad():
             leaves = [values[leaf.id].requires_grad_() for leaf in graph.learnt]

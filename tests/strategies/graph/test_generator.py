@@ -21,9 +21,11 @@ from parityfuzz.ops.facts import graph_facts
 from parityfuzz.oracles.graph import has_undefined_behaviour
 from parityfuzz.strategies.draw import BytesDraw, RandomDraw
 from parityfuzz.strategies.graph import ALL_OPS, draw_graph, marks
+from parityfuzz.strategies.graph.features.gradients import is_differentiable
 from parityfuzz.strategies.graph.generate import grow
 from parityfuzz.strategies.graph.knobs import FLAVOURS
 from parityfuzz.strategies.graph.recipe import RECIPES
+from tests.graphs import traced
 
 EXOTIC = Odds(
     flavours={name: 0.06 if name in ALL_DTYPES else 0.25 for name in FLAVOURS} | {"long": 0},
@@ -275,3 +277,12 @@ def test_a_quantized_graph_is_drawn_beside_floats_that_torch_cannot_quantize():
     odds = Odds(flavours={"float64": 1.0}, dtypes={"float64": True})
     graphs = [drawn(seed, Plan(6, odds, features=(QUANTIZED,))) for seed in range(100)]
     assert any(leaf.value.dtype == "float64" for graph in graphs for leaf in graph.leaves)
+
+
+def test_a_graph_must_have_its_derivatives_at_every_size():
+    graph = traced(torch.ops.aten.linalg_qr.default, torch.eye(2))
+    node = replace(graph.nodes[0], args=graph.nodes[0].args | {"mode": "complete"})
+    graph = replace(graph, nodes=(node,), features=("dynamic", "gradients"))
+    taller = replace(graph.leaves[0], reruns=(Array.of(torch.eye(3, 2)),))
+    assert not is_differentiable(replace(graph, leaves=(taller,)))
+    assert is_differentiable(graph)
