@@ -10,7 +10,7 @@ from parityfuzz.emit.jax.translation import RULES
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.sandbox.controls import controlled
 from parityfuzz.sandbox.runs import Run
-from parityfuzz.targets.xla.target import OP_BY_OP, Xla
+from parityfuzz.targets.xla.target import JaxAdapter, Xla
 from tests.graphs import normal, traced
 
 A = torch.ops.aten
@@ -53,16 +53,16 @@ def test_gradients_come_through_a_loop():
     assert run(graph).verdict.passed
 
 
-def test_a_fault_of_the_translation_is_neither_a_finding_nor_a_pass(monkeypatch):
+def test_a_failure_that_jax_has_op_by_op_is_a_finding_but_not_an_adapters(monkeypatch):
     monkeypatch.setitem(RULES, "neg", "{self}")
     failed = run(traced(A.neg.default, [1.0, 2.0]))
-    verdict = controlled(failed, Xla.traits.controls, run).verdict
-    assert failed.verdict.failures
+    assert controlled(failed, Xla.traits.controls, run).verdict.failures
+    verdict = controlled(failed, JaxAdapter.traits.controls, lambda _: failed).verdict
     assert (verdict.failures, verdict.passed) == ((), False)
     assert "op by op" in verdict.inconclusive
 
     crashed = Run(failed.case, Verdict((Failure("crash", "compile", "SIGABRT", Severity.CRASH),)))
-    assert controlled(crashed, Xla.traits.controls, run) == crashed
+    assert controlled(crashed, JaxAdapter.traits.controls, run) == crashed
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ def test_a_fault_of_the_translation_is_neither_a_finding_nor_a_pass(monkeypatch)
     ],
     ids=["the simplifier's bug", "a library's bug", "an op that needs the simplifier"],
 )
-def test_the_control_does_not_share_a_bug_in_a_single_op(graph):
-    assert run(replace(graph, options={OP_BY_OP: True})).verdict.passed
+def test_op_by_op_does_not_share_a_bug_in_a_single_op(graph):
+    assert FAMILY.judge(graph, Xla().run_as_exported(graph), Xla.traits).passed
 
 
 def test_a_native_bug_is_placed_by_the_ops_that_xla_got():

@@ -32,7 +32,7 @@ _SWITCHES = (*_PASSES, "llvm_optimize")
 _PLUMBING = ("constant", "convert", "broadcast_in_dim", "reshape")
 
 OP_BY_OP = "op by op"
-# Our translation can give wrong values or an error, but it cannot excuse a crash.
+# What JAX itself gets wrong is no fault of an adapter, unless that crashes.
 _RIGHT_OP_BY_OP = Control(
     OP_BY_OP, True, "JAX op by op does not give torch's result either", ("crash", "hang")
 )
@@ -66,7 +66,6 @@ class Xla(Target[Graph]):
         option_weights={
             "spelling=lax": {"spaced window": 25.0, "flip>cumsum": 0.3, "+non_finite": 0.15}
         },
-        controls=(_RIGHT_OP_BY_OP,),
         stretch=16,
         features=(GRADIENTS,),
         feature_share={GRADIENTS: 0.2},
@@ -79,15 +78,13 @@ class Xla(Target[Graph]):
         users_options={},
         further_options=(),
     )
-    projects = ("", "jaxlib")
+    projects = ("jax", "jaxlib")
 
     def __init__(self) -> None:
         torch.set_num_threads(1)
 
     def run(self, case: Graph) -> tuple[Round, ...]:
         translation = self._translation(case)
-        if OP_BY_OP in case.options:
-            return _observe_op_by_op(translation)
         with translation.names(self._caller(case, translation)) as names, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some donated buffers were not usable")
             stage("lower")
@@ -98,6 +95,9 @@ class Xla(Target[Graph]):
             if self.option(case, LOADING) != "cache":  # which starts from the jitted function
                 names["function"] = compiled
             return _observe(translation, names["run_model"])
+
+    def run_as_exported(self, case: Graph) -> tuple[Round, ...]:
+        return _observe_op_by_op(self._translation(case))
 
     def repro(self, case: Graph) -> str:
         translation = self._translation(case)
