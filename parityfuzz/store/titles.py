@@ -65,7 +65,9 @@ _UNREMARKABLE = re.compile(
 _QUANTIZING = re.compile(r"(de)?quantize_")
 _DTYPE = re.compile(r"dtype: (bool|u?int\d+|b?float(?!32)\d+|complex\d+)")
 _BEFORE_THE_NAME = ("negative", "default", "tiny", "int", "float", "tensor", "scalar", "unequal")
-_PLACES = re.compile(r"\[?\S+\.(?:cpp|cc|c|h|py):\d+\]?:?|\[ONNXRuntimeError\] : \d+ : \w+ :")
+_LOG_FIELDS = re.compile(
+    r"\[?\S+\.(?:cpp|cc|c|h|py):\d+\]?:?|\[ONNXRuntimeError\] : \d+ : \w+ :|\b[A-Z] [\d:.]{8,}"
+)
 
 
 def graph_title(witness: Witness) -> str:
@@ -206,7 +208,7 @@ def _own_words(failure: Failure) -> str:
     lines = failure.message.split("\n")
     lines[0] = lines[0].partition(": ")[2]
     line = max(lines, key=lambda line: len(words.intersection(line.split())))
-    return _PLACES.sub("", re.sub(r"^\s*\d+: ", "", line))
+    return _LOG_FIELDS.sub("", re.sub(r"^\s*\d+: ", "", line))
 
 
 def _clipped(text: str, width: int) -> str:

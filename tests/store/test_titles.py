@@ -18,6 +18,7 @@ WRAPPED = replace(
     message="KeyError: Check 'false' failed at\nNot converted.\n  Axis 4 is out of range\n(in f)",
 )
 SEGFAULT = Failure("crash", "run", "SIGSEGV", Severity.CRASH, "SIGSEGV\nlog: an older line")
+LOGGED = "F 00:36:16.626916 kernels:op_add.cpp:328] assert failed"
 THROUGH_INT8 = "quantize_per_tensor dequantize_per_tensor"
 
 
@@ -37,6 +38,13 @@ THROUGH_INT8 = "quantize_per_tensor dequantize_per_tensor"
             "mm sub",
             "from role: const",
             {"manners": ("times -1",), "blame": Blame(guilty_pass="common::fuse")},
+        ),
+        (
+            "add dies with SIGABRT: assert failed",
+            replace(SEGFAULT, symptom="SIGABRT: assert", message=f"SIGABRT: {LOGGED}"),
+            "add",
+            "op: add",
+            {},
         ),
         (
             "add gives 0 for 1e-09",
