@@ -25,6 +25,9 @@ from parityfuzz.oracles.graph.leeway import torch_bugs
 from parityfuzz.oracles.graph.values import SAFETY, Call, Storage, Value, is_real, widened
 
 _BATCHES = (3, 9, 20)  # of replicas. A case that passes early needs no later one.
+# Each replica breaks a tie in one way. These follow for as long as a batch meets a new one,
+# and a gradient with still more is masked.
+_FURTHER_BATCHES, _NEW_SIDE = (40, 80, 160), 16
 _BACKWARD_STEPS = 4  # a derivative's formula rounds about this many times as often as its op
 _NEAR_EAGER = 4  # in units of the last place
 _NUDGE = 1e-30  # moves an exact zero to one side of a kink
@@ -49,15 +52,22 @@ def expected_gradients(graph: Graph, index: int, precision: Precision) -> Iterat
     for leaf, spread in zip(graph.learnt, spreads, strict=True):
         if leaf.id in garbled:
             spread.fill_(math.inf)
-    for batch, replicas in enumerate(_BATCHES):
-        for seed in range(batch * 100, batch * 100 + replicas):
+    for batch, replicas in enumerate((*_BATCHES, *_FURTHER_BATCHES)):
+        before = spreads
+        for seed in range(batch * 1000, batch * 1000 + replicas):
             for replica in (run.gradients(seed), run.eager_nearby(seed)):
                 pairs = zip(replica, exact, spreads, strict=True)
                 spreads = [spread.maximum(_distance(one, right)) for one, right, spread in pairs]
+        growing = [x for x, old in zip(spreads, before, strict=True) if (x > old * _NEW_SIDE).any()]
+        if replicas == _FURTHER_BATCHES[-1]:
+            for spread in growing:
+                spread.fill_(math.inf)
         yield [
             Expected(right, _tolerance(spread, own.dtype), own)
             for right, spread, own in zip(exact, spreads, eager, strict=True)
         ]
+        if replicas >= _BATCHES[-1] and not growing:
+            return
 
 
 def _with_garbled_gradients(calls: Sequence[Call]) -> set[str]:
@@ -237,6 +247,7 @@ def _gain(call: Call, error: rounding.Error) -> float:
         x = call.operands[0].eager
         return max(1.0, rounding.largest(x.double().reciprocal()))
     multiplies = call.op.scales_a_sum_with_one or call.op.rounding in _MAGNIFYING
+    multiplies |= call.op.takes_variance  # each term has the rounding of one mean
     return max([1.0, *sizes]) if multiplies else 1.0
 
 

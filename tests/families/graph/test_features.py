@@ -199,6 +199,17 @@ HONEST_GRADIENTS = {
         [298.87207],
         [1.0],
     ),
+    "a mean that all terms share": (
+        "reversed_sums",
+        lambda x, y: ATEN.var.default(ATEN.maximum.default(x, y)),
+        [91343.87],
+        normal(4, 4, 2),
+    ),
+    "many ties, broken anywhere": (
+        "last_bit_errors",
+        lambda x: ATEN.amax.default(ATEN.softmax.int(x, 2)),
+        torch.zeros(2, 3, 3, 2),
+    ),
     "a quotient that cancels": ("last_bit_errors", ATEN.sinc.default, normal(256) / 100),
     "an unstable formula": (
         "reversed_sums",
