@@ -286,3 +286,12 @@ def test_a_graph_must_have_its_derivatives_at_every_size():
     taller = replace(graph.leaves[0], reruns=(Array.of(torch.eye(3, 2)),))
     assert not is_differentiable(replace(graph, leaves=(taller,)))
     assert is_differentiable(graph)
+
+
+def test_no_gradient_passes_through_a_window_that_holds_only_padding(monkeypatch):
+    def pooled(x):
+        return torch.ops.aten.max_pool2d.default(x, [2, 1], [1, 1], [1, 0], [2, 1])
+
+    monkeypatch.setattr(torch.autograd, "grad", lambda *_, **__: [])  # it would corrupt memory
+    graphs = (traced(pooled, torch.ones(1, 1, height, 2)) for height in (1, 3))
+    assert [is_differentiable(replace(g, features=("gradients",))) for g in graphs] == [False, True]
