@@ -1,7 +1,9 @@
 """What an oracle says of one case, and what it may know of the target."""
 
 import fnmatch
+import functools
 import glob
+import re
 from collections.abc import Collection
 from enum import IntEnum
 from typing import Any, Literal
@@ -84,9 +86,15 @@ class Failure(Record, frozen=True):
         return _fits(self.symptom, other.symptom) or _fits(other.symptom, self.symptom)
 
 
+@functools.lru_cache(4096)
+def _at_any_rank(symptom: str) -> str:
+    """An item that a list repeats stands once."""
+    return re.sub(r"(?<=[\[(])([^\s,]+)(?:, \1)+(?=[\])])", r"\1", symptom)
+
+
 def _fits(symptom: str, pattern: str) -> bool:
     if VARIES not in pattern:
-        return symptom == pattern
+        return symptom == pattern or _at_any_rank(symptom) == _at_any_rank(pattern)
     return fnmatch.fnmatchcase(symptom, "*".join(map(glob.escape, pattern.split(VARIES))))
 
 

@@ -81,11 +81,16 @@ class KnownCauses:
         return function in trace and bool(lines_beyond(trace, function, usual))
 
     def _take_one_away(self, recognition: Recognition, case: Case, failure: Failure) -> bool:
-        # A wrong value can show further on with another symptom. An error or a crash cannot.
+        # A wrong value can show further on as any failure, and a bad translation as another error.
         possible = [
             witness
             for witness in self._witnesses
-            if witness.failure.is_like(failure) or witness.failure.kind == "mismatch"
+            if witness.failure.is_like(failure)
+            or witness.failure.kind == "mismatch"
+            or (
+                witness.failure.kind == failure.kind == "error"
+                and witness.failure.stage == failure.stage
+            )
         ]
         holding = self._holding(case, possible)
         holding.sort(key=lambda one: (not one.failure.is_like(failure), -len(one.trigger)))

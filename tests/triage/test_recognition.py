@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from benchmarks.siblings import siblings
 from parityfuzz.cases.base import replace
@@ -126,6 +127,26 @@ def test_a_known_failure_takes_four_calls_and_the_rest_of_its_graph_is_still_jud
     hunt.adapter = siblings.adapter(first, siblings.tril_ignores_diagonal)
     left, _ = hunt.known.recognise(graph, hunt.failure(graph)).left
     assert FAMILY.ops(left) == ("sin", "tril")
+
+
+def test_a_known_error_may_be_worded_by_whichever_op_reads_its_result():
+    def adapter(module, inputs):
+        names = {
+            node.target.__name__ for node in make_fx(module)(*inputs).graph.nodes if node.args[1:]
+        }
+        if "tril.default" in names:
+            raise IndexError("a second bug")
+        if "cumsum.default" in names:
+            raise IndexError("a bad operand" if "mul.Tensor" in names else "a bad output")
+        return module(*inputs)
+
+    def summed(x):
+        return aten.cumsum.default(x, 0)
+
+    hunt = Hunt(adapter, is_traced=False)
+    assert hunt.entry(traced(summed, X))
+    assert hunt.entry(traced(lambda x: aten.mul.Tensor(summed(x), x), X)) is None
+    assert hunt.entry(traced(lambda x: aten.tril.default(summed(x), 1), X))
 
 
 def test_the_facts_of_two_nodes_do_not_add_up_to_a_trigger():

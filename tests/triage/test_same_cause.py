@@ -73,6 +73,10 @@ ONE_BUG = {
         witness(error("a"), "clamp", ".min: int"),
         witness(error("a"), "clamp", ".max: int"),
     ),
+    "one error that lists a shape, at two ranks": (
+        witness(error("a", symptom="ValueError: not [np.DTYPE[], np.DTYPE[]]"), "add", at=["a"]),
+        witness(error("a", symptom="ValueError: not [np.DTYPE[]]"), "mul", at=["a"]),
+    ),
     "one native error, in two long patterns": (
         witness(error("a"), "mul", ops=("pow", "mean", "sqrt", "div", "mul")),
         witness(error("a"), "mul", ops=("square", "mean", "sqrt", "div", "mul")),
