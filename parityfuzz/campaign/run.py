@@ -3,6 +3,7 @@
 import contextlib
 import math
 import secrets
+import statistics
 import threading
 import time
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ __all__ = ["Settings", "run_campaign"]
 DEFAULT_SECONDS = 60.0
 _CLOSING_SECONDS = 0.5
 _TAIL_SHARE, _TAIL_SECONDS = 0.05, 30.0  # for the last reductions, and else for replays
-_LONGEST_TAIL_SHARE = 0.15  # where reductions have been slow
+_LONGEST_TAIL_SHARE = 0.15  # where most reductions have been slow
 _LAST_CASE_SECONDS = 1.0  # the tail of a target on which nothing fails
 _COLD_START_SECONDS = 30.0  # what it counts against a job to load a target that another has warm
 _FAULTS_IN_A_ROW = 10
@@ -92,7 +93,7 @@ class _Campaign:
         self._is_aborted = False
         self._unfit: dict[tuple[str, str], str] = {}  # why, by a cluster's worker and target
         self._running: dict[Future[Any], _Running] = {}
-        self._slowest_reduction = 0.0
+        self._reduction_seconds: list[float] = []
         self._warm: set[tuple[str, str]] = set()
         self._seconds = math.inf if settings.time is None else settings.time - _CLOSING_SECONDS
 
@@ -158,7 +159,10 @@ class _Campaign:
         elapsed, seconds = self._elapsed(), self._seconds
         tail = max(
             min(seconds * _TAIL_SHARE, _TAIL_SECONDS),
-            min(2 * self._slowest_reduction, seconds * _LONGEST_TAIL_SHARE),
+            min(
+                2 * statistics.median(self._reduction_seconds or [0.0]),
+                seconds * _LONGEST_TAIL_SHARE,
+            ),
         )
         # Nothing is written until every target has started and every entry has opened.
         starting = [queue for queue in self._active if queue.traits is None]
@@ -198,7 +202,7 @@ class _Campaign:
         if not isinstance(assignment.task, Start):
             queue.spent(assignment, time.monotonic() - running.since)
         if isinstance(assignment.task, Reduce):
-            self._slowest_reduction = max(self._slowest_reduction, time.monotonic() - running.since)
+            self._reduction_seconds.append(time.monotonic() - running.since)
         if not isinstance(answer, Trouble):
             queue.finish(assignment, answer)
             if queue.counts.compared:
