@@ -53,7 +53,7 @@ _PLAIN_CALLER = "run_model = jax.jit({function})\n"
 
 class Xla(Target[Graph]):
     traits = Traits(
-        Precision(error_of_one=()),
+        Precision(absolute={"lgamma": 2.0**-18}, error_of_one=()),  # Lanczos's terms cancel
         options={
             "spelling": ("numpy", "lax"),
             "transform": tuple(transformations.transformations(1, 1)),
