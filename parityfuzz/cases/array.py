@@ -98,6 +98,8 @@ class Array:
 
 
 def _as_numpy(tensor: torch.Tensor) -> NDArray[Any]:
+    if tensor._is_zerotensor():  # a gradient with no memory, of which NumPy would read garbage
+        tensor = tensor.clone()
     try:
         return tensor.numpy()
     except (RuntimeError, TypeError):  # `force` costs four more calls, and few tensors need it

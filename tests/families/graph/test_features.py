@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from benchmarks.detection import planted_in
 from benchmarks.honest import BACK_ENDS, observe
+from parityfuzz.cases.array import Array
 from parityfuzz.cases.base import BadInputError
 from parityfuzz.cases.graph import Graph, Node, Overlap, Ref, Size
 from parityfuzz.cases.plan import COMBINATIONS, Odds, Plan, features_in, stored_features
@@ -225,6 +226,16 @@ def test_an_honest_gradient_passes(kind):
     back_end, function, *inputs = HONEST_GRADIENTS[kind]
     graph = replace(traced(function, *inputs), features=("gradients",))
     assert judge(graph, observe(graph, BACK_ENDS[back_end]), Traits()).passed
+
+
+def test_a_gradient_of_zero_that_has_no_memory_is_read_as_zeros():
+    x = torch.ones(2, 7, requires_grad=True)
+    y = torch.cat([x, torch.ones(2, 7)], 1).sgn()
+    (gradient,) = torch.autograd.grad(y, x, torch.ones_like(y))
+    assert gradient._is_zerotensor()
+    for _ in range(20):
+        torch.full((2, 14), 5.0).numpy().copy()  # leaves other numbers in freed memory
+        assert not Array.of(gradient).numpy().any()
 
 
 def test_gradients_that_were_not_shown_do_not_pass():
