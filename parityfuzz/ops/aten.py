@@ -211,7 +211,8 @@ def kernel(op: str) -> Callable[..., Any]:
         given = dict(zip(parameter_names(op), positional, strict=False)) | named
         if not fits(defaults(op) | given):
             raise ValueError(f"the sizes of the operands of {op} do not match")
-        return function(*positional, **named)
+        with without_onednn():  # its kernels check even less
+            return function(*positional, **named)
 
     return checked
 

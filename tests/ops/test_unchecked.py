@@ -44,3 +44,14 @@ def test_a_norm_with_no_statistics_and_a_negative_count_are_rejected():
     ):
         with pytest.raises(ValueError, match="do not match"):
             aten.call(op, given)
+
+
+def test_an_lstm_with_short_biases_does_not_reach_onednn_which_would_read_past_them():
+    params = [torch.ones(8, 2), torch.ones(8, 2), torch.ones(1), torch.ones(1)]
+    flags = dict.fromkeys(("train", "bidirectional", "batch_first"), False) | {"has_biases": True}
+    given = {"input": torch.ones(1, 1, 2), "hx": [torch.ones(1, 1, 2)] * 2, "num_layers": 1}
+    short, whole = (
+        aten.call("lstm.input", given | flags | {"params": some, "dropout": 0.0})[0]
+        for some in (params, [*params[:2], torch.ones(8), torch.ones(8)])
+    )
+    assert torch.equal(short, whole)
