@@ -91,9 +91,13 @@ def headline(message: str) -> str:
     return re.sub(r"^While validating ONNX node '.*?': ", "", reason)
 
 
+# For a very negative input, its approximation gives up to 4e-6 in place of nearly 0.
+SOFTPLUS = {"softplus": 2.0**-17}
+
+
 class OpenVino(ThreadedCompiler):
     traits = Traits(
-        Precision(absolute=NEAR_ONE, dtypes=IN_32_BITS),
+        Precision(absolute=NEAR_ONE | SOFTPLUS, dtypes=IN_32_BITS),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         options={"reshape": (True, False)},
         users_options={"reshape": False},
