@@ -93,7 +93,9 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
         absolute = _absolute_scale(call, result) * forward
     if precision.trusts_eager and _takes_one_pass(call, result):
         absolute = absolute + _error_of_one_pass(call, working)
-    return Error(forward, backward, absolute + (declared(call, precision.absolute) or 0.0))
+    if bound := declared(call, precision.absolute):
+        absolute = absolute + max(bound, unit)  # in 16 bits, its formula's terms round more
+    return Error(forward, backward, absolute)
 
 
 def error_of_gradient_sum(call: Call, result: Tensor, x: Tensor, precision: Precision) -> float:

@@ -369,3 +369,10 @@ def test_the_sample_of_the_masked_share_thins_out_but_never_ends():
     graphs = [Graph((Leaf("x0", Array("int16", (), n.to_bytes(2))),), (), ()) for n in range(4096)]
     early, late = (sum(is_sampled(one, 32, judged) for one in graphs) for judged in (1, 10**9))
     assert (early, late) == (4096 // 64, 4096 // 512)
+
+
+def test_a_declared_absolute_error_is_at_least_a_rounding_of_one_in_16_bits():
+    x = torch.tensor([-0.005], dtype=torch.float16)
+    graph, seen = traced(aten.expm1.default, x), x.exp() - 1
+    assert verdict_on(graph, seen, absolute={"expm1": 2.0**-23}).passed
+    assert verdict_on(graph, seen).failures
