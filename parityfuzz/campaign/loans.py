@@ -15,6 +15,7 @@ from parityfuzz.store.corpus import Corpus
 from parityfuzz.store.entry import Entry
 from parityfuzz.store.witness import Witness
 from parityfuzz.targets.catalog import TargetInfo
+from parityfuzz.triage.blame import CAPTURE_STAGES
 from parityfuzz.triage.trials import without_options
 
 _MOST_LOANS, _MOST_OPS = 1000, 6
@@ -57,12 +58,17 @@ class Loans:
         entries = [
             entry
             for entry in (finding.entry for finding in self._corpus.read()[0])
-            if entry.family == self._info.family and entry.target not in own
+            if entry.family == self._info.family and entry.target not in own and _is_a_slip(entry)
             if entry.studied and len(entry.ops) <= _MOST_OPS and TENSOR_FILE not in entry.files
             if self._experience.passed.get(_mark(entry), 0.0) < _RECENT
         ]
         some = random.Random(self._seed).sample(entries, min(len(entries), _MOST_LOANS))
         return deque(_by_promise(some))
+
+
+def _is_a_slip(entry: Entry) -> bool:
+    """Of its own target. Any other entry would only come back as new on each target in turn."""
+    return not (entry.muted or entry.missing_feature or entry.failure.stage in CAPTURE_STAGES)
 
 
 def _mark(entry: Entry) -> Form:

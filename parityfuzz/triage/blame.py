@@ -16,14 +16,14 @@ from parityfuzz.targets.passes import AS_EXPORTED, WITHOUT
 from parityfuzz.worker.server import Ready
 
 _MOST_GUILTY = 3  # one fusion may be registered at several levels, each of which would do it
-_CAPTURE_STAGES = ("export", "trace")
+CAPTURE_STAGES = ("export", "trace")
 
 
 def blame(case: Case, failure: Failure, target: Ready, run: Callable[[Case], Verdict]) -> Blame:
     """Empty where the target cannot tell."""
     if not any(target.projects):
         return Blame()
-    if failure.stage in _CAPTURE_STAGES:
+    if failure.stage in CAPTURE_STAGES:
         return Blame("exporter", "torch")
     return _Search(case, failure, target, run).result()
 

@@ -9,6 +9,7 @@ from parityfuzz.campaign.jobs.borrowing import fitted
 from parityfuzz.campaign.jobs.drawing import draw_case
 from parityfuzz.campaign.jobs.messages import Explored
 from parityfuzz.campaign.summary import Counts
+from parityfuzz.cases.base import replace
 from parityfuzz.cases.plan import Plan
 from parityfuzz.cases.verdict import Severity, Traits
 from parityfuzz.families.graph import FAMILY
@@ -47,6 +48,16 @@ def test_the_witness_that_meets_most_triggers_goes_first_and_each_night_goes_on(
     assert lent(corpus, tried=1) == ["iree int", "tvm op: pad", "tvm op: div"]
     assert sorted(lent(corpus)) == ["tvm op: div", "tvm op: pad"]
     assert lent(corpus) == []
+
+
+def test_what_is_no_bug_of_its_own_target_is_not_lent(tmp_path):
+    corpus, of_torch = Corpus(tmp_path), bug("tvm", "linspace")
+    failure = replace(of_torch.failure, stage="export")
+    corpus.record(replace(of_torch, witness=replace(of_torch.witness, failure=failure)))
+    corpus.record(replace(bug("tvm", "sign"), muted="intended"))
+    corpus.record(replace(bug("tvm", "full"), missing_feature=True))
+    corpus.record(bug("tvm", "pad"))
+    assert lent(corpus) == ["tvm op: pad"]
 
 
 def test_a_loan_gets_further_values_and_one_that_does_not_suit_is_passed_over():
