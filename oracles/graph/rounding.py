@@ -94,7 +94,8 @@ def error_of(call: Call, result: Tensor, precision: Precision) -> Error:
     if precision.trusts_eager and _takes_one_pass(call, result):
         absolute = absolute + _error_of_one_pass(call, working)
     if bound := declared(call, precision.absolute):
-        absolute = absolute + max(bound, unit)  # in 16 bits, its formula's terms round more
+        # In 16 bits, the terms of its formula round more.
+        absolute = absolute + (bound if unit == working else max(bound, unit))
     return Error(forward, backward, absolute)
 
 

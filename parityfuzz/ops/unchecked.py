@@ -42,7 +42,9 @@ def _bags_within_indices(given: Arguments) -> bool:
 
 
 def _rows_for_each_gate(gates: int, given: Arguments) -> bool:
-    """Of a recurrent layer or its cell. The kernel cuts its sums into that many parts."""
+    """Of a recurrent layer or its cell. The kernel cuts the second axis of its sums in parts."""
+    if given["input"].ndim > (3 if "params" in given else 2):
+        return False
     states = given["hx"] if isinstance(given["hx"], (list, tuple)) else [given["hx"]]
     weights = given.get("params") or [given["w_ih"], given["w_hh"]]
     layers = max(given.get("num_layers", 1) * (1 + given.get("bidirectional", False)), 1)

@@ -55,3 +55,10 @@ def test_an_lstm_with_short_biases_does_not_reach_onednn_which_would_read_past_t
         for some in (params, [*params[:2], torch.ones(8), torch.ones(8)])
     )
     assert torch.equal(short, whole)
+
+
+def test_a_recurrent_layer_takes_no_further_axis():
+    op, given = gru(3)
+    wider = {name: given[name].unsqueeze(1) for name in ("input", "hx")}
+    with pytest.raises(ValueError, match="do not match"):
+        aten.call(op, given | wider)

@@ -108,7 +108,7 @@ def _reads_what_it_writes(call: Call) -> bool:
             continue
         written, read = places(target.eager), places(operand.eager)
         in_step = call.pointwise and written.shape == read.shape and torch.equal(written, read)
-        if not in_step and torch.isin(read, written).any():
+        if not in_step and torch.isin(read.flatten(), written.flatten()).any():
             return True
     return False
 

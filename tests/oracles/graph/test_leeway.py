@@ -329,3 +329,10 @@ def test_a_resize_whose_scale_contradicts_its_size_is_undefined():
 
     assert has_undefined_behaviour(by(0.5))
     assert not has_undefined_behaviour(by(2.0))
+
+
+def test_a_write_to_some_columns_may_read_the_others():
+    def function(x):
+        return aten.add_.Tensor(*aten.split.Tensor(aten.clone.default(x), 2, 1)[:2])
+
+    assert not has_undefined_behaviour(traced(function, normal(5, 6)))

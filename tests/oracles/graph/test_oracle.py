@@ -376,3 +376,5 @@ def test_a_declared_absolute_error_is_at_least_a_rounding_of_one_in_16_bits():
     graph, seen = traced(aten.expm1.default, x), x.exp() - 1
     assert verdict_on(graph, seen, absolute={"expm1": 2.0**-23}).passed
     assert verdict_on(graph, seen).failures
+    wide = traced(aten.expm1.default, [1e-9])
+    assert verdict_on(wide, [2e-8], absolute={"expm1": 1e-12}).failures
