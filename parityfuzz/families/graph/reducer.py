@@ -106,6 +106,7 @@ class Reducer:
         self._drop_features()
         self._reduce_rounds()
         self._locate()
+        self._isolate_a_formula()
         while True:
             before = self.graph
             self._remove_nodes()
@@ -190,6 +191,14 @@ class Reducer:
                     return
             self.graph, self.failure = graph, failure
         self._observe_only(self._wrong_value())
+
+    def _isolate_a_formula(self) -> None:
+        """Arithmetic on a size is no node, so its bug would seem to be that of each op it feeds."""
+        if self.failure.kind == "mismatch":
+            for alone, plain in feature_edits.formulas_alone(self.graph):
+                is_guilty = is_sound(alone) and self._still_fails(alone)
+                if is_guilty and not self._still_fails(plain) and self._attempt(alone, follow=True):
+                    return
 
     def _remove_nodes(self) -> None:
         """Runs of nodes, from halves down to single ones."""

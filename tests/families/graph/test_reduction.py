@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from benchmarks.causes import lowering
 from benchmarks.false_alarms import batch_of_cases
-from parityfuzz.cases.graph import Layout
+from parityfuzz.cases.array import Array
+from parityfuzz.cases.graph import Layout, Size
 from parityfuzz.cases.verdict import Failure, Severity
 from parityfuzz.families.graph import FAMILY
 from parityfuzz.oracles.graph import has_undefined_behaviour
@@ -213,3 +214,19 @@ def test_every_shrink_of_a_drawn_graph_is_valid_and_defined(seed):
             assert not has_undefined_behaviour(smaller)
             tried[len(smaller.nodes) < len(graph.nodes)] += 1
     assert tried[True] and tried[False]
+
+
+@pytest.mark.parametrize(("guilty", "ops"), [("%", ("full",)), ("n", ("narrow",))])
+def test_wrong_arithmetic_on_a_size_is_one_case_whichever_op_takes_it(guilty, ops):
+    graph = traced(lambda x: aten.narrow.default(x, 0, 0, 1), normal(3))
+    (x,), (node,) = graph.leaves, graph.nodes
+    node = replace(node, args=node.args | {"length": Size(x.id, 0, "n % 2 + 1")})
+    x = replace(x, reruns=(Array.of(normal(4)),))
+    graph = replace(graph, leaves=(x,), nodes=(node,), features=("dynamic",))
+    failure = Failure("mismatch", "run", "wrong shape", Severity.WRONG_RESULT)
+
+    def fails(case):
+        sizes = (size for one in case.nodes for size in one.sizes())
+        return failure if any(guilty in size.formula for size in sizes) else None
+
+    assert FAMILY.ops(FAMILY.reduce(graph, failure, fails)) == ops

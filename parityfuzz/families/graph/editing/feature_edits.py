@@ -6,7 +6,7 @@ import torch
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import Graph, Layout, Leaf, Overlap, Size
+from parityfuzz.cases.graph import Graph, Layout, Leaf, Node, Overlap, Size
 from parityfuzz.cases.plan import DYNAMIC, STATE
 from parityfuzz.families.graph.editing import edits, leaf_edits
 from parityfuzz.families.graph.editing.edits import Edit
@@ -36,6 +36,20 @@ def _as_found(graph: Graph, indices: list[int]) -> Iterator[Leaf]:
         value, *later = (Array.of(values[leaf.id]) for values in rounds)
         reruns = tuple(later) if given.role == "input" else ()
         yield replace(given, value=value, reruns=reruns, overlap=None)
+
+
+def formulas_alone(graph: Graph) -> Iterator[tuple[Graph, Graph]]:
+    """For each size with arithmetic, a graph that only returns it, and that graph without it."""
+
+    def returning(size: Size) -> Graph:
+        name = edits.fresh_id(graph)
+        node = Node("full.default", {"size": (1,), "fill_value": size}, (name,))
+        alone = replace(graph, nodes=(*graph.nodes, node), outputs=(name,))
+        return edits.without_dead_nodes(alone)
+
+    for size in dict.fromkeys(size for node in graph.nodes for size in node.sizes()):
+        if size.formula != "n":
+            yield returning(size), returning(replace(size, formula="n"))
 
 
 def less_of_the_feature(graph: Graph) -> Iterator[Edit]:
