@@ -54,9 +54,12 @@ def through_iree(
     return run
 
 
+_POLYNOMIALS = dict.fromkeys(("atan", "atan2"), 2.0**-17)  # MLIR approximates these
+
+
 class Iree(Compiler):
     traits = Traits(
-        Precision(dtypes={"float64": "float32"}),
+        Precision(per_op=_POLYNOMIALS, dtypes={"float64": "float32"}),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         stretch=16,
         candidates=24,
