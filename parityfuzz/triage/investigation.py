@@ -70,6 +70,7 @@ class Investigation:
         # Without shortcuts, the failure was seen through the public API, if only once.
         if not self._session.ready.has_shortcuts or any(self._repeat()):
             return self._flaky(self._session.settings.reduce_time)
+        self._session.end_warm_worker()  # an earlier case may have spoilt it for all that follow
         return None
 
     def reduce(self, seconds: float, known: Sequence[Witness] = ()) -> Entry | None:

@@ -135,6 +135,8 @@ class _Tracer(TorchDispatchMode):
 
     def _write(self, op: Any, args: Any, kwargs: Any) -> torch.Tensor:
         """An in-place op as its functional form. Reading another alias afterwards is too hard."""
+        if not op._opname.endswith("_"):  # as a batch norm, which writes to its statistics
+            raise TooHardError
         written: torch.Tensor = args[0]
         functional = getattr(torch.ops.aten, op._opname.removesuffix("_"))
         with self:

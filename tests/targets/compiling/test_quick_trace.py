@@ -90,3 +90,15 @@ def test_it_gives_up_without_a_trace(forward):
         decomposed(module(forward), (x,))
     assert x.eq(1).all()
     assert torch.export.export is real
+
+
+def test_it_gives_up_on_a_write_that_has_no_functional_name():
+    def forward(self, x, mean, var):
+        norm = torch.ops.aten._native_batch_norm_legit.default
+        return norm(x, None, None, mean, var, False, 0.5, 0.5)[:1]
+
+    inputs = torch.ones(1, 1), torch.ones(1), torch.ones(1)
+    with taking(EXPORT), pytest.raises(TooHardError) as raised:
+        torch.export.export(module(forward), inputs)
+    # Past the limit of recursion, its mode could not be taken off torch's stack again.
+    assert not isinstance(raised.value.__cause__, RecursionError)
