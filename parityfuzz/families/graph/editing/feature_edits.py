@@ -6,13 +6,15 @@ import torch
 from msgspec.structs import replace
 
 from parityfuzz.cases.array import Array
-from parityfuzz.cases.graph import Graph, Layout, Leaf, Node, Overlap, Size
+from parityfuzz.cases.graph import Graph, Layout, Leaf, Node, Overlap, Size, TorchConstant
 from parityfuzz.cases.plan import DYNAMIC, STATE
 from parityfuzz.families.graph.editing import edits, leaf_edits
 from parityfuzz.families.graph.editing.edits import Edit
 from parityfuzz.ops import aten, sizes
 from parityfuzz.ops.sizes import Lengths
 from parityfuzz.oracles.graph.features.plain import plain
+
+_FLOAT32 = TorchConstant("float32")
 
 
 def with_fewer_features(graph: Graph, index: int) -> Iterator[Graph]:
@@ -43,7 +45,7 @@ def formulas_alone(graph: Graph) -> Iterator[tuple[Graph, Graph]]:
 
     def returning(size: Size) -> Graph:
         name = edits.fresh_id(graph)
-        node = Node("full.default", {"size": (1,), "fill_value": size}, (name,))
+        node = Node("full.default", {"size": (1,), "fill_value": size, "dtype": _FLOAT32}, (name,))
         alone = replace(graph, nodes=(*graph.nodes, node), outputs=(name,))
         return edits.without_dead_nodes(alone)
 
