@@ -10,7 +10,7 @@ from parityfuzz.cases.verdict import Precision
 from parityfuzz.ops import grids
 from parityfuzz.ops.op import Rounding
 from parityfuzz.oracles.graph.leeway import flips
-from parityfuzz.oracles.graph.rounding import Noise, held_as, limits_of, unit_of
+from parityfuzz.oracles.graph.rounding import Noise, declared, held_as, limits_of, unit_of
 from parityfuzz.oracles.graph.values import (
     EVERYWHERE,
     SAFETY,
@@ -77,8 +77,16 @@ def _dequantized(
     error = error.maximum(is_rounded * 2 * widened(torch.tensor(unit_of(result.dtype, precision))))
     # Eager torch is no guide with zero points of 8 bits, which it subtracts in their own dtype.
     is_exact = len(rows) == 1 and not error.any() and not differ(rows[0], widened(result)).any()
-    merging = _merging_error(call)
-    return None if is_exact and not merging else noise.applied(rows, error, merging)
+    absolute = _merging_error(call) + _declared_steps(call, precision) * float(scale.abs().max())
+    return None if is_exact and not absolute else noise.applied(rows, error, absolute)
+
+
+def _declared_steps(call: Call, precision: Precision) -> float:
+    """A target that computes from the ends of the grid errs by a share of its whole range."""
+    if not (share := declared(call, precision.per_op)):
+        return 0.0
+    grid = grids.Grid.of(call.eager_arguments())
+    return share * (grid.high - grid.low)
 
 
 def _merging_error(call: Call) -> float:
@@ -110,7 +118,7 @@ def _quantized(
     spread = (steps - centre).abs().amax(0).maximum((eager - centre).abs())
     slack = (centre.abs() + zero_point[0].abs()) * _scale_error(scale[0], x.eager.dtype, precision)
     reach = SAFETY * (spread + slack) + _REQUANTIZATION * x.storage.computed
-    reach = reach.nan_to_num(0.0)
+    reach = reach.nan_to_num(0.0) + _declared_steps(call, precision)
     ends = torch.stack([centre - reach, centre + reach]).clamp(-far, far).round()
     whole = steps.clamp(-far, far).round()
     # Where eager torch saturates, its integer does not tell which whole number it had.

@@ -93,11 +93,13 @@ def headline(message: str) -> str:
 
 # For a very negative input, its approximation gives up to 4e-6 in place of nearly 0.
 SOFTPLUS = {"softplus": 2.0**-17}
+# Each becomes a FakeQuantize, which computes from the two ends of the range.
+FROM_ENDS = {f"{de}quantize_per_{x}": 2.0**-22 for de in ("", "de") for x in ("tensor", "channel")}
 
 
 class OpenVino(ThreadedCompiler):
     traits = Traits(
-        Precision(absolute=NEAR_ONE | SOFTPLUS, dtypes=IN_32_BITS),
+        Precision(per_op=FROM_ENDS, absolute=NEAR_ONE | SOFTPLUS, dtypes=IN_32_BITS),
         weights=SLOW_COMPILER | {"=bfloat16": 0.0},
         options={"reshape": (True, False)},
         users_options={"reshape": False},

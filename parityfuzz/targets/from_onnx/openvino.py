@@ -28,7 +28,10 @@ def on_openvino(proto: onnx.ModelProto, threads: int, loading: str) -> Loaded:
 class OpenVinoOnnx(OnnxTarget):
     _ABSOLUTE = ONNX_TRAITS.precision.absolute | openvino.SOFTPLUS
     traits = replace(
-        ONNX_TRAITS, precision=replace(ONNX_TRAITS.precision, absolute=_ABSOLUTE, dtypes=IN_32_BITS)
+        ONNX_TRAITS,
+        precision=replace(
+            ONNX_TRAITS.precision, per_op=openvino.FROM_ENDS, absolute=_ABSOLUTE, dtypes=IN_32_BITS
+        ),
     )
     traits = with_conditions(
         reading_files(traits), threads=0.1, loading=0.3, layout=0.05, sources=openvino.SOURCES

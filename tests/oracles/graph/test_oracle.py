@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from msgspec.structs import replace
+from torch.ao.quantization.fx import _decomposed  # noqa: F401  (it defines the ops)
 
 from benchmarks.false_alarms import batch_of_cases, first_failure
 from benchmarks.honest import BACK_ENDS
@@ -378,3 +379,18 @@ def test_a_declared_absolute_error_is_at_least_a_rounding_of_one_in_16_bits():
     assert verdict_on(graph, seen).failures
     wide = traced(aten.expm1.default, [1e-9])
     assert verdict_on(wide, [2e-8], absolute={"expm1": 1e-12}).failures
+
+
+def test_a_target_may_declare_that_it_quantizes_from_the_ends_of_the_range():
+    ops, grid = torch.ops.quantized_decomposed, (0.25, 0, -128, 127, torch.int8)
+    graph = traced(
+        lambda x: ops.dequantize_per_tensor.default(
+            ops.quantize_per_tensor.default(x, *grid), *grid
+        ),
+        [-1.3749999, 0.0],
+    )
+    declared = dict.fromkeys(("quantize_per_tensor", "dequantize_per_tensor"), 2.0**-22)
+    for near in [-1.5, 0.0], [-1.25, 1e-5]:
+        assert verdict_on(graph, near).failures
+        assert verdict_on(graph, near, per_op=declared).passed
+    assert verdict_on(graph, [-1.25, 0.001], per_op=declared).failures
