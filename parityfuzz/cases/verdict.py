@@ -18,6 +18,7 @@ SLIGHT = "slight"  # only the last digits differ
 A_FACTOR, AN_OFFSET, REORDERED = "times a constant", "plus a constant", "in another order"
 AS_IF = "as if "  # begins a law that names the graph which the target seems to compute
 _VALUES_FOR_A_LAW = 4
+_DAMAGED_HEAP = re.compile(r"\b(m\w*alloc\w*|realloc|free|munmap_chunk)\(\): |corrupt")
 
 
 def laws(manners: Collection[str]) -> frozenset[str]:
@@ -76,10 +77,18 @@ class Failure(Record, frozen=True):
         is_evident = self.detail.get("distinct", 0) >= _VALUES_FOR_A_LAW
         return laws(self.detail.get("manners", ()) if is_evident else ())
 
+    @property
+    def is_stray_access(self) -> bool:
+        """Whether the kernel or the allocator notices one depends on what lies at the address."""
+        is_damage = self.symptom == "SIGABRT" and _DAMAGED_HEAP.search(self.message)
+        return self.symptom in ("SIGSEGV", "SIGBUS") or bool(is_damage)
+
     def is_like(self, other: "Failure") -> bool:
         """Whether they have one symptom, and an error was raised by one function."""
         if (self.kind, self.stage) != (other.kind, other.stage):
             return False
+        if self.is_stray_access and other.is_stray_access:
+            return True
         has_frames = self.kind == "error" and self.frames and other.frames
         if has_frames and self.frames[-1] != other.frames[-1]:
             return False

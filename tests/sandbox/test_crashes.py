@@ -56,6 +56,16 @@ def test_a_crash_names_its_library_and_its_caller(run, library, loader, function
     assert "'/" not in str(failure.detail)
 
 
+@glibc_only
+def test_a_damaged_heap_is_like_a_segfault_and_a_plain_abort_is_not(run, library):
+    segfault, damage = (
+        run(f"load('ctypes').CDLL({str(library)!r}).{name}()")
+        for name in ("segfault", "free_twice")
+    )
+    assert damage.is_like(segfault) and segfault.is_like(damage)
+    assert not run("os.abort()").is_like(segfault)
+
+
 def test_a_process_that_is_stuck_after_its_signal_is_a_crash_and_no_hang(run):
     record = "os.environ['PARITYFUZZ_SCRATCH'] + f'/crashes/{os.getpid()}'"
     begin = f"open({record}, 'ab', 0).write(b'Fatal Python error: Bus error')"
