@@ -12,7 +12,7 @@ from collections import Counter
 
 from docs import list_bugs
 
-SEED, SIZE = 30, 50
+SEED, SIZE = 31, 50
 
 
 def sample(seed: int) -> list[str]:

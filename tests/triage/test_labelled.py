@@ -19,7 +19,6 @@ JOINED = {
     "coreml/new_full-557482b4",
     "onnxruntime/sub-3707303b",
     "tract/unsqueeze-conv2d-48662b9e",
-    "tvm/sub-b0849074",
     # It is wrong, since a helper is taken for the place of both.
     "tvm/matmul-b48900eb",
 }
