@@ -130,7 +130,14 @@ class Echo(Target):
 
 class Packed(Echo):
     traits = Traits(pack=8, stretch=16)
+    is_spoilt = False
 
     def run_packed(self, cases):
+        has_spoilt = Path(os.environ["TOY_BUGS"] + ".spoilt")
+        if bugs().get("first worker") == "spoilt" and not has_spoilt.exists():
+            has_spoilt.touch()
+            self.is_spoilt = True
+        if self.is_spoilt:
+            return [("?",) for _ in cases]
         shortcut_is_wrong = bugs().get("shortcut")
         return [("?",) if shortcut_is_wrong in case.words else self.run(case) for case in cases]

@@ -121,6 +121,12 @@ def test_what_only_our_shortcut_shows_is_no_finding(project):
     assert project.entries == []
 
 
+def test_a_worker_that_a_shortcut_has_spoilt_is_replaced(project):
+    project.plant({"first worker": "spoilt"})
+    assert project.run(target="packed", cases=400) == 0
+    assert project.summary["targets"]["packed"]["failed"] < 200
+
+
 def test_a_seed_repeats_a_run_and_an_index_gives_its_case_again(project):
     project.plant({"ant bee cat": "wrong"})
     project.run(cases=200)
