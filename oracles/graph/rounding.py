@@ -185,7 +185,7 @@ def _absolute_scale(call: Call, result: Tensor) -> Tensor | float:
     """What the relative error applies to, besides the result itself."""
     if call.op.rounding is Rounding.CENTRING_NORM and result.numel():
         return _normalised_mean(call)
-    if call.op.rounding is Rounding.LOGARITHMIC_LOSS:
+    if call.op.rounding is Rounding.CANCELLING_LOSS:
         return _size_of_terms(call)
     if call.name == "pow":  # exp(y * log(x))
         return _finite(result) * _finite(_finite(result).log()) / 4
@@ -259,10 +259,20 @@ def _ungrouped(call: Call, groups: Tensor) -> Tensor:
 def _normalised_mean(call: Call) -> Tensor | float:
     """The mean in units of the result. Its rounding shifts a group, as no noisy input does."""
     if (groups := _groups(call)) is None:
-        return 0.0
+        return _normalised_given_mean(call)
     variance, mean = torch.var_mean(groups, -1, correction=0, keepdim=True)
     scale = mean * (variance + call.attribute("eps")).rsqrt()
     return _ungrouped(call, scale.expand_as(groups)) / 2
+
+
+def _normalised_given_mean(call: Call) -> Tensor | float:
+    """Each element rounds by itself once the mean is taken off, and a bias may cancel the rest."""
+    mean, variance, weight = map(call.operand, ("running_mean", "running_var", "weight"))
+    if not (mean and variance):
+        return 0.0
+    scale = mean.eager.double() * (variance.eager.double() + call.attribute("eps")).rsqrt()
+    scale = _finite(scale * weight.eager if weight else scale)
+    return scale.view(-1, *[1] * (call.operands[0].eager.ndim - 2)) / 2
 
 
 def _takes_one_pass(call: Call, result: Tensor) -> bool:

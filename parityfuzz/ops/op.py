@@ -26,7 +26,7 @@ class Rounding(Enum):
     INTERPOLATION = auto()
     ATTENTION = auto()
     RANGE = auto()
-    LOGARITHMIC_LOSS = auto()  # its terms cancel, so its error follows theirs
+    CANCELLING_LOSS = auto()  # its terms cancel, so its error follows theirs
     DISTANCE = auto()  # it may come from the squares of both operands
     HISTOGRAM = auto()
     # Each error follows the largest element of its tensor, and the op may magnify that of an

@@ -14,7 +14,7 @@ from parityfuzz.oracles.graph.values import EVERYWHERE, Call, Value, either, is_
 Masks = list[Tensor | None]
 
 INDEX_ARGUMENTS = ("index", "indices", "mask", "condition", "repeats")
-_WEIGH_BY_ZEROS = (Rounding.INTERPOLATION, Rounding.NORMWISE, Rounding.LOGARITHMIC_LOSS)
+_WEIGH_BY_ZEROS = (Rounding.INTERPOLATION, Rounding.NORMWISE, Rounding.CANCELLING_LOSS)
 _EXTREMES = {math.inf: "amax", -math.inf: "amin"}  # what a norm of that order computes
 _KEEP_NAN_IN_PLACE = (Rounding.COPY, Rounding.MAX_POOL, Rounding.CONTRACTION)
 

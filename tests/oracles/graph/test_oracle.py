@@ -51,6 +51,13 @@ HONEST = {
         [[300.12973, 300.64203]],
         centred,
     ),
+    "a spread of values that a norm has shifted": (
+        lambda x, *statistics: aten.var.correction(
+            aten.batch_norm.default(x, None, *statistics, False, 0.5, 0.001, False), [0]
+        ),
+        [[[-0.0005461391], [-0.0014876091]], [-2.5], [-1.9392533], [0.598823]],
+        lambda x, bias, mean, var: ((x - mean) / (var + 0.001).sqrt() + bias).var(0),
+    ),
     "flushed denormals": (aten.neg.default, [[1e-40, 1.0]], lambda x: torch.tensor([0.0, -1.0])),
     "exp whose half is flushed": (aten.exp.default, [[-87.0]], torch.zeros_like),
     "floor at a whole number": (
@@ -144,6 +151,14 @@ def test_a_subtle_bug_is_a_finding(name):
 def test_honest_back_ends_pass_drawn_graphs(name):
     graphs = [graph for seed in range(3) for graph in batch_of_cases(seed, size=6)]
     assert [graph for graph in graphs if first_failure(graph, BACK_ENDS[name])] == []
+
+
+def test_a_loss_that_is_a_difference_of_distances_may_err_as_they_do():
+    points = torch.tensor([[1.0], [-0.00077], [-6.4e-10]])
+    graph = traced(lambda *points: aten.triplet_margin_loss.default(*points, 1e-6), *points)
+    eager = aten.triplet_margin_loss.default(*points, 1e-6)
+    assert not symptoms(verdict_on(graph, eager, trusts_eager=False))
+    assert symptoms(verdict_on(graph, eager * 1.01, trusts_eager=False))
 
 
 def test_each_kind_of_malformed_output_has_its_symptom():
