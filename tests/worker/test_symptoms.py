@@ -20,6 +20,7 @@ ASSERTION = (
         ("torch_lib::aten_amin(self) lacks dim", "torch_lib::aten_amax(self) lacks dim"),
         ("op of type elu, named elu, has", "op of type elu, named elu_1, has"),
         ("bad pointer 0x7f00aa at -1.5e-3", "bad pointer 0x55ff at 2"),
+        ("expression u5 < 1 (unhinted: u5 < 1).", "expression 3*u5 < 3 (unhinted: s7*u5 < s7)."),
         ("Cannot add const [None]", "Cannot add const [None, 1, 1, 1]"),
     ],
 )

@@ -32,6 +32,8 @@ def manners(graph: Graph, failure: Failure, among: Collection[str] | None = None
             with contextlib.suppress(*aten.REJECTIONS), warnings.catch_warnings(action="ignore"):
                 is_asked = among is None or AS_IF + mistake in among
                 if is_asked and _gives_what_was_seen(mistaken, failure):
+                    if _gives_what_was_seen(graph, failure):
+                        break  # eager torch is wrong itself, so any idle edit would seem to explain
                     found.add(AS_IF + mistake)
     return frozenset(found)
 
