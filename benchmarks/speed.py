@@ -45,7 +45,10 @@ def whole_run(target, *arguments):
 @functools.cache
 def nnsmith(back_end, seconds):
     command = [sys.executable, "-m", "benchmarks.nnsmith_rate", back_end, str(seconds)]
-    return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    if run.returncode:
+        raise click.ClickException(f"NNSmith failed on {back_end}:\n{run.stderr[-2000:]}")
+    return float(run.stdout.split()[-1])
 
 
 def side_by_side(ours, theirs):
