@@ -106,7 +106,7 @@ class Reducer:
         self._drop_features()
         self._reduce_rounds()
         self._locate()
-        self._isolate_a_formula()
+        self._isolate_a_size()
         while True:
             before = self.graph
             self._remove_nodes()
@@ -192,12 +192,16 @@ class Reducer:
             self.graph, self.failure = graph, failure
         self._observe_only(self._wrong_value())
 
-    def _isolate_a_formula(self) -> None:
-        """Arithmetic on a size is no node, so its bug would seem to be that of each op it feeds."""
+    def _isolate_a_size(self) -> None:
+        """A size is no node, so a wrong one would seem to be a bug of each op that it feeds."""
         if self.failure.kind == "mismatch":
-            for alone, plain in feature_edits.formulas_alone(self.graph):
+            for alone, control in feature_edits.sizes_alone(self.graph):
                 is_guilty = is_sound(alone) and self._still_fails(alone)
-                if is_guilty and not self._still_fails(plain) and self._attempt(alone, follow=True):
+                if (
+                    is_guilty
+                    and not self._still_fails(control)
+                    and self._attempt(alone, follow=True)
+                ):
                     return
 
     def _remove_nodes(self) -> None:

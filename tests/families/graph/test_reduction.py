@@ -216,17 +216,31 @@ def test_every_shrink_of_a_drawn_graph_is_valid_and_defined(seed):
     assert tried[True] and tried[False]
 
 
-@pytest.mark.parametrize(("guilty", "ops"), [("%", ("full",)), ("n", ("narrow",))])
-def test_wrong_arithmetic_on_a_size_is_one_case_whichever_op_takes_it(guilty, ops):
+WRONG_SHAPE = Failure("mismatch", "run", "wrong shape", Severity.WRONG_RESULT)
+
+
+def narrowed_by(formula):
     graph = traced(lambda x: aten.narrow.default(x, 0, 0, 1), normal(3))
     (x,), (node,) = graph.leaves, graph.nodes
-    node = replace(node, args=node.args | {"length": Size(x.id, 0, "n % 2 + 1")})
+    node = replace(node, args=node.args | {"length": Size(x.id, 0, formula)})
     x = replace(x, reruns=(Array.of(normal(4)),))
-    graph = replace(graph, leaves=(x,), nodes=(node,), features=("dynamic",))
-    failure = Failure("mismatch", "run", "wrong shape", Severity.WRONG_RESULT)
+    return replace(graph, leaves=(x,), nodes=(node,), features=("dynamic",))
 
+
+@pytest.mark.parametrize(("guilty", "ops"), [("%", ("full",)), ("n", ("narrow",))])
+def test_wrong_arithmetic_on_a_size_is_one_case_whichever_op_takes_it(guilty, ops):
     def fails(case):
         sizes = (size for one in case.nodes for size in one.sizes())
-        return failure if any(guilty in size.formula for size in sizes) else None
+        return WRONG_SHAPE if any(guilty in size.formula for size in sizes) else None
 
-    assert FAMILY.ops(FAMILY.reduce(graph, failure, fails)) == ops
+    assert FAMILY.ops(FAMILY.reduce(narrowed_by("n % 2 + 1"), WRONG_SHAPE, fails)) == ops
+
+
+@pytest.mark.parametrize(("has_own_bug", "ops"), [(False, ("full",)), (True, ("narrow",))])
+def test_a_size_that_an_option_makes_wrong_is_one_case_whichever_op_takes_it(has_own_bug, ops):
+    def fails(case):
+        is_misread = case.options or (has_own_bug and "full" in FAMILY.ops(case))
+        return WRONG_SHAPE if is_misread and any([*one.sizes()] for one in case.nodes) else None
+
+    graph = replace(narrowed_by("n"), options={"free_axes": "-1"})
+    assert FAMILY.ops(FAMILY.reduce(graph, WRONG_SHAPE, fails)) == ops

@@ -40,8 +40,8 @@ def _as_found(graph: Graph, indices: list[int]) -> Iterator[Leaf]:
         yield replace(given, value=value, reruns=reruns, overlap=None)
 
 
-def formulas_alone(graph: Graph) -> Iterator[tuple[Graph, Graph]]:
-    """For each size with arithmetic, a graph that only returns it, and that graph without it."""
+def sizes_alone(graph: Graph) -> Iterator[tuple[Graph, Graph]]:
+    """Graphs that only return a size, each with its control: without options, or arithmetic."""
 
     def returning(size: Size) -> Graph:
         name = edits.fresh_id(graph)
@@ -50,8 +50,11 @@ def formulas_alone(graph: Graph) -> Iterator[tuple[Graph, Graph]]:
         return edits.without_dead_nodes(alone)
 
     for size in dict.fromkeys(size for node in graph.nodes for size in node.sizes()):
+        length = returning(replace(size, formula="n"))
+        if graph.options:
+            yield length, replace(length, options={})
         if size.formula != "n":
-            yield returning(size), returning(replace(size, formula="n"))
+            yield returning(size), length
 
 
 def less_of_the_feature(graph: Graph) -> Iterator[Edit]:
