@@ -195,13 +195,11 @@ class Reducer:
     def _isolate_a_size(self) -> None:
         """A size is no node, so a wrong one would seem to be a bug of each op that it feeds."""
         if self.failure.kind == "mismatch":
-            for alone, control in feature_edits.sizes_alone(self.graph):
-                is_guilty = is_sound(alone) and self._still_fails(alone)
-                if (
-                    is_guilty
-                    and not self._still_fails(control)
-                    and self._attempt(alone, follow=True)
-                ):
+            for pair in feature_edits.sizes_alone(self.graph):
+                alone, control = map(self._pruned, pair)
+                failure = self._still_fails(alone) if is_sound(alone) else None
+                if failure and not self._still_fails(control):  # so it is no slide to another bug
+                    self.graph, self.failure = alone, failure
                     return
 
     def _remove_nodes(self) -> None:
@@ -269,9 +267,7 @@ class Reducer:
 
         With `follow`, it may show the same mismatch in another way.
         """
-        if prune:
-            unused = set(edits.unused_leaves(candidate)) - self._pinned
-            candidate = edits.without_leaves(candidate, unused)
+        candidate = self._pruned(candidate) if prune else candidate
         self._misses += 1
         # The engine remembers that the graph fails, so this costs no call of the target.
         is_due = self._misses % _MISSES_PER_BUDGET_CHECK == 0
@@ -289,6 +285,9 @@ class Reducer:
         self.graph, self.failure, self._misses = candidate, failure, 0
         self._visited.append(candidate)
         return True
+
+    def _pruned(self, graph: Graph) -> Graph:
+        return edits.without_leaves(graph, set(edits.unused_leaves(graph)) - self._pinned)
 
     def _is_alike(self, failure: Failure, follow: bool) -> bool:
         # Of all mismatches, only a malformed tensor can have made a later op raise.

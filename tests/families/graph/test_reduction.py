@@ -1,4 +1,5 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -243,4 +244,7 @@ def test_a_size_that_an_option_makes_wrong_is_one_case_whichever_op_takes_it(has
         return WRONG_SHAPE if is_misread and any([*one.sizes()] for one in case.nodes) else None
 
     graph = replace(narrowed_by("n"), options={"free_axes": "-1"})
-    assert FAMILY.ops(FAMILY.reduce(graph, WRONG_SHAPE, fails)) == ops
+    knows_full = SimpleNamespace(
+        resembles=lambda case, _: "full" in FAMILY.ops(case), explains=lambda *_: False
+    )
+    assert FAMILY.ops(FAMILY.reduce(graph, WRONG_SHAPE, fails, knows_full)) == ops
