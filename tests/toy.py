@@ -139,5 +139,7 @@ class Packed(Echo):
             self.is_spoilt = True
         if self.is_spoilt:
             return [("?",) for _ in cases]
+        if bugs().get("shortcut") == "hides every bug":
+            return [case.words for case in cases]
         shortcut_is_wrong = bugs().get("shortcut")
         return [("?",) if shortcut_is_wrong in case.words else self.run(case) for case in cases]

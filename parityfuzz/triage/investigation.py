@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from parityfuzz.cases.base import Case
 from parityfuzz.cases.graph import Graph
-from parityfuzz.cases.verdict import VARIES, Failure, Verdict
+from parityfuzz.cases.verdict import BASELINE_WRONG, VARIES, Failure, Verdict
 from parityfuzz.families import graph_family
 from parityfuzz.families.base import NOTHING_KNOWN, Known
 from parityfuzz.sandbox.fork_server import OutOfTimeError
@@ -55,6 +55,8 @@ class Investigation:
             with self._budget(self._session.settings.reduce_time):
                 self._shrink(NOTHING_KNOWN)
             verdict = self._fresh()
+        if verdict.inconclusive == BASELINE_WRONG:  # an old bug, which its shortcut had hidden
+            return None
         if not verdict.compared:
             reason = (verdict.unsupported or verdict.inconclusive).partition("\n")[0]
             raise UndecidedError(f"{self._failure.symptom}, but a fresh process says: {reason}")

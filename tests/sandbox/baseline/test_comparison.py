@@ -54,6 +54,11 @@ def test_an_idle_change_passes_beside_old_bugs_and_their_entries(project, plant)
     assert {path: (path / "entry.json").read_bytes() for path in project.entries} == entries
 
 
+def test_an_old_bug_that_the_baselines_shortcut_hides_is_no_doubt(project, plant):
+    plant(before={"ant": "wrong", "shortcut": "hides every bug"}, after={"ant": "wrong"})
+    assert (project.run(*CHANGE, target="packed", cases=16), project.findings) == (0, [])
+
+
 def test_a_baseline_that_gets_nothing_right_is_no_pass(project, plant):
     plant(before={"": "wrong"}, after={"ant": "wrong"})
     assert project.run(*CHANGE, cases=30) == 2
