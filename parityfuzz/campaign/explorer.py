@@ -107,10 +107,8 @@ class Explorer:
         counts.passes_known.update(self._passes)
         counts.steered = steered.total()
         self._adjust_let_through(counts)
-        tried, learnt = (
-            [*positions[counts.cases :], len(task.loans)][0],
-            self._chooser.take_learnt(),
-        )
+        tried = [*positions[counts.cases :], len(task.loans)][0]
+        learnt = self._chooser.take_learnt()
         return Explored(
             plan, counts, tuple(suspects), harvest.seeds(), tuple(passed), tried, learnt
         )

@@ -79,7 +79,7 @@ class Failure(Record, frozen=True):
 
     @property
     def is_stray_access(self) -> bool:
-        """Whether the kernel or the allocator notices one depends on what lies at the address."""
+        """It ends in a segfault or in an abort of the allocator, by what lies at the address."""
         is_damage = self.symptom == "SIGABRT" and _DAMAGED_HEAP.search(self.message)
         return self.symptom in ("SIGSEGV", "SIGBUS") or bool(is_damage)
 
