@@ -124,6 +124,7 @@ def test_a_size_that_cannot_be_symbolic_is_a_refusal(target):
         target.run(replace(graph([], attention), leaves=(leaf,), features=("dynamic",)))
 
 
+@pytest.mark.skipif(torch.__version__ >= "2.14", reason="torch itself forbids them")
 def test_arguments_that_it_forbids_together_are_a_refusal(target):
     operands = dict.fromkeys(("query", "key", "value", "attn_mask"), X0) | {"is_causal": True}
     with pytest.raises(UnsupportedError, match="cannot be provided"):
