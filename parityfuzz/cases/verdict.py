@@ -96,14 +96,15 @@ class Failure(Record, frozen=True):
 
 
 @functools.lru_cache(4096)
-def _at_any_rank(symptom: str) -> str:
-    """An item that a list repeats stands once."""
+def _at_any_size(symptom: str) -> str:
+    """An item that a list repeats stands once, and a formula of symbolic sizes is left out."""
+    symptom = re.sub(r"\bexpression .* \(unhinted: .*", "expression", symptom)
     return re.sub(r"(?<=[\[(])([^\s,]+)(?:, \1)+(?=[\])])", r"\1", symptom)
 
 
 def _fits(symptom: str, pattern: str) -> bool:
     if VARIES not in pattern:
-        return symptom == pattern or _at_any_rank(symptom) == _at_any_rank(pattern)
+        return symptom == pattern or _at_any_size(symptom) == _at_any_size(pattern)
     return fnmatch.fnmatchcase(symptom, "*".join(map(glob.escape, pattern.split(VARIES))))
 
 

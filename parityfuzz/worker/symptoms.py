@@ -23,7 +23,6 @@ _VARYING = [
         (r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`", "_"),  # drawn names
         (r"\b(node|parameter) \([^()\s]+\)", r"\1 (_)"),
         (r"\bnamed \w+,", "named _,"),
-        (r"\bexpression .* \(unhinted: .*", "expression _"),  # a formula of symbolic sizes
         (r"(?:[\w.~+-]*/)+([\w.+-]+\.(?:c|cc|cpp|h|hpp|py))\b", r"\1"),
         (r"(?<![\w)])(?:/[\w.~+-]+){2,}", "PATH"),
         (r"\b(?:aten|prims)(?:\.|::|_)[\w.]+", "OP"),

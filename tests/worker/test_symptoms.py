@@ -1,5 +1,6 @@
 import pytest
 
+from parityfuzz.cases.verdict import Failure, Severity
 from parityfuzz.worker.symptoms import frames_of, normalise, of_crash, of_exception
 
 ASSERTION = (
@@ -20,12 +21,20 @@ ASSERTION = (
         ("torch_lib::aten_amin(self) lacks dim", "torch_lib::aten_amax(self) lacks dim"),
         ("op of type elu, named elu, has", "op of type elu, named elu_1, has"),
         ("bad pointer 0x7f00aa at -1.5e-3", "bad pointer 0x55ff at 2"),
-        ("expression u5 < 1 (unhinted: u5 < 1).", "expression 3*u5 < 3 (unhinted: s7*u5 < s7)."),
         ("Cannot add const [None]", "Cannot add const [None, 1, 1, 1]"),
     ],
 )
 def test_one_cause_has_one_symptom(one, other):
     assert normalise(one) == normalise(other)
+
+
+def test_two_guards_that_differ_only_in_their_formula_are_alike():
+    def failure(words):
+        return Failure("error", "export", normalise(words), Severity.ERROR)
+
+    guard = failure("Could not guard on expression u5 < 1 (unhinted: u5 < 1).")
+    assert guard.is_like(failure("Could not guard on expression 3*u5 < 3 (unhinted: s7*u5 < s7)."))
+    assert not guard.is_like(failure("Could not extract expression u5 (unhinted: u5)."))
 
 
 def test_two_assertions_in_one_file_stay_apart():
