@@ -197,8 +197,14 @@ class Reducer:
         if self.failure.kind == "mismatch":
             for pair in feature_edits.sizes_alone(self.graph):
                 alone, control = map(self._pruned, pair)
-                failure = self._still_fails(alone) if is_sound(alone) else None
-                if failure and not self._still_fails(control):  # so it is no slide to another bug
+                if (
+                    not is_sound(alone)
+                    or not self._still_fails(alone)
+                    or self._still_fails(control)
+                ):
+                    continue
+                # Asked again, since a control also seems to pass once the budget is spent.
+                if failure := self._still_fails(alone):
                     self.graph, self.failure = alone, failure
                     return
 

@@ -248,3 +248,15 @@ def test_a_size_that_an_option_makes_wrong_is_one_case_whichever_op_takes_it(has
         resembles=lambda case, _: "full" in FAMILY.ops(case), explains=lambda *_: False
     )
     assert FAMILY.ops(FAMILY.reduce(graph, WRONG_SHAPE, fails, knows_full)) == ops
+
+
+def test_a_size_is_not_blamed_where_time_ends_before_its_control():
+    has_time = True
+
+    def fails(case):
+        nonlocal has_time
+        has_time &= bool(case.options)
+        return WRONG_SHAPE if has_time and any([*one.sizes()] for one in case.nodes) else None
+
+    graph = replace(narrowed_by("n"), options={"free_axes": "-1"})
+    assert FAMILY.ops(FAMILY.reduce(graph, WRONG_SHAPE, fails)) == ("narrow",)
